@@ -1,0 +1,1 @@
+"""The standard library: `.swarm` files and the Python that they name."""

@@ -1,0 +1,1 @@
+"""The intermediate representation: all that a back end knows of a spec."""

@@ -1,0 +1,1 @@
+"""Teams of agents on task DAGs, on a virtual clock."""
