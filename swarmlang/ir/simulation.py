@@ -1,0 +1,212 @@
+"""A `simulate` block: tasks, the teams that work on them, and what working together costs.
+
+The defaults are those of Wenhao Chai's post "Predictable Swarm Scaling" (2026).
+"""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from swarmlang.ir.base import Frozen
+
+MAX_STEPS = 1_000_000
+MAX_AGENTS = 100_000
+MAX_PARTS = 1_024
+MAX_TEAMS = 200
+# Teams that explore several DAGs hold them all in memory at once.
+MAX_HELD_STEPS = 2_000_000
+
+_Agents = Annotated[int, Field(ge=1, le=MAX_AGENTS)]
+_Parts = Annotated[int, Field(ge=1, le=MAX_PARTS)]
+_Layers = Annotated[int, Field(ge=1, le=1_000)]
+_Share = Annotated[float, Field(ge=0, le=1)]
+_Spread = Annotated[float, Field(ge=0, le=2)]
+_Gain = Annotated[float, Field(ge=-100, le=100)]
+_Cost = Annotated[float, Field(ge=0.001, le=1_000_000)]
+_Overhead = Annotated[float, Field(ge=0, le=10)]
+
+
+class Synthetic(Frozen):
+    """Tasks whose DAGs grow by trial and error. Each `_spread` is how much tasks differ."""
+
+    kind: Literal["synthetic"] = "synthetic"
+    count: int = Field(default=16, ge=1, le=4_096)
+    steps: int = Field(default=723, ge=2, le=MAX_STEPS)
+    layers: int = Field(default=17, ge=2, le=MAX_STEPS)
+    width: float | None = Field(default=None, ge=1)  # steps per layer; overrides `layers`
+    peak: _Share = 0.28
+    steepness: float = Field(default=6.4, ge=0.01, le=50)
+    layer_noise: _Spread = 0.35
+    steps_spread: _Spread = 0.4
+    layers_spread: _Spread = 0.2
+    peak_spread: _Spread = 0.07
+    merge_spread: _Spread = 0.3
+    clock_spread: _Spread = 0.3
+    preference: float = Field(default=1.4, ge=0, le=10)
+    merge: _Share = 0.46
+    merge_exponent: float = Field(default=2.3, ge=0, le=20)
+    max_merge: int = Field(default=16, ge=1, le=64)
+    sibling: _Share = 0.2
+    reach_decay: _Share = 0.8
+    first_gain: _Gain = 1.0
+    last_gain: _Gain = -0.5
+    gain_noise: float = Field(default=1.0, ge=0, le=100)
+    fertility: float = Field(default=0.2, ge=0, le=100)
+    first_cost: _Cost = 1.0
+    last_cost: _Cost = 10.0
+    time_noise: _Spread = 0.2
+    scale_dags: int = Field(default=64, ge=1, le=4_096)
+    scale_percentile: float = Field(default=90.0, ge=0, le=100)
+
+    @model_validator(mode="after")
+    def _layers_fit(self) -> Self:
+        if self.width is None and self.layers > self.steps:
+            raise ValueError(
+                f"{self.steps:,} steps can't fill {self.layers:,} layers; give fewer `layers`"
+            )
+        return self
+
+
+class Recorded(Frozen):
+    """One real DAG, read from a file."""
+
+    kind: Literal["recorded"] = "recorded"
+    path: str = Field(min_length=1)
+    time_noise: _Spread = 0.2
+
+
+class SwarmGraph(Frozen):
+    """A swarm's own DAG, with each node as a step."""
+
+    kind: Literal["graph"] = "graph"
+    swarm: str
+    time_noise: _Spread = 0.2
+
+
+class Solo(Frozen):
+    """One agent, which pays no overhead."""
+
+    kind: Literal["solo"] = "solo"
+
+
+class Standard(Frozen):
+    """Agents that all report to one coordinator."""
+
+    kind: Literal["standard"] = "standard"
+    agents: _Agents
+
+
+class Recursive(Frozen):
+    """Agents that fork sub-agents, down to `layers` levels below the coordinator."""
+
+    kind: Literal["recursive"] = "recursive"
+    agents: _Agents
+    layers: _Layers = 3
+
+
+class Independent(Frozen):
+    """Copies of a team, each on a DAG of its own; the best of them counts."""
+
+    kind: Literal["independent"] = "independent"
+    parts: _Parts
+    team: Annotated[Solo | Standard | Recursive, Field(discriminator="kind")] = Field(
+        default_factory=Solo
+    )
+
+
+class Adaptive(Frozen):
+    """The post's adaptive swarm: halve the parts as the leader passes set scores."""
+
+    kind: Literal["adaptive"] = "adaptive"
+    agents: _Parts
+    keep: _Parts = 4
+    first_level: _Share = 0.25
+    last_level: _Share = 0.6
+    layers: _Layers = 3
+
+    @model_validator(mode="after")
+    def _levels_rise(self) -> Self:
+        if self.first_level > self.last_level:
+            raise ValueError("`first_level` can't be above `last_level`")
+        return self
+
+
+class Racing(Frozen):
+    """Our adaptive swarm: each free agent joins the part that the evidence favours."""
+
+    kind: Literal["racing"] = "racing"
+    agents: _Parts
+
+
+class Arena(Frozen):
+    """Every way to split the agents into equal, independent swarms."""
+
+    kind: Literal["arena"] = "arena"
+    agents: _Parts
+    layers: _Layers = 3
+
+
+Tasks = Annotated[Synthetic | Recorded | SwarmGraph, Field(discriminator="kind")]
+Team = Annotated[
+    Solo | Standard | Recursive | Independent | Adaptive | Racing | Arena,
+    Field(discriminator="kind"),
+]
+
+TASKS: dict[str, type[Frozen]] = {"synthetic": Synthetic, "recorded": Recorded, "graph": SwarmGraph}
+TEAMS: dict[str, type[Frozen]] = {
+    "solo": Solo,
+    "standard": Standard,
+    "recursive": Recursive,
+    "independent": Independent,
+    "adaptive": Adaptive,
+    "racing": Racing,
+    "arena": Arena,
+}
+
+
+def dags_explored(team: Team) -> int:
+    """The most DAGs that one run of the team works on."""
+    match team:
+        case Independent():
+            return team.parts
+        case Adaptive() | Racing() | Arena():
+            return team.agents
+        case _:
+            return 1
+
+
+def _default_teams() -> tuple[Team, ...]:
+    sizes = (2, 4, 8, 16)
+    return (Solo(), *(Standard(agents=n) for n in sizes), *(Recursive(agents=n) for n in sizes))
+
+
+class Simulation(Frozen):
+    """One `simulate` block. The overheads are shares of a step's time."""
+
+    name: str
+    tasks: Tasks = Field(default_factory=Synthetic)
+    teams: tuple[Team, ...] = Field(
+        default_factory=_default_teams, min_length=1, max_length=MAX_TEAMS
+    )
+    runs: int = Field(default=1_024, ge=1, le=1_000_000)  # per team, over all tasks
+    handoff: _Overhead = 0.05
+    pair_cost: _Overhead = 0.15
+    member_cost: _Overhead = 0.01
+
+    @model_validator(mode="after")
+    def _tasks_suit_teams(self) -> Self:
+        widest = max(self.teams, key=dags_explored)
+        dags = dags_explored(widest)
+        if not isinstance(self.tasks, Synthetic):
+            if dags > 1:
+                raise ValueError(
+                    f"`{widest.kind}` gives each independent part a DAG of its own, and "
+                    f"`{self.tasks.kind}` is a single DAG; use `solo`, `standard` or `recursive` "
+                    "teams, or `synthetic` tasks"
+                )
+        elif dags * self.tasks.steps > MAX_HELD_STEPS:
+            raise ValueError(
+                f"`{widest.kind}` explores {dags:,} DAGs of {self.tasks.steps:,} steps at once, "
+                f"and the limit is {MAX_HELD_STEPS:,} steps in all; use fewer parts or fewer steps"
+            )
+        return self
