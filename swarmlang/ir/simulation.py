@@ -73,6 +73,7 @@ class Recorded(Frozen):
     kind: Literal["recorded"] = "recorded"
     path: str = Field(min_length=1)
     time_noise: _Spread = 0.2
+    minimize: bool = False  # whether a lower value is better, as with a loss
 
 
 class SwarmGraph(Frozen):
@@ -136,6 +137,7 @@ class Racing(Frozen):
 
     kind: Literal["racing"] = "racing"
     agents: _Parts
+    layers: _Layers = 3
 
 
 class Arena(Frozen):

@@ -1,0 +1,91 @@
+"""The words and numbers that a simulation's terminal output and its page share."""
+
+import math
+from typing import NamedTuple
+
+from swarmlang.diagnostics import plural
+from swarmlang.simulate.result import GREAT, HALF, Estimate, Goal, SimulationResult
+
+
+class Cell(NamedTuple):
+    value: str
+    margin: str = ""
+
+
+class Sheet(NamedTuple):
+    """A table with a row for each team."""
+
+    title: str
+    columns: tuple[str, ...]
+    rows: list[tuple[str, list[Cell]]]
+    first: str | None  # the winner, in the table that decides it
+
+
+def heading(result: SimulationResult) -> str:
+    return f"{result.tasks}; {plural(result.runs, 'simulated run')} per team, seed {result.seed}"
+
+
+def notes(result: SimulationResult) -> str:
+    unit = "" if result.t1 is None else f", here {figure(result.t1)} units of cost"
+    return (
+        f"Times are in T₁, one agent's slowest run{unit}. Speedups are over one agent, and "
+        "at 50% equal agents^λ. ± covers the 95% interval."
+    )
+
+
+def sheets(result: SimulationResult) -> list[Sheet]:
+    """A table for each score, narrow enough for a terminal of 80 columns."""
+    titles = {
+        "coverage": "Coverage: time to finish a share of the steps",
+        "best": "Best score: time to find a step that good",
+    }
+    return [
+        _sheet(title, goals, result)
+        for measure, title in titles.items()
+        if (goals := [goal for goal in result.goals if goal.measure == measure])
+    ]
+
+
+def figure(number: float) -> str:
+    """Three significant digits, with no exponent."""
+    return f"{number:,.{_decimals(number)}f}"
+
+
+def _sheet(title: str, goals: list[Goal], result: SimulationResult) -> Sheet:
+    columns: list[tuple[str, list[Cell]]] = []
+    for goal in goals:
+        level = f"{goal.level:.0%}" if goal.measure == "coverage" else goal.level
+        columns.append(
+            (f"to {level}", [_cell(t.time_to[goal], "never") for t in result.teams])
+        )
+        if result.solo.time_to[goal].value is not None:
+            columns.append(("speedup", [_cell(t.speedup[goal], "–") for t in result.teams]))
+        if goal == HALF:
+            columns.append(("λ", [_cell(t.exponent, "–", decimals=2) for t in result.teams]))
+        if goal == GREAT:
+            finals = [_cell(Estimate(t.final_best), "–", decimals=3) for t in result.teams]
+            columns.append(("ends at", finals))
+    rows = [(t.name, [cells[row] for _, cells in columns]) for row, t in enumerate(result.teams)]
+    first = result.winner if result.decided_by in goals else None
+    return Sheet(title, tuple(name for name, _ in columns), rows, first)
+
+
+def _decimals(number: float) -> int:
+    rounded = abs(float(f"{number:.3g}"))
+    return max(0, 2 - math.floor(math.log10(rounded))) if rounded else 0
+
+
+def _cell(estimate: Estimate, missing: str, decimals: int | None = None) -> Cell:
+    value = estimate.value
+    if value is None:
+        return Cell(missing)
+    decimals = _decimals(value) if decimals is None else decimals
+    text = f"{value:,.{decimals}f}"
+    if estimate.interval is None:
+        return Cell(text)
+    low, high = estimate.interval
+    if low is None or high is None:
+        return Cell(text, "±∞")
+    # The longer side, rounded up, so that what is shown always covers the interval.
+    margin = math.ceil(round(max(value - low, high - value) * 10**decimals, 6)) / 10**decimals
+    return Cell(text, f"±{margin:,.{decimals}f}" if margin else "")

@@ -1,0 +1,319 @@
+"""Grows task DAGs by trial and error, layer by layer."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from swarmlang.ir.simulation import Synthetic
+from swarmlang.simulate.compiled import compiled, inner
+from swarmlang.simulate.dags import STEP, Dags, Floats, Ints, Records, assemble
+
+_TRIES_PER_PARENT = 8
+_MARK_WORDS = 8  # one cache line
+# The post's bounds on a drawn task. They widen in proportion when the user asks for more.
+_STEP_BOUNDS = (10, 1_500)
+_LAYER_BOUNDS = (3, 30)
+
+
+class Shape(NamedTuple):
+    """What all DAGs of one task share. The fields are those of `Synthetic`."""
+
+    steps: int
+    layers: int
+    peak: float
+    merge: float
+    steepness: float
+    layer_noise: float
+    preference: float
+    merge_exponent: float
+    max_merge: int
+    sibling: float
+    reach_decay: float
+    first_gain: float
+    last_gain: float
+    gain_noise: float
+    fertility: float
+    first_cost: float
+    last_cost: float
+
+
+def draw_shape(spec: Synthetic, rng: Generator) -> Shape:
+    """One task, varied around the spec."""
+    z = rng.standard_normal(4).tolist()
+    usual = Synthetic()
+    steps = _vary(spec.steps, spec.steps_spread * z[0], usual.steps, _STEP_BOUNDS)
+    if spec.width is None:
+        layers = _vary(spec.layers, spec.layers_spread * z[1], usual.layers, _LAYER_BOUNDS)
+    else:
+        layers = max(_LAYER_BOUNDS[0], round(steps / spec.width))
+    drawn = {
+        "steps": steps,
+        "layers": min(layers, steps),
+        "peak": min(1.0, max(0.0, spec.peak + spec.peak_spread * z[2])),
+        "merge": min(1.0, spec.merge * math.exp(spec.merge_spread * z[3])),
+    }
+    return Shape(*(drawn.get(name, getattr(spec, name)) for name in Shape._fields))
+
+
+def _vary(asked: int, exponent: float, usual: int, bounds: tuple[int, int]) -> int:
+    lowest, highest = min(asked, bounds[0]), bounds[1] * max(1.0, asked / usual)
+    return round(min(highest, max(lowest, asked * math.exp(exponent))))
+
+
+def grow(shape: Shape, count: int, rng: Generator) -> Dags:
+    """`count` DAGs of a task. Asking for more leaves the first ones as they were."""
+    return assemble(shape.steps, *_grow(shape, count, rng))
+
+
+class _Plot(NamedTuple):
+    """Scratch space for one DAG, by the step's number within it."""
+
+    layer_from: Ints
+    log_weight: Floats
+    weight_from: Floats  # each step owns a stretch of [layer, layer + 1), as long as its weight
+    guide: Ints  # cuts a layer's stretch evenly, so that a draw starts next to its answer
+    brood_from: Ints  # the steps that have this one as main parent are numbered in a row
+    brood_to: Ints
+    main: Ints
+    marks: NDArray[np.uint64]  # a Bloom filter of the step and its ancestors
+    seen: NDArray[np.int64]
+    stack: Ints
+    searches: NDArray[np.int64]
+
+
+@compiled
+def _grow(shape: Shape, count: int, rng: Generator) -> tuple[Records, Ints]:
+    size = shape.steps
+    steps = np.empty(count * size, STEP)
+    parents = np.empty(count * size * (1 + shape.max_merge), np.int32)
+    plot = _Plot(
+        np.empty(shape.layers + 1, np.int32),
+        np.empty(size),
+        np.empty(size + 1),
+        np.empty(size, np.int32),
+        np.empty(size, np.int32),
+        np.empty(size, np.int32),
+        np.empty(size, np.int32),
+        np.empty((size, _MARK_WORDS), np.uint64),
+        np.zeros(size, np.int64),
+        np.empty(size, np.int32),
+        np.zeros(1, np.int64),
+    )
+    merge_odds = np.empty(shape.max_merge)
+    total = 0.0
+    for extra in range(shape.max_merge):
+        total += (extra + 1.0) ** -shape.merge_exponent
+        merge_odds[extra] = total
+    edges = 0
+    for dag in range(count):
+        first, first_edge = dag * size, edges
+        edges = _grow_one(shape, plot, steps[first : first + size], parents, edges, merge_odds, rng)
+        for edge in range(first_edge, edges):
+            parents[edge] += first
+    return steps, parents[:edges]
+
+
+@inner
+def _grow_one(
+    shape: Shape,
+    plot: _Plot,
+    steps: Records,
+    parents: Ints,
+    edges: int,
+    merge_odds: Floats,
+    rng: Generator,
+) -> int:
+    _size_layers(shape, plot, rng)
+    fertility = shape.fertility * rng.standard_normal()
+    for layer in range(shape.layers):
+        depth = layer / (shape.layers - 1)
+        mean = shape.first_gain + (shape.last_gain - shape.first_gain) * depth + fertility
+        if layer > 0:
+            _draw_main_parents(plot, layer, rng)
+        for index in range(plot.layer_from[layer], plot.layer_from[layer + 1]):
+            step = steps[index]
+            step["layer"] = layer
+            step["cost"] = shape.first_cost + (shape.last_cost - shape.first_cost) * depth
+            step["parents_from"] = edges
+            gain = 0.0
+            if layer > 0:
+                edges = _draw_parents(shape, plot, steps, parents, index, merge_odds, rng)
+                gain = mean + shape.gain_noise * rng.standard_normal()
+            step["parents_to"] = edges
+            step["value"] = _inherit(plot, steps, parents, index) + gain
+            plot.log_weight[index] = shape.preference * gain
+        _lay_out_weights(plot, layer)
+    return edges
+
+
+@inner
+def _size_layers(shape: Shape, plot: _Plot, rng: Generator) -> None:
+    last = shape.layers - 1
+    sums = plot.weight_from  # not in use yet
+    total = 0.0
+    for layer in range(1, shape.layers):
+        slope = shape.steepness / last
+        above = 1 / (1 + math.exp(-slope * (layer - 0.5 - shape.peak * last)))
+        below = 1 / (1 + math.exp(-slope * (layer + 0.5 - shape.peak * last)))
+        total += (below - above) * math.exp(shape.layer_noise * rng.standard_normal())
+        sums[layer] = total
+    plot.layer_from[0], plot.layer_from[1] = 0, 1
+    for layer in range(1, shape.layers):
+        end = 1 + int((shape.steps - 1) * sums[layer] / total + 0.5)
+        # No layer may be empty, this one or a later one.
+        end = max(end, plot.layer_from[layer] + 1)
+        plot.layer_from[layer + 1] = min(end, shape.steps - (last - layer))
+
+
+@inner
+def _lay_out_weights(plot: _Plot, layer: int) -> None:
+    first, end = plot.layer_from[layer], plot.layer_from[layer + 1]
+    weights = plot.weight_from
+    top = -np.inf
+    for index in range(first, end):
+        top = max(top, plot.log_weight[index])
+    total = 0.0
+    for index in range(first, end):
+        weights[index] = total
+        total += math.exp(plot.log_weight[index] - top)
+    for index in range(first, end):
+        weights[index] = layer + weights[index] / total
+    weights[end] = layer + 1
+    owner = first
+    for cut in range(end - first):
+        while owner + 1 < end and weights[owner + 1] <= layer + cut / (end - first):
+            owner += 1
+        plot.guide[first + cut] = owner
+
+
+@inner
+def _owner(plot: _Plot, layer: int, point: float) -> int:
+    """The step of a layer whose stretch holds the point."""
+    first, end = plot.layer_from[layer], plot.layer_from[layer + 1]
+    cut = int((point - layer) * (end - first))
+    index: int = plot.guide[first + min(end - first - 1, max(0, cut))]
+    while index + 1 < end and plot.weight_from[index + 1] <= point:
+        index += 1
+    return index
+
+
+@inner
+def _draw_main_parents(plot: _Plot, layer: int, rng: Generator) -> None:
+    first, end = plot.layer_from[layer], plot.layer_from[layer + 1]
+    for parent in range(plot.layer_from[layer - 1], first):
+        plot.brood_to[parent] = 0
+    for _ in range(first, end):
+        plot.brood_to[_owner(plot, layer - 1, layer - 1 + rng.random())] += 1
+    child = first
+    for parent in range(plot.layer_from[layer - 1], first):
+        plot.brood_from[parent] = child
+        plot.brood_to[parent] += child
+        while child < plot.brood_to[parent]:
+            plot.main[child] = parent
+            child += 1
+
+
+@inner
+def _draw_parents(
+    shape: Shape,
+    plot: _Plot,
+    steps: Records,
+    parents: Ints,
+    index: int,
+    merge_odds: Floats,
+    rng: Generator,
+) -> int:
+    """Write a step's parents, the main one first, and return where they end."""
+    layer, first = steps[index]["layer"], steps[index]["parents_from"]
+    parents[first] = plot.main[index]
+    end: int = first + 1
+    if layer == 1 or rng.random() >= shape.merge:
+        return end
+    wanted, point = 1, rng.random() * merge_odds[shape.max_merge - 1]
+    while wanted < shape.max_merge and merge_odds[wanted - 1] <= point:
+        wanted += 1
+    for _ in range(_TRIES_PER_PARENT * wanted):
+        candidate = _draw_candidate(shape, plot, layer, plot.main[index], rng)
+        edge = first
+        while edge < end and not _leads_to(plot, steps, parents, candidate, parents[edge]):
+            edge += 1
+        if edge < end:
+            continue
+        kept = first + 1
+        for edge in range(first + 1, end):
+            if not _leads_to(plot, steps, parents, parents[edge], candidate):
+                parents[kept] = parents[edge]
+                kept += 1
+        parents[kept] = candidate
+        end = kept + 1
+        wanted -= 1
+        if wanted == 0:
+            break
+    return end
+
+
+@inner
+def _draw_candidate(shape: Shape, plot: _Plot, layer: int, main: int, rng: Generator) -> int:
+    """An extra parent. An only child has no sibling and gives itself, which is then skipped."""
+    if rng.random() < shape.sibling:
+        first, end = plot.brood_from[plot.main[main]], plot.brood_to[plot.main[main]]
+        if end - first == 1:
+            return main
+        weights = plot.weight_from
+        own = weights[main + 1] - weights[main]
+        point = weights[first] + rng.random() * (weights[end] - weights[first] - own)
+        point += own * (point >= weights[main])
+        return min(end - 1, max(first, _owner(plot, layer - 1, point)))  # in spite of rounding
+    source, point, odds = layer - 1, rng.random(), shape.reach_decay
+    while source > 0 and point < odds:
+        source -= 1
+        odds *= shape.reach_decay
+    return _owner(plot, source, source + rng.random())
+
+
+@inner
+def _inherit(plot: _Plot, steps: Records, parents: Ints, index: int) -> float:
+    """Take on the parents' marks, and return the best of their values."""
+    for word in range(_MARK_WORDS):
+        plot.marks[index, word] = 0
+    plot.marks[index, (index >> 6) % _MARK_WORDS] = np.uint64(1) << np.uint64(index & 63)
+    best = -np.inf if index else 0.0
+    for edge in range(steps[index]["parents_from"], steps[index]["parents_to"]):
+        parent = parents[edge]
+        best = max(best, steps[parent]["value"])
+        for word in range(_MARK_WORDS):
+            plot.marks[index, word] |= plot.marks[parent, word]
+    return best
+
+
+@inner
+def _leads_to(plot: _Plot, steps: Records, parents: Ints, upper: int, lower: int) -> bool:
+    """Whether `upper` is `lower` or an ancestor of it.
+
+    Exact sets of ancestors would take memory quadratic in the steps. This searches upwards
+    instead, and the marks rule out nearly every wrong turn.
+    """
+    word, bit = (upper >> 6) % _MARK_WORDS, np.uint64(1) << np.uint64(upper & 63)
+    if upper > lower or not plot.marks[lower, word] & bit:
+        return False
+    if upper == lower or upper == 0:
+        return True
+    plot.searches[0] += 1
+    search, next_layer = plot.searches[0], plot.layer_from[steps[upper]["layer"] + 1]
+    plot.stack[0], height = lower, 1
+    while height:
+        height -= 1
+        step = steps[plot.stack[height]]
+        for edge in range(step["parents_from"], step["parents_to"]):
+            parent = parents[edge]
+            if parent == upper:
+                return True
+            marked = parent >= next_layer and plot.marks[parent, word] & bit != 0
+            if marked and plot.seen[parent] != search:
+                plot.seen[parent] = search
+                plot.stack[height] = parent
+                height += 1
+    return False

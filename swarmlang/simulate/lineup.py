@@ -1,0 +1,94 @@
+"""From the teams of a block to the named entrants that are run and reported."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from swarmlang.ir.base import Frozen
+from swarmlang.ir.simulation import (
+    Adaptive,
+    Arena,
+    Independent,
+    Racing,
+    Recursive,
+    Solo,
+    Standard,
+    Team,
+)
+
+Kind = Literal["solo", "standard", "recursive", "independent", "adaptive", "racing"]
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """One way to organise agents."""
+
+    name: str
+    kind: Kind
+    agents: int  # in all
+    layers: int = 1
+    parts: int = 1  # the DAGs that it explores
+    levels: tuple[float, ...] = ()  # the scores at which it halves its parts
+
+    @property
+    def copies(self) -> int:
+        """Parts that never affect each other, and so can be run one at a time."""
+        return self.parts if self.kind == "independent" else 1
+
+
+SOLO = Entrant("solo", "solo", 1)
+
+
+def line_up(teams: Iterable[Team]) -> list[Entrant]:
+    """Arenas spread out, and each entrant once, in the order written."""
+    return list({entrant.name: entrant for team in teams for entrant in _entrants(team)}.values())
+
+
+def _entrants(team: Team) -> Iterator[Entrant]:
+    if not isinstance(team, Arena):
+        yield _entrant(team)
+        return
+    for size in range(team.agents, 1, -1):
+        if team.agents % size == 0:
+            for swarm in (Standard(agents=size), Recursive(agents=size, layers=team.layers)):
+                yield _entrant(Independent(parts=team.agents // size, team=swarm))
+    yield _entrant(Independent(parts=team.agents))
+
+
+def _entrant(team: Solo | Standard | Recursive | Independent | Adaptive | Racing) -> Entrant:
+    match team:
+        case Solo():
+            return SOLO
+        case Standard():
+            return Entrant(_name(team), "standard", team.agents)
+        case Recursive():
+            return Entrant(_name(team), "recursive", team.agents, team.layers)
+        case Adaptive():
+            levels = _halving_levels(team)
+            return Entrant(_name(team), "adaptive", team.agents, team.layers, team.agents, levels)
+        case Racing():
+            return Entrant(_name(team), "racing", team.agents, team.layers, team.agents)
+        case Independent():
+            part = _entrant(team.team)
+            if team.parts == 1:
+                return part
+            name = f"pass@{team.parts}" + ("" if part is SOLO else f" {part.name}")
+            agents = team.parts * part.agents
+            return replace(part, name=name, kind="independent", agents=agents, parts=team.parts)
+
+
+def _name(team: Standard | Recursive | Adaptive | Racing) -> str:
+    changed = _changed_settings(team)
+    return f"{team.kind}@{team.agents}" + (f" ({changed})" if changed else "")
+
+
+def _changed_settings(team: Frozen) -> str:
+    settings = team.model_dump(exclude={"agents"}, exclude_defaults=True)
+    return ", ".join(f"{name} = {value}" for name, value in settings.items())
+
+
+def _halving_levels(team: Adaptive) -> tuple[float, ...]:
+    """Evenly spread scores, one for each halving that leaves at least `keep` parts."""
+    halvings = max(0, (team.agents // team.keep).bit_length() - 1)
+    gap = (team.last_level - team.first_level) / max(1, halvings - 1)
+    return tuple(team.first_level + index * gap for index in range(halvings))

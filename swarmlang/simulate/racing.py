@@ -1,0 +1,119 @@
+"""Our adaptive swarm: each free agent joins the part that the evidence so far favours.
+
+No part is ever dropped and no step is interrupted. Where one DAG is clearly richer the agents
+gather on it; where none is, they stay spread out. The policy reads only the depths and values of
+finished steps, and acts the same whatever unit the values are in.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from swarmlang.simulate.compiled import inner
+from swarmlang.simulate.dags import Dags, Floats
+from swarmlang.simulate.kernel import carry_on, finish_next, hire, launch, open_part, retire
+from swarmlang.simulate.queues import any_ready
+from swarmlang.simulate.state import NOBODY, Rules, State
+
+# Chosen by a coarse search on tasks that no reported figure uses. The optimum is flat.
+_DOUBT = 40.0  # steps' worth of belief that a part is like the others
+_BEST = 0.02  # the weight of a part's best value
+_TRIED = 0.06  # the penalty on ln(finished steps), in standard deviations of a gain
+_CROWD = 0.0025  # the penalty for each agent already there, likewise
+
+
+class Evidence(NamedTuple):
+    """What finished steps have shown. A step's gain is its value less its best parent's."""
+
+    layer_count: Floats
+    layer_gain: Floats  # the sum of gains, each less its part's edge
+    excess: Floats  # by part: the weighted sum of gains above the layer's mean
+    weight: Floats
+    merit: Floats
+    tried: Floats
+    spread: Floats  # over all parts: the weighted sum of squared excesses, and the weight
+
+
+def new_evidence(dags: Dags, parts: int) -> Evidence:
+    layers = int(dags.steps["layer"].max()) + 1
+    return Evidence(*(np.zeros(size) for size in (layers, layers, parts, parts, parts, parts, 2)))
+
+
+@inner
+def race(
+    dags: Dags, state: State, rules: Rules, evidence: Evidence, enough: float, rng: Generator
+) -> None:
+    """Run one agent for each part.
+
+    `enough` only saves computing: the run ends once a value has reached it and some part is
+    finished, after which neither score can change. No decision depends on it.
+    """
+    totals, agents = state.totals[0], len(state.parts)
+    for sums in evidence:
+        for index in range(len(sums)):
+            sums[index] = 0.0
+    for part in range(agents):
+        state.parts[part]["budget"] = agents
+        open_part(dags, state, part, rng)
+    while totals["best"] < enough or totals["most_done"] < dags.size:
+        launch(dags, state, rules, rng)
+        if totals["running"] == 0:
+            return
+        agent = finish_next(dags, state)
+        home = state.agents[agent]["part"]
+        _learn(dags, state, evidence, home, state.agents[agent]["step"])
+        if _favourite(state, evidence, home) == home:
+            carry_on(dags, state, agent, rng)
+        else:
+            retire(state, agent)
+        while totals["running"] + totals["unpriced"] < agents:
+            part = _favourite(state, evidence, NOBODY)
+            if part == NOBODY:
+                break
+            hire(dags, state, rules, part, any_ready(dags, state, part, rng))
+
+
+@inner
+def _learn(dags: Dags, state: State, evidence: Evidence, part: int, finished: int) -> None:
+    step = dags.steps[finished]
+    layer = step["layer"]
+    if layer > 0:
+        built_on = -np.inf
+        for edge in range(step["parents_from"], step["parents_to"]):
+            built_on = max(built_on, dags.steps[dags.parents[edge]]["value"])
+        gain, seen = step["value"] - built_on, evidence.layer_count[layer]
+        if seen > 0:
+            # A comparison with the mean of few steps counts for less.
+            weight, excess = seen / (seen + 1), gain - evidence.layer_gain[layer] / seen
+            evidence.excess[part] += weight * excess
+            evidence.weight[part] += weight
+            evidence.spread[0] += weight * excess * excess
+            evidence.spread[1] += 1
+        evidence.layer_count[layer] += 1
+        # Rich parts get deep first. With their edge left in, deep layers would look easy.
+        evidence.layer_gain[layer] += gain - _edge(evidence, part)
+    evidence.merit[part] = _edge(evidence, part) + _BEST * state.parts[part]["best"]
+    evidence.tried[part] = _TRIED * math.log(state.parts[part]["done"])
+
+
+@inner
+def _edge(evidence: Evidence, part: int) -> float:
+    """How much more a step gains in this part than in others, shrunk towards zero."""
+    edge: float = evidence.excess[part] / (evidence.weight[part] + _DOUBT)
+    return edge
+
+
+@inner
+def _favourite(state: State, evidence: Evidence, home: int) -> int:
+    """The most promising part with a ready step, for an agent that is now in `home`."""
+    deviation = math.sqrt(evidence.spread[0] / max(1.0, evidence.spread[1]))
+    favourite, highest = NOBODY, -np.inf
+    for part in range(len(state.parts)):
+        record = state.parts[part]
+        crowd = _CROWD * (record["active"] - (part == home))
+        promise = evidence.merit[part] - deviation * (evidence.tried[part] + crowd)
+        if record["ready"] > 0 and promise > highest:
+            favourite, highest = part, promise
+    return favourite

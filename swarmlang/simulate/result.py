@@ -1,0 +1,140 @@
+"""What a simulation found. Times are in units of T₁, the slowest run of one agent."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from swarmlang.simulate.lineup import Kind
+
+
+class Goal(NamedTuple):
+    """A level of one of the two scores."""
+
+    measure: Literal["coverage", "best"]
+    level: float
+
+    def __str__(self) -> str:
+        if self.measure == "best":
+            return f"a best score of {self.level}"
+        return "every step" if self.level == 1 else f"{self.level:.0%} of the steps"
+
+
+HALF = Goal("coverage", 0.5)
+ALL = Goal("coverage", 1.0)
+GOOD = Goal("best", 0.8)
+GREAT = Goal("best", 0.95)
+GOALS = (HALF, ALL, GOOD, GREAT)
+
+
+class Estimate(NamedTuple):
+    """A figure, or None where the level is never reached, with a 95% interval if it has one.
+
+    An end of the interval is None where the level might never be reached.
+    """
+
+    value: float | None
+    interval: tuple[float | None, float | None] | None = None
+
+
+@dataclass(frozen=True)
+class TeamResult:
+    name: str
+    kind: Kind
+    agents: int
+    parts: int
+    time_to: Mapping[Goal, Estimate]
+    speedup: Mapping[Goal, Estimate]
+    exponent: Estimate  # λ: the speedup at half coverage is agents ** λ
+    final_best: float | None  # where the mean best score levels off
+    times: tuple[float, ...] = field(repr=False)
+    curves: Mapping[str, tuple[float, ...]] = field(repr=False)  # mean scores at those times
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "agents": self.agents,
+            "parts": self.parts,
+            "time_to": _by_goal(self.time_to, _value),
+            "speedup": _by_goal(self.speedup, _value),
+            "lambda": self.exponent.value,
+            "final_best": self.final_best,
+            "intervals": {
+                "time_to": _by_goal(self.time_to, _interval),
+                "speedup": _by_goal(self.speedup, _interval),
+                "lambda": _interval(self.exponent),
+            },
+        }
+
+
+class Stint(NamedTuple):
+    """One agent's time on one step."""
+
+    seat: int  # a place in the agent budget; one agent after another holds it
+    agent: int
+    part: int
+    layer: int
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """One run of one team, cut short where it has too many seats or steps to draw."""
+
+    team: str
+    stints: tuple[Stint, ...] = field(repr=False)
+    steps: int  # finished in the whole run
+
+
+@dataclass(frozen=True)
+class SimulationResult:
+    name: str
+    tasks: str  # in words
+    runs: int  # per team
+    seed: int
+    t1: float | None  # in the DAG's own unit of cost, where there is one DAG
+    teams: tuple[TeamResult, ...]
+    solo: TeamResult  # what speedups are measured against, listed or not
+    winner: str
+    decided_by: Goal
+    recommendation: tuple[str, ...]
+    by_width: Mapping[int, tuple[TeamResult, ...]] = field(default_factory=dict, repr=False)
+    timeline: Timeline | None = None
+
+    @property
+    def goals(self) -> tuple[Goal, ...]:
+        """Steps with no values have no best score."""
+        return (HALF, ALL) if self.solo.final_best is None else GOALS
+
+    def team(self, name: str) -> TeamResult:
+        return {team.name: team for team in self.teams}[name]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "tasks": self.tasks,
+            "runs": self.runs,
+            "seed": self.seed,
+            "t1": self.t1,
+            "winner": self.winner,
+            "decided_by": self.decided_by._asdict(),
+            "recommendation": " ".join(self.recommendation),
+            "teams": [team.to_json() for team in self.teams],
+        }
+
+
+def _value(estimate: Estimate) -> float | None:
+    return estimate.value
+
+
+def _interval(estimate: Estimate) -> list[float | None] | None:
+    return list(estimate.interval) if estimate.interval else None
+
+
+def _by_goal(
+    estimates: Mapping[Goal, Estimate], part: Callable[[Estimate], object]
+) -> dict[str, dict[str, object]]:
+    table: dict[str, dict[str, object]] = {}
+    for goal in GOALS:
+        table.setdefault(goal.measure, {})[str(goal.level)] = part(estimates[goal])
+    return table

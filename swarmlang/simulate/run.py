@@ -1,0 +1,112 @@
+"""Runs a `simulate` block."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from swarmlang.diagnostics import DataError, UsageError
+from swarmlang.ir.simulation import Simulation, Synthetic, dags_explored
+from swarmlang.simulate.experiment import FAMILY, Experiment
+from swarmlang.simulate.result import SimulationResult, TeamResult
+from swarmlang.simulate.summary import Summary, summarize
+from swarmlang.simulate.tasks import GrownTasks, load_tasks
+from swarmlang.simulate.timeline import trace
+from swarmlang.simulate.verdict import decide, recommend
+
+if TYPE_CHECKING:
+    from swarmlang.simulate.flatten import Graph
+
+MAX_WORK = 20_000_000_000  # steps: about an hour on one core
+WIDTHS = (8, 16, 32, 64, 128)
+_WIDTH_RUNS = 1_024
+_HELD_BY_ALL_THREADS = 8_000_000  # steps
+
+
+def simulate(
+    simulation: Simulation,
+    *,
+    seed: int = 0,
+    folder: Path,
+    graphs: Mapping[str, "Graph"],
+    threads: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    detail: bool = False,
+) -> SimulationResult:
+    """Run every team of the block.
+
+    A recorded DAG's path is relative to `folder`, and `graphs` has each swarm's DAG by name.
+    `progress` is told how many jobs are done, and of how many. `detail` adds what only the
+    report shows: the arena at other widths, and a timeline.
+    """
+    if threads is not None and threads < 1:
+        raise UsageError(f"the number of threads must be at least 1, not {threads}")
+    main = Experiment(simulation, load_tasks(simulation.tasks, seed, folder, graphs), seed)
+    if main.work > MAX_WORK:
+        raise DataError(
+            f"`{simulation.name}` would simulate about {main.work:,} steps, and the limit is "
+            f"{MAX_WORK:,}",
+            "use fewer runs, teams, tasks or steps",
+        )
+    widths = _other_widths(simulation, seed) if detail else {}
+    summary, *others = _run_all([main, *widths.values()], threads, progress)
+    winner, goal = decide(summary)
+    generated = isinstance(simulation.tasks, Synthetic)
+    shown = winner if winner.agents > 1 else max(main.listed, key=lambda entrant: entrant.agents)
+    return SimulationResult(
+        name=simulation.name,
+        tasks=main.tasks.description,
+        runs=int(main.sample_runs.sum()),
+        seed=seed,
+        t1=None if generated else 1 / main.units[0].clock,
+        teams=_teams(summary),
+        solo=summary.team(main.entrants[0]),
+        winner=winner.name,
+        decided_by=goal,
+        recommendation=recommend(summary),
+        by_width={width: _teams(other) for width, other in zip(widths, others, strict=True)},
+        timeline=trace(main, shown) if detail else None,
+    )
+
+
+def _teams(summary: Summary) -> tuple[TeamResult, ...]:
+    return tuple(summary.team(entrant) for entrant in summary.experiment.listed)
+
+
+def _other_widths(simulation: Simulation, seed: int) -> dict[int, Experiment]:
+    """The same teams on one family of tasks, regrown at each width that they have steps for."""
+    spec = simulation.tasks
+    if not isinstance(spec, Synthetic) or max(map(dags_explored, simulation.teams)) == 1:
+        return {}
+    experiments = {}
+    for width in (width for width in WIDTHS if 3 * width <= spec.steps):
+        tasks = spec.model_copy(update={"width": width, "count": min(spec.count, FAMILY)})
+        changes = {"tasks": tasks, "runs": min(simulation.runs, _WIDTH_RUNS)}
+        regrown = simulation.model_copy(update=changes)
+        experiments[width] = Experiment(regrown, GrownTasks(tasks, seed), seed)
+    return experiments
+
+
+def _run_all(
+    experiments: list[Experiment], threads: int | None, progress: Callable[[int, int], None] | None
+) -> list[Summary]:
+    total, done = sum(experiment.jobs for experiment in experiments), 0
+    room = _HELD_BY_ALL_THREADS // max(experiment.held_steps for experiment in experiments)
+    pool = ThreadPoolExecutor(max(1, min(room, threads or os.cpu_count() or 1)))
+
+    def mapper(function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
+        nonlocal done
+        for found in pool.map(function, jobs):
+            done += 1
+            if progress:
+                progress(done, total)
+            yield found
+
+    try:
+        if progress:
+            progress(0, total)
+        return [summarize(experiment, experiment.run(mapper)) for experiment in experiments]
+    finally:
+        # On Ctrl-C or an error, jobs that have not started never do.
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,149 @@
+"""The tasks of a simulation, whether generated or given."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from swarmlang.diagnostics import DataError, plural, suggest
+from swarmlang.ir.simulation import Recorded, SwarmGraph, Synthetic
+from swarmlang.simulate.dags import Dags, ceilings
+from swarmlang.simulate.grow import Shape, draw_shape, grow
+from swarmlang.simulate.streams import stream
+
+if TYPE_CHECKING:
+    from swarmlang.simulate.flatten import Graph
+
+HELD_STEPS = 500_000  # how many steps to keep in memory where there is a choice
+
+
+class Tasks(Protocol):
+    """Tasks numbered from 0. Each has a DAG of its own and a supply of others like it."""
+
+    @property
+    def count(self) -> int: ...
+
+    @property
+    def steps(self) -> int:
+        """The size of a usual DAG."""
+
+    @property
+    def valued(self) -> bool:
+        """Whether steps have values, and so whether there is a best score."""
+
+    @property
+    def description(self) -> str: ...
+
+    def own(self, task: int) -> Dags: ...
+
+    def others(self, task: int, batch: int, count: int) -> Dags:
+        """`count` fresh DAGs, or the one DAG where there is no other."""
+
+    def scale(self, task: int) -> float:
+        """The value that scores 1."""
+
+    def stretch(self, task: int) -> float:
+        """How much slower this task's clock runs."""
+
+
+@dataclass(frozen=True)
+class GrownTasks:
+    spec: Synthetic
+    seed: int
+    valued = True
+
+    @property
+    def count(self) -> int:
+        return self.spec.count
+
+    @property
+    def steps(self) -> int:
+        return self.spec.steps
+
+    @property
+    def description(self) -> str:
+        spec = self.spec
+        shape = f"in {spec.layers:,} layers" if spec.width is None else f"at width {spec.width:g}"
+        return f"{plural(spec.count, 'generated task')} of about {spec.steps:,} steps {shape}"
+
+    def own(self, task: int) -> Dags:
+        return grow(self._shape(task), 1, stream(self.seed, "own", task))
+
+    def others(self, task: int, batch: int, count: int) -> Dags:
+        return grow(self._shape(task), count, stream(self.seed, "others", task, batch))
+
+    def scale(self, task: int) -> float:
+        shape, rng = self._shape(task), stream(self.seed, "scale", task)
+        wanted, at_once = self.spec.scale_dags, max(1, HELD_STEPS // 8 // shape.steps)
+        highest = [
+            ceilings(grow(shape, min(at_once, wanted - grown), rng))
+            for grown in range(0, wanted, at_once)
+        ]
+        scale = float(np.percentile(np.concatenate(highest), self.spec.scale_percentile))
+        if scale <= 0:
+            raise DataError(
+                "in these tasks too few steps improve on the root, so there is no best score",
+                "raise `first_gain`, `last_gain` or `steps`",
+            )
+        return scale
+
+    def stretch(self, task: int) -> float:
+        return math.exp(self.spec.clock_spread * stream(self.seed, "clock", task).uniform(-1, 1))
+
+    def _shape(self, task: int) -> Shape:
+        return draw_shape(self.spec, stream(self.seed, "shape", task))
+
+
+@dataclass(frozen=True)
+class GivenTask:
+    """One DAG, with its values already scored from 0 to 1."""
+
+    dag: Dags
+    source: str
+    count = 1
+
+    @property
+    def steps(self) -> int:
+        return self.dag.size
+
+    @property
+    def valued(self) -> bool:
+        return bool(ceilings(self.dag)[0] > 0)
+
+    @property
+    def description(self) -> str:
+        layers = int(self.dag.steps["layer"].max()) + 1
+        return f"{self.source}: {plural(self.steps, 'step')} in {plural(layers, 'layer')}"
+
+    def own(self, task: int) -> Dags:
+        return self.dag
+
+    def others(self, task: int, batch: int, count: int) -> Dags:
+        return self.dag
+
+    def scale(self, task: int) -> float:
+        return 1.0
+
+    def stretch(self, task: int) -> float:
+        return 1.0
+
+
+def load_tasks(
+    spec: Synthetic | Recorded | SwarmGraph, seed: int, folder: Path, graphs: Mapping[str, "Graph"]
+) -> Tasks:
+    if isinstance(spec, Synthetic):
+        return GrownTasks(spec, seed)
+    # Imported here because networkx takes longer to load than a small simulation takes to run.
+    from swarmlang.simulate.flatten import flatten
+    from swarmlang.simulate.recorded import read_graph
+
+    if isinstance(spec, Recorded):
+        graph = read_graph(folder / spec.path, spec.path)
+        return GivenTask(flatten(graph, spec.path, minimize=spec.minimize), spec.path)
+    if spec.swarm not in graphs:
+        raise DataError(f"there is no swarm `{spec.swarm}`", suggest(spec.swarm, graphs, "swarms"))
+    source = f"swarm `{spec.swarm}`"
+    return GivenTask(flatten(graphs[spec.swarm], source), source)
