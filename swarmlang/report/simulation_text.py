@@ -37,7 +37,7 @@ def sheets(result: SimulationResult) -> list[Sheet]:
     """A table for each score, narrow enough for a terminal of 80 columns."""
     titles = {
         "coverage": "Coverage: time to finish a share of the steps",
-        "best": "Best score: time to find a step that good",
+        "best": "Best score: time until its mean reaches a level",
     }
     return [
         _sheet(title, goals, result)
@@ -55,9 +55,7 @@ def _sheet(title: str, goals: list[Goal], result: SimulationResult) -> Sheet:
     columns: list[tuple[str, list[Cell]]] = []
     for goal in goals:
         level = f"{goal.level:.0%}" if goal.measure == "coverage" else goal.level
-        columns.append(
-            (f"to {level}", [_cell(t.time_to[goal], "never") for t in result.teams])
-        )
+        columns.append((f"to {level}", [_cell(t.time_to[goal], "never") for t in result.teams]))
         if result.solo.time_to[goal].value is not None:
             columns.append(("speedup", [_cell(t.speedup[goal], "–") for t in result.teams]))
         if goal == HALF:

@@ -34,4 +34,8 @@ def inner(function: _Function) -> _Function:
     Counting references to its arrays would take longer than the work itself, so that is off.
     """
     options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(_Function, numba.njit(error_model="numpy", forceinline=True, **options)(function))
+    exact = {"nnan", "nsz"}  # no result changes, and `min` and `max` become one instruction
+    return cast(
+        _Function,
+        numba.njit(error_model="numpy", fastmath=exact, forceinline=True, **options)(function),
+    )

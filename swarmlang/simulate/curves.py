@@ -4,12 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from swarmlang.simulate.compiled import inner
 from swarmlang.simulate.dags import Floats
 
 MEASURES = ("coverage", "best")
-# Where each cell ends, in units of T₁: 128 cells to a factor of ten, and one for all later times.
-CELL_ENDS = np.append(np.logspace(-7, 3, 1_281), np.inf)
+# A time's cell is the top of its bits: 64 cells to each doubling, from 2⁻²⁴ T₁ to 2⁸ T₁.
+_DROPPED_BITS = 46
+_FIRST_CELL = int(np.float64(2.0**-24).view(np.int64)) >> _DROPPED_BITS
+CELLS = 32 * 64
 _ROUNDING = 1e-9
+
+
+@inner
+def cell_of(time: float) -> int:
+    cell = (np.float64(time).view(np.int64) >> _DROPPED_BITS) - _FIRST_CELL
+    return min(CELLS - 1, max(0, int(cell)))
 
 
 @dataclass
@@ -25,17 +34,16 @@ class Curves:
     latest: Floats
 
 
-def best_of(copies: int, marks: Floats, earliest: Floats, latest: Floats) -> Curves:
+def best_of(copies: int, gains: Floats, earliest: Floats, latest: Floats) -> Curves:
     """The mean of the best among `copies` runs, over every way to choose that many.
 
-    `marks` is by measure, cell and run, and is zero where a run finished no step in a cell.
+    `gains` has how much each score rose, by run, cell and measure.
     """
     used = np.flatnonzero(np.isfinite(earliest))
-    runs = np.maximum.accumulate(marks[:, used], axis=1)
-    if copies > 1:
-        runs.sort(axis=2)
-    scores = np.zeros(marks.shape[:2])
-    scores[:, used] = np.einsum("mcr,r->mc", runs, rank_weights(copies, runs.shape[2]))
+    runs = np.cumsum(gains[:, used], axis=1).T.copy()
+    runs.sort()
+    scores = np.zeros((len(MEASURES), CELLS))
+    scores[:, used] = np.einsum("mcr,r->mc", runs, rank_weights(copies, len(gains)))
     return Curves(np.maximum.accumulate(scores, axis=1), earliest, latest)
 
 

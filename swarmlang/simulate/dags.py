@@ -9,17 +9,18 @@ from swarmlang.simulate.compiled import compiled
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int32]
+Indexes = NDArray[np.uint32]
 Records = NDArray[Any]
 
 STEP = np.dtype(
     [
         ("cost", np.float64),
         ("value", np.float64),
-        ("layer", np.int32),
-        ("parents_from", np.int32),
-        ("parents_to", np.int32),
-        ("children_from", np.int32),
-        ("children_to", np.int32),
+        ("layer", np.uint32),
+        ("parents_from", np.uint32),
+        ("parents_to", np.uint32),
+        ("children_from", np.uint32),
+        ("children_to", np.uint32),
     ],
     align=True,
 )
@@ -30,14 +31,14 @@ class Dags(NamedTuple):
 
     size: int
     steps: Records
-    parents: Ints
-    children: Ints
+    parents: Indexes
+    children: Indexes
     median_cost: Floats  # by DAG
 
 
 @compiled
-def link(size: int, steps: Records, parents: Ints) -> Dags:
-    """Complete steps whose parents are filled in with their children."""
+def link(size: int, steps: Records, parents: Indexes, median_cost: Floats) -> Dags:
+    """DAGs from steps that lack only their children."""
     counts = np.zeros(len(steps), np.int32)
     for parent in parents:
         counts[parent] += 1
@@ -45,20 +46,13 @@ def link(size: int, steps: Records, parents: Ints) -> Dags:
     for index in range(len(steps)):
         steps[index]["children_from"] = steps[index]["children_to"] = offset
         offset += counts[index]
-    children = np.empty(len(parents), np.int32)
+    children = np.empty(len(parents), np.uint32)
     for index in range(len(steps)):
         for edge in range(steps[index]["parents_from"], steps[index]["parents_to"]):
             above = steps[parents[edge]]
             children[above["children_to"]] = index
             above["children_to"] += 1
-    return Dags(size, steps, parents, children, np.empty(len(steps) // size))
-
-
-def assemble(size: int, steps: Records, parents: Ints) -> Dags:
-    """DAGs from steps with their cost, value, layer and parents."""
-    dags = link(size, steps, parents)
-    dags.median_cost[:] = np.median(steps["cost"].reshape(-1, size), axis=1)
-    return dags
+    return Dags(size, steps, parents, children, median_cost)
 
 
 def ceilings(dags: Dags) -> Floats:

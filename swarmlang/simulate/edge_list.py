@@ -31,6 +31,8 @@ def read_edge_list(text: str, source: str) -> Graph:
             if columns.count("source") == columns.count("target") == 1:
                 header = cells
                 continue
+            if any(columns):
+                raise DataError(f"{place}: this looks like a header, but lacks a column", _LAYOUT)
             columns = ["source", "target"]
         if [cell.lower() for cell in cells] == [cell.lower() for cell in header]:
             continue  # files joined end to end
@@ -39,7 +41,16 @@ def read_edge_list(text: str, source: str) -> Graph:
         if not header and {_HEADINGS.get(cell.lower()) for cell in cells} == {"source", "target"}:
             raise DataError(f"{place}: the header comes after other lines", _LAYOUT)
         _add(graph, dict(zip(columns, cells, strict=False)), place)
+    if not header and len(graph) > 2:
+        _refuse_unknown_header(graph, source)
     return graph
+
+
+def _refuse_unknown_header(graph: Graph, source: str) -> None:
+    """Column names that we don't know would pass for an edge that touches no other."""
+    first = list(graph)[:2]
+    if graph.has_edge(*reversed(first)) and all(graph.degree[name] == 1 for name in first):
+        raise DataError(f"{source}: can't tell whether the first line is a header", _LAYOUT)
 
 
 def _add(graph: Graph, row: dict[str | None, str], place: str) -> None:

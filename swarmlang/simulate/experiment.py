@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from swarmlang.ir.simulation import MAX_HELD_STEPS, Simulation, Synthetic
-from swarmlang.simulate.curves import CELL_ENDS, MEASURES, Curves, best_of
+from swarmlang.simulate.curves import CELLS, MEASURES, Curves, best_of
 from swarmlang.simulate.dags import Dags, Floats, Ints
 from swarmlang.simulate.lineup import SOLO, Entrant, line_up
 from swarmlang.simulate.runs import Runs, Units, run_entrant
@@ -48,8 +48,8 @@ class Totals:
 
     scores: Floats  # by sample, measure and cell
     finish: Floats  # by task: its slowest run
-    earliest: Floats = field(default_factory=lambda: np.full(len(CELL_ENDS), np.inf))
-    latest: Floats = field(default_factory=lambda: np.zeros(len(CELL_ENDS)))
+    earliest: Floats = field(default_factory=lambda: np.full(CELLS, np.inf))
+    latest: Floats = field(default_factory=lambda: np.zeros(CELLS))
 
     def add(self, sample: int, runs: int, curves: Curves) -> None:
         self.scores[sample] += runs * curves.scores
@@ -96,7 +96,7 @@ class Experiment:
         return self.tasks.steps * (self.tasks.count * per_task + len(self.batches) * per_batch)
 
     def run(self, mapper: Mapper) -> dict[Entrant, Totals]:
-        shape = (len(self.sample_runs), len(MEASURES), len(CELL_ENDS))
+        shape = (len(self.sample_runs), len(MEASURES), CELLS)
         totals = {e: Totals(np.zeros(shape), np.zeros(self.tasks.count)) for e in self.entrants}
         scales, finishes = zip(*mapper(self._measure, range(self.tasks.count)), strict=True)
         clocks = self._clocks(np.array([finish[SOLO] for finish in finishes]))
@@ -176,7 +176,7 @@ class Experiment:
             finish = tally.finish[:FINISH_RUNS]
             if entrant.copies > 1:
                 finish = tally.finish[_draw(rng, pool, FINISH_RUNS, entrant.copies)].min(axis=1)
-            curves = best_of(entrant.copies, tally.marks, tally.earliest, tally.latest)
+            curves = best_of(entrant.copies, tally.gains, tally.earliest, tally.latest)
             found.append((curves, float(finish.max())))
         return found
 

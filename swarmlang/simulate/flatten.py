@@ -9,7 +9,7 @@ import numpy as np
 
 from swarmlang.diagnostics import DataError, listing
 from swarmlang.ir.simulation import MAX_STEPS
-from swarmlang.simulate.dags import STEP, Dags, Floats, assemble
+from swarmlang.simulate.dags import STEP, Dags, Floats, link
 
 Graph: TypeAlias = "nx.DiGraph[Any]"
 
@@ -41,8 +41,8 @@ def flatten(graph: Graph, source: str, *, minimize: bool = False) -> Dags:
     steps["cost"] = _costs(_column(graph, names, "cost", source), names, source)
     values = _column(graph, names, "value", source)
     steps["value"] = _scores(-values if minimize else values, len(layers[0]))
-    edges = np.array([parent for above in parents for parent in above], np.int32)
-    return assemble(len(names), steps, edges)
+    edges = np.array([parent for above in parents for parent in above], np.uint32)
+    return link(len(names), steps, edges, np.array([np.median(steps["cost"])]))
 
 
 def _a_cycle(graph: Graph) -> str:
@@ -60,7 +60,13 @@ def _a_cycle(graph: Graph) -> str:
 
 def _column(graph: Graph, names: list[Hashable], key: str, source: str) -> Floats:
     """An attribute of every step, NaN where it has none."""
-    return np.array([_number(graph.nodes[name], key, name, source) for name in names])
+    column = np.array([_number(graph.nodes[name], key, name, source) for name in names])
+    if np.isnan(column).all() and any(key in edge for *_, edge in graph.edges(data=True)):
+        raise DataError(
+            f"{source} has a `{key}` on its edges and none on its nodes",
+            "each node is a step, and has its own cost and value; move it there or leave it out",
+        )
+    return column
 
 
 def _number(attributes: Mapping[Any, Any], key: str, name: Hashable, source: str) -> float:

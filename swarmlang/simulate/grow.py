@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from swarmlang.ir.simulation import Synthetic
 from swarmlang.simulate.compiled import compiled, inner
-from swarmlang.simulate.dags import STEP, Dags, Floats, Ints, Records, assemble
+from swarmlang.simulate.dags import STEP, Dags, Floats, Indexes, Ints, Records, link
 
 _TRIES_PER_PARENT = 8
 _MARK_WORDS = 8  # one cache line
@@ -65,7 +65,10 @@ def _vary(asked: int, exponent: float, usual: int, bounds: tuple[int, int]) -> i
 
 def grow(shape: Shape, count: int, rng: Generator) -> Dags:
     """`count` DAGs of a task. Asking for more leaves the first ones as they were."""
-    return assemble(shape.steps, *_grow(shape, count, rng))
+    size, (steps, parents) = shape.steps, _grow(shape, count, rng)
+    # Costs follow the layers, so the steps are in order of cost already.
+    middle = steps["cost"].reshape(count, size)[:, [(size - 1) // 2, size // 2]]
+    return link(size, steps, parents, middle.mean(axis=1))
 
 
 class _Plot(NamedTuple):
@@ -85,10 +88,10 @@ class _Plot(NamedTuple):
 
 
 @compiled
-def _grow(shape: Shape, count: int, rng: Generator) -> tuple[Records, Ints]:
+def _grow(shape: Shape, count: int, rng: Generator) -> tuple[Records, Indexes]:
     size = shape.steps
     steps = np.empty(count * size, STEP)
-    parents = np.empty(count * size * (1 + shape.max_merge), np.int32)
+    parents = np.empty(count * size * (1 + shape.max_merge), np.uint32)
     plot = _Plot(
         np.empty(shape.layers + 1, np.int32),
         np.empty(size),
@@ -121,7 +124,7 @@ def _grow_one(
     shape: Shape,
     plot: _Plot,
     steps: Records,
-    parents: Ints,
+    parents: Indexes,
     edges: int,
     merge_odds: Floats,
     rng: Generator,
@@ -221,7 +224,7 @@ def _draw_parents(
     shape: Shape,
     plot: _Plot,
     steps: Records,
-    parents: Ints,
+    parents: Indexes,
     index: int,
     merge_odds: Floats,
     rng: Generator,
@@ -275,7 +278,7 @@ def _draw_candidate(shape: Shape, plot: _Plot, layer: int, main: int, rng: Gener
 
 
 @inner
-def _inherit(plot: _Plot, steps: Records, parents: Ints, index: int) -> float:
+def _inherit(plot: _Plot, steps: Records, parents: Indexes, index: int) -> float:
     """Take on the parents' marks, and return the best of their values."""
     for word in range(_MARK_WORDS):
         plot.marks[index, word] = 0
@@ -290,7 +293,7 @@ def _inherit(plot: _Plot, steps: Records, parents: Ints, index: int) -> float:
 
 
 @inner
-def _leads_to(plot: _Plot, steps: Records, parents: Ints, upper: int, lower: int) -> bool:
+def _leads_to(plot: _Plot, steps: Records, parents: Indexes, upper: int, lower: int) -> bool:
     """Whether `upper` is `lower` or an ancestor of it.
 
     Exact sets of ancestors would take memory quadratic in the steps. This searches upwards

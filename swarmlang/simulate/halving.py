@@ -1,7 +1,6 @@
 """The post's adaptive swarm: halve the parts each time the leader passes a set score."""
 
 import numpy as np
-from numpy.random import Generator
 
 from swarmlang.simulate.compiled import inner
 from swarmlang.simulate.dags import Dags, Floats
@@ -10,9 +9,7 @@ from swarmlang.simulate.state import Rules, State
 
 
 @inner
-def work_in_halves(
-    dags: Dags, state: State, rules: Rules, agents: int, values: Floats, rng: Generator
-) -> None:
+def work_in_halves(dags: Dags, state: State, rules: Rules, agents: int, values: Floats) -> None:
     """Share the agents among the parts, and keep the better half at each of the values.
 
     With no values the team keeps its shape: a standard or recursive swarm in each part.
@@ -26,10 +23,10 @@ def work_in_halves(
             if parts[part]["budget"] > 0:
                 parts[part]["budget"] = agents // kept + (rank < agents % kept)
                 rank += 1
-                open_part(dags, state, part, rng)
-        if not work(dags, state, rules, values[stage] if stage < len(values) else np.inf, rng):
+                open_part(dags, state, part)
+        if not work(dags, state, rules, values[stage] if stage < len(values) else np.inf):
             return
-        interrupt(dags, state)
+        interrupt(state)
         for _ in range(kept - kept // 2):
             parts[_laggard(state)]["budget"] = 0
         kept //= 2

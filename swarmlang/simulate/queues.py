@@ -1,26 +1,28 @@
 """The three collections of a run: ready steps, each agent's list, and steps under way."""
 
-from numpy.random import Generator
+from typing import Any
+
+import numpy as np
 
 from swarmlang.simulate.compiled import inner
-from swarmlang.simulate.dags import Dags
-from swarmlang.simulate.state import NOBODY, State
+from swarmlang.simulate.state import IDLE, NOBODY, State
+from swarmlang.simulate.streams import below
 
 
 @inner
-def add_ready(dags: Dags, state: State, part: int, step: int) -> None:
+def add_ready(state: State, part: int, step: int) -> None:
     record = state.parts[part]
-    place = record["dag"] * dags.size + record["ready"]
+    place = record["first"] + record["ready"]
     state.ready[place] = step
     state.progress[step]["place"] = place
     record["ready"] += 1
 
 
 @inner
-def remove_ready(dags: Dags, state: State, part: int, step: int) -> None:
+def remove_ready(state: State, part: int, step: int) -> None:
     record = state.parts[part]
     record["ready"] -= 1
-    last = state.ready[record["dag"] * dags.size + record["ready"]]
+    last = state.ready[record["first"] + record["ready"]]
     place = state.progress[step]["place"]
     state.ready[place] = last
     state.progress[last]["place"] = place
@@ -28,23 +30,23 @@ def remove_ready(dags: Dags, state: State, part: int, step: int) -> None:
 
 
 @inner
-def any_ready(dags: Dags, state: State, part: int, rng: Generator) -> int:
+def any_ready(state: State, part: int) -> int:
     record = state.parts[part]
-    step: int = state.ready[record["dag"] * dags.size + int(rng.random() * record["ready"])]
+    step: int = state.ready[record["first"] + below(state.rng, record["ready"])]
     return step
 
 
 @inner
 def add_to_list(state: State, agent: int, step: int, layer: int) -> None:
     """A new step is nearly always the deepest, so it goes on the end in constant time."""
-    lists, own = state.lists, state.agents[agent]
+    lists, own = state.lists, state.seats[state.agents[agent]["seat"]]
     if own["list_to"] == own["list_end"]:
-        length, start = own["list_to"] - own["list_from"], state.totals[0]["listed"]
+        length, start = np.int64(own["list_to"] - own["list_from"]), state.totals[0]["listed"]
         for offset in range(length):
             lists[start + offset] = lists[own["list_from"] + offset]
         own["list_from"], own["list_to"] = start, start + length
         own["list_end"] = state.totals[0]["listed"] = start + 2 * length
-    place = own["list_to"]
+    place = np.int64(own["list_to"])
     own["list_to"] += 1
     # Order within a layer is free, so a deeper layer makes room by moving one entry.
     while place > own["list_from"] and lists[place - 1]["layer"] > layer:
@@ -52,24 +54,22 @@ def add_to_list(state: State, agent: int, step: int, layer: int) -> None:
         lists[place] = lists[place - peers]
         lists[place]["peers"] = peers
         place -= peers
-    joins = place > own["list_from"] and lists[place - 1]["layer"] == layer
+    joins = (place > own["list_from"]) & (lists[place - 1]["layer"] == layer)
     entry = lists[place]
     entry["step"], entry["layer"] = step, layer
-    entry["peers"] = lists[place - 1]["peers"] + 1 if joins else 1
+    entry["peers"] = lists[place - 1]["peers"] * joins + 1
 
 
 @inner
-def pop_deepest(state: State, agent: int, rng: Generator) -> int:
+def pop_deepest(state: State, agent: int) -> int:
     """A random one of the deepest steps on an agent's list that nobody has taken, or NOBODY."""
-    lists, own = state.lists, state.agents[agent]
+    lists, own = state.lists, state.seats[state.agents[agent]["seat"]]
     while own["list_to"] > own["list_from"]:
         own["list_to"] -= 1
         last = own["list_to"]
         peers = lists[last]["peers"]
-        chosen = last
-        if peers > 1:
-            chosen -= int(rng.random() * peers)
-            lists[last - 1]["peers"] = peers - 1
+        chosen = last - below(state.rng, peers)
+        lists[last - (peers > 1)]["peers"] = peers - 1
         step: int = lists[chosen]["step"]
         lists[chosen]["step"] = lists[last]["step"]
         if state.progress[step]["place"] != NOBODY:
@@ -78,36 +78,32 @@ def pop_deepest(state: State, agent: int, rng: Generator) -> int:
 
 
 @inner
-def push_event(state: State, time: float, agent: int) -> None:
-    place = state.totals[0]["running"]
-    state.totals[0]["running"] += 1
-    _sift_up(state, place, time, agent)
+def schedule(state: State, seat: int, end: float) -> None:
+    """Note when a seat's step ends.
+
+    Floats above zero sort as their bits do, so a time with the seat in its lowest bits is one
+    integer. Each node of the tree holds the least below it, which takes no branch to keep up.
+    """
+    leaves = len(state.events) // 2
+    _settle(state, leaves + seat, np.float64(end).view(np.int64) & -leaves | seat)
 
 
 @inner
-def pop_event(state: State) -> int:
-    """Move the clock to the end of the next step, and return the agent that worked on it."""
-    events, totals = state.events, state.totals[0]
-    totals["now"] = events[0]["time"]
-    agent: int = events[0]["agent"]
-    totals["running"] -= 1
-    last = totals["running"]
-    # The hole sinks to the bottom without a test against the last event, which nearly always
-    # belongs down there: fewer branches for the processor to guess.
-    place, child = 0, 1
-    while child < last:
-        child += events[child + 1]["time"] < events[child]["time"]
-        events[place] = events[child]
-        place, child = child, 2 * child + 1
-    if place < last:
-        _sift_up(state, place, events[last]["time"], events[last]["agent"])
-    return agent
+def unschedule(state: State, seat: int) -> None:
+    _settle(state, len(state.events) // 2 + seat, IDLE)
 
 
 @inner
-def _sift_up(state: State, place: int, time: float, agent: int) -> None:
-    events = state.events
-    while place > 0 and events[(place - 1) >> 1]["time"] > time:
-        events[place] = events[(place - 1) >> 1]
-        place = (place - 1) >> 1
-    events[place]["time"], events[place]["agent"] = time, agent
+def next_seat(state: State) -> int:
+    """The seat whose step ends first."""
+    seat: int = state.events[1] & (len(state.events) // 2 - 1)
+    return seat
+
+
+@inner
+def _settle(state: State, node: int, key: Any) -> None:
+    state.events[node] = key
+    while node > 1:
+        key = min(key, state.events[node ^ 1])
+        node >>= 1
+        state.events[node] = key

@@ -9,7 +9,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.random import Generator
 
 from swarmlang.simulate.compiled import inner
 from swarmlang.simulate.dags import Dags, Floats
@@ -42,9 +41,7 @@ def new_evidence(dags: Dags, parts: int) -> Evidence:
 
 
 @inner
-def race(
-    dags: Dags, state: State, rules: Rules, evidence: Evidence, enough: float, rng: Generator
-) -> None:
+def race(dags: Dags, state: State, rules: Rules, evidence: Evidence, enough: float) -> None:
     """Run one agent for each part.
 
     `enough` only saves computing: the run ends once a value has reached it and some part is
@@ -56,23 +53,23 @@ def race(
             sums[index] = 0.0
     for part in range(agents):
         state.parts[part]["budget"] = agents
-        open_part(dags, state, part, rng)
+        open_part(dags, state, part)
     while totals["best"] < enough or totals["most_done"] < dags.size:
-        launch(dags, state, rules, rng)
-        if totals["running"] == 0:
+        launch(dags, state, rules)
+        if totals["active"] == 0:
             return
         agent = finish_next(dags, state)
         home = state.agents[agent]["part"]
         _learn(dags, state, evidence, home, state.agents[agent]["step"])
         if _favourite(state, evidence, home) == home:
-            carry_on(dags, state, agent, rng)
+            carry_on(state, agent)
         else:
             retire(state, agent)
-        while totals["running"] + totals["unpriced"] < agents:
+        while totals["active"] < agents:
             part = _favourite(state, evidence, NOBODY)
             if part == NOBODY:
                 break
-            hire(dags, state, rules, part, any_ready(dags, state, part, rng))
+            hire(state, rules, part, any_ready(state, part))
 
 
 @inner
@@ -112,7 +109,7 @@ def _favourite(state: State, evidence: Evidence, home: int) -> int:
     favourite, highest = NOBODY, -np.inf
     for part in range(len(state.parts)):
         record = state.parts[part]
-        crowd = _CROWD * (record["active"] - (part == home))
+        crowd = _CROWD * (float(record["active"]) - (part == home))
         promise = evidence.merit[part] - deviation * (evidence.tried[part] + crowd)
         if record["ready"] > 0 and promise > highest:
             favourite, highest = part, promise

@@ -13,12 +13,16 @@ from swarmlang.simulate.flatten import Graph
 
 MAX_BYTES = 250_000_000
 _NODE_LINK = 'expected {"nodes": [{"id": "a"}, …], "edges": [{"source": "a", "target": "b"}, …]}'
+_OTHER_FORMATS = (".dot", ".gv", ".gml", ".gexf", ".jsonl", ".yaml", ".yml", ".xlsx", ".gz")
 _DIRECTED = "each edge must run from a step to one that waits for it"
 
 
 def read_graph(path: Path, source: str) -> Graph:
     """The format goes by the extension. `source` names the file in messages."""
     suffix = path.suffix.lower()
+    if suffix in _OTHER_FORMATS:
+        hint = "save it as node-link JSON (.json), GraphML (.graphml) or an edge list (.csv)"
+        raise DataError(f"{source} is in a format that can't be read here", hint)
     try:
         if (size := path.stat().st_size) > MAX_BYTES:
             raise DataError(f"{source} has {size:,} bytes, and the limit is {MAX_BYTES:,}")
@@ -72,7 +76,7 @@ def _read_node_link(text: str, source: str) -> Graph:
         for name in (parent, child):
             if "nodes" in data and name not in graph:
                 raise DataError(f"{place} names `{name}`, which is not the id of any node")
-        graph.add_edge(parent, child)
+        graph.add_edges_from([(parent, child, edge)])
     return graph
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from swarmlang.simulate.compiled import compiled, inner
-from swarmlang.simulate.curves import CELL_ENDS, MEASURES
+from swarmlang.simulate.curves import CELLS, MEASURES, cell_of
 from swarmlang.simulate.dags import Dags, Floats, Ints, Records, ceilings
 from swarmlang.simulate.halving import work_in_halves
 from swarmlang.simulate.kernel import begin
@@ -26,7 +26,7 @@ class Units(NamedTuple):
 class Tally(NamedTuple):
     """What the runs achieved and when; see `curves`."""
 
-    marks: Floats
+    gains: Floats
     earliest: Floats
     latest: Floats
     finish: Floats  # by run: when its first part had finished every step
@@ -44,21 +44,22 @@ def run_entrant(
     """One run for each row of `picks`, which names a DAG for each part that works in that run."""
     runs, parts = picks.shape
     agents = entrant.agents * parts // entrant.parts
-    state = new_state(dags, parts, agents)
+    state = new_state(dags, parts, agents, rules, rng)
     tally = Tally(
-        np.zeros((len(MEASURES), len(CELL_ENDS), runs)),
-        np.full(len(CELL_ENDS), np.inf),
-        np.zeros(len(CELL_ENDS)),
+        # Runs need a row each only if they are to be ranked; otherwise one row has their mean.
+        np.zeros((runs if entrant.copies > 1 else 1, CELLS, len(MEASURES))),
+        np.full(CELLS, np.inf),
+        np.zeros(CELLS),
         np.full(runs, np.inf),
     )
     rules = rules._replace(layers=entrant.layers)
     if entrant.kind == "racing":
         enough = np.minimum(units.scale, ceilings(dags)[picks].max(axis=1))
         evidence = new_evidence(dags, parts)
-        _run_racing(dags, state, rules, picks, evidence, enough, units, tally, rng)
+        _run_racing(dags, state, rules, picks, evidence, enough, units, tally)
     else:
         values = units.scale * np.array(entrant.levels, np.float64)
-        _run_halving(dags, state, rules, picks, agents, values, units, tally, rng)
+        _run_halving(dags, state, rules, picks, agents, values, units, tally)
     return Runs(tally, state.log[: state.totals[0]["done"]])
 
 
@@ -72,11 +73,10 @@ def _run_halving(
     values: Floats,
     units: Units,
     tally: Tally,
-    rng: Generator,
 ) -> None:
     for run in range(len(picks)):
         begin(dags, state, picks[run])
-        work_in_halves(dags, state, rules, agents, values, rng)
+        work_in_halves(dags, state, rules, agents, values)
         _count_in(dags, state, units, tally, run)
 
 
@@ -90,25 +90,26 @@ def _run_racing(
     enough: Floats,
     units: Units,
     tally: Tally,
-    rng: Generator,
 ) -> None:
     for run in range(len(picks)):
         begin(dags, state, picks[run])
-        race(dags, state, rules, evidence, enough[run], rng)
+        race(dags, state, rules, evidence, enough[run])
         _count_in(dags, state, units, tally, run)
 
 
 @inner
 def _count_in(dags: Dags, state: State, units: Units, tally: Tally, run: int) -> None:
-    cell = 0
+    gains, share = tally.gains[run % len(tally.gains)], len(tally.gains) / len(tally.finish)
+    per_step, per_value = share / dags.size, share / units.scale
+    done, best = 0, 0.0
     for index in range(state.totals[0]["done"]):
         entry = state.log[index]
         time = entry["end"] * units.clock
-        while CELL_ENDS[cell] < time:
-            cell += 1
-        tally.marks[0, cell, run] = entry["most_done"] / dags.size
-        tally.marks[1, cell, run] = min(1.0, max(0.0, entry["best"] / units.scale))
+        cell, value = cell_of(time), min(units.scale, max(0.0, entry["best"]))
+        gains[cell, 0] += (entry["most_done"] - done) * per_step
+        gains[cell, 1] += (value - best) * per_value
+        done, best = entry["most_done"], value
         tally.earliest[cell] = min(tally.earliest[cell], time)
         tally.latest[cell] = max(tally.latest[cell], time)
-        if entry["most_done"] == dags.size:
+        if done == dags.size:
             tally.finish[run] = min(tally.finish[run], time)

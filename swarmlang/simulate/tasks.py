@@ -116,7 +116,9 @@ class GivenTask:
     @property
     def description(self) -> str:
         layers = int(self.dag.steps["layer"].max()) + 1
-        return f"{self.source}: {plural(self.steps, 'step')} in {plural(layers, 'layer')}"
+        # Said aloud, in case the costs are in a column under another name.
+        alike = "" if np.ptp(self.dag.steps["cost"]) else " of equal cost"
+        return f"{self.source}, {plural(self.steps, 'step')}{alike} in {plural(layers, 'layer')}"
 
     def own(self, task: int) -> Dags:
         return self.dag

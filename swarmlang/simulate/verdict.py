@@ -79,4 +79,4 @@ def _ceiling(summary: Summary) -> Iterator[str]:
     final = summary.team(SOLO).final_best
     yield f"A single swarm of any size levels off near {final:.2f}, the best that one DAG holds."
     if all(entrant.parts == 1 for entrant in summary.experiment.listed):
-        yield "To go higher, try independent parts: add `arena(n)` or `racing(n)` to the teams."
+        yield "To go higher, try independent parts: add arena(n) or racing(n) to the teams."

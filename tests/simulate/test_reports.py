@@ -1,0 +1,83 @@
+import base64
+import re
+from dataclasses import replace
+
+import pytest
+from rich.console import Console
+
+from swarmlang.ir.simulation import Arena, Racing, Recursive, Solo, Standard, SwarmGraph, Synthetic
+from swarmlang.report import simulation_page, simulation_table
+from swarmlang.report.simulation_text import Cell, figure, sheets
+from swarmlang.simulate.result import HALF, Estimate
+from tests.simulate.support import graph, simulated
+
+
+@pytest.fixture(scope="module")
+def result():
+    teams = [Arena(agents=64), Racing(agents=8), Standard(agents=8), Recursive(agents=8)]
+    return simulated(teams, tasks=Synthetic(count=4, steps=60, layers=5), runs=16, detail=True)
+
+
+def printed(result, width=80):
+    console = Console(width=width, color_system=None)
+    with console.capture() as capture:
+        console.print(simulation_table.render(result))
+    return capture.get()
+
+
+def test_each_team_has_one_line_in_each_table_at_80_columns(result):
+    lines = printed(result).splitlines()
+    for sheet in sheets(result):
+        for name, cells in sheet.rows:
+            words = " ".join([name, *(text for cell in cells for text in cell)]).split()
+            assert words in [line.split() for line in lines]
+    assert f"use {result.winner}" in " ".join(printed(result).split())
+
+
+def test_a_margin_covers_the_longer_side_of_its_interval(result):
+    def cell(estimate):
+        team = replace(result.teams[0], time_to={**result.teams[0].time_to, HALF: estimate})
+        return sheets(replace(result, teams=(team,)))[0].rows[0][1][0]
+
+    assert cell(Estimate(0.12, (0.1159, 0.122))) == Cell("0.120", "±0.005")
+    assert cell(Estimate(0.12, (0.11, None))) == Cell("0.120", "±∞")
+    assert cell(Estimate(None)) == Cell("never")
+    assert [figure(n) for n in (0, 0.0009996, 33.33, 12345)] == ["0", "0.00100", "33.3", "12,345"]
+
+
+def test_the_page_stands_alone_with_every_figure(result):
+    page = simulation_page.render([result])
+    assert re.findall(r'<img alt="([^"]*)"', page) == [
+        "One agent",
+        "Independent parts",
+        "Standard swarms",
+        "Recursive swarms",
+        "Adaptive swarms",
+        "Scaling",
+        "The arena by task width",
+        f"One run of {result.winner}",
+    ]
+    for address in re.findall(r'(?:src|href)="([^"]*)"', page):
+        assert b"<svg" in base64.b64decode(address.removeprefix("data:image/svg+xml;base64,"))
+    assert "is simulated" in page
+
+
+def test_user_text_is_shown_as_written():
+    name = "<script>[bold]"
+    dag = graph("ab ac", a=0)
+    result = simulated([Solo()], tasks=SwarmGraph(swarm=name), graphs={name: dag}, detail=True)
+    page = simulation_page.render([result])
+    assert "<script>" not in page
+    assert "&lt;script&gt;[bold]" in page
+    assert name in printed(result)
+    assert "Best score" not in page + printed(result)
+
+
+def test_a_timeline_shows_each_step_once_and_one_at_a_time_in_a_seat():
+    tasks = Synthetic(count=1, steps=200, steps_spread=0)
+    run = simulated([Recursive(agents=6)], tasks=tasks, runs=1, detail=True).timeline
+    assert len(run.stints) == run.steps == 200
+    assert {stint.seat for stint in run.stints} == set(range(6))
+    for seat in range(6):
+        times = [time for s in run.stints if s.seat == seat for time in (s.start, s.end)]
+        assert times == sorted(times)
