@@ -35,9 +35,11 @@ def main() -> None:
     rows = [figures(result) | family_statistics(result.seed) for result in results]
     for name in rows[0]:
         values = [row[name] for row in rows if row[name] is not None]
-        never = f"never in {FAMILIES - len(values)} families" if len(values) < FAMILIES else ""
-        low, high = np.percentile(values or [np.nan], [2.5, 97.5])
-        print(f"{name:<40} {np.mean(values or np.nan):.3g} ({low:.3g}–{high:.3g}) {never}")
+        text = f"never in {FAMILIES - len(values)} families" if len(values) < FAMILIES else ""
+        if values:
+            low, high = np.percentile(values, [2.5, 97.5])
+            text = f"{np.mean(values):.3g} ({low:.3g}–{high:.3g}) {text}"
+        print(f"{name:<40} {text}")
     fixed = [[t for t in result.teams if t.kind != "adaptive"] for result in results]
     winners = [min(arena, key=lambda t: t.time_to[GREAT].value or np.inf).name for arena in fixed]
     print("winners of the arena:", dict(Counter(winners)))

@@ -73,16 +73,21 @@ def against_plain_python(team: Team) -> Timing:
     return compare(entrant.name, ours, theirs)
 
 
-def scaling(**settings: float) -> float:
-    """The time for 100,000 steps over that for 10,000, with an agent for every ten steps."""
+def scaling(sizes: tuple[int, int], **settings: float) -> float:
+    """How much longer the larger size takes, with an agent for every ten steps."""
     times = []
-    for steps in (10_000, 100_000):
+    for steps in sizes:
         teams = [Standard(agents=steps // 10), Recursive(agents=steps // 10)]
         tasks = Synthetic(count=1, steps=steps, **ALIKE, **settings)
         times.append(seconds(partial(simulated, teams, tasks=tasks, runs=16, threads=1), 2))
     ratio = times[1] / times[0]
-    print(f"{settings}, 10,000 → 100,000 steps: {times[0]:.2f} → {times[1]:.2f} s, {ratio:.1f}×")
+    peak = f"peak memory so far {gigabytes():.2f} GB"
+    print(f"{settings}, {sizes} steps: {times[0]:.2f} → {times[1]:.2f} s, {ratio:.1f}×; {peak}")
     return ratio
+
+
+def gigabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # Linux counts kilobytes
 
 
 def main() -> None:
@@ -99,9 +104,9 @@ def main() -> None:
     arena = partial(simulated, [Arena(agents=64)], tasks=Synthetic(count=64), runs=4_096)
     one, two = (seconds(partial(arena, threads=threads), 2) for threads in (1, 2))
     print(f"arena(64), 64 tasks, 4,096 runs: {one:.1f} s on one thread, {two:.1f} s on two")
-    growth = [scaling(layers=17), scaling(width=43)]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # Linux counts kilobytes
-    print(f"peak memory: {peak:.2f} GB")
+    sizes = (10_000, 100_000)
+    growth, peak = [scaling(sizes, layers=17), scaling(sizes, width=43)], gigabytes()
+    scaling((100_000, 1_000_000), layers=17)  # past the processor's caches
     targets = {
         "the teams together are 50× plain Python": together.ratio >= 50,
         "each team is 50× plain Python": min(timing.ratio for timing in timings) >= 50,

@@ -79,8 +79,8 @@ def _series(result: SimulationResult) -> dict[str, list[TeamResult]]:
 
 def _timeline_caption(run: Timeline) -> str:
     caption = (
-        "Each bar is a step. A black tick marks a new agent taking a free seat, "
-        "and a gap is time in which the seat finished nothing."
+        "Each bar is a step, and a gap is time spent idle or on a step that was never finished. "
+        "Where there is room, a black tick marks a new agent taking a free seat."
     )
     if len(run.stints) < run.steps:
         caption += f" Only {len(run.stints):,} of the {run.steps:,} steps are drawn."

@@ -18,6 +18,7 @@ _WIDTH = 10.0  # inches
 _GREY = "#8a8f98"
 _MOST_LABELS = 14
 _MOST_NAMED_PARTS = 6
+_MOST_TICKS = 30  # in a row; more would hide the bars
 
 
 def score_curves(result: SimulationResult, teams: Sequence[TeamResult]) -> Figure:
@@ -129,9 +130,8 @@ def timeline(run: Timeline) -> Figure:
     steps.set(edgecolor="white", linewidth=0.3 if len(bars.T) < 150 * rows else 0)
     axes.add_collection(steps)
     _, firsts = np.unique(agents, return_index=True)
-    axes.vlines(
-        starts[firsts], top[firsts], bottom[firsts], "#111111", linewidth=0.7, rasterized=True
-    )
+    if len(firsts) <= _MOST_TICKS * rows:
+        axes.vlines(starts[firsts], top[firsts], bottom[firsts], "#111111", linewidth=0.7)
     axes.set(xlim=(0, ends.max()), ylim=(rows + 0.6, 0.4), xlabel="time (T₁)", ylabel="agent seat")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.grid(False)

@@ -2,11 +2,12 @@
 
 import csv
 import io
+import unicodedata
 from collections.abc import Iterator
 
 import networkx as nx
 
-from swarmlang.diagnostics import DataError
+from swarmlang.diagnostics import DataError, suggest
 from swarmlang.simulate.flatten import Graph
 
 _SEPARATORS = "\t;,|"
@@ -24,6 +25,7 @@ def read_edge_list(text: str, source: str) -> Graph:
     graph: Graph = nx.DiGraph()
     header: list[str] = []
     columns: list[str | None] = []
+    targets: set[str] = set()
     for line, cells in _rows(text, source):
         place = f"{source}, line {line}"
         if not columns:
@@ -40,9 +42,10 @@ def read_edge_list(text: str, source: str) -> Graph:
             raise DataError(f"{place}: expected {len(columns)} cells, found {len(cells)}", _LAYOUT)
         if not header and {_HEADINGS.get(cell.lower()) for cell in cells} == {"source", "target"}:
             raise DataError(f"{place}: the header comes after other lines", _LAYOUT)
-        _add(graph, dict(zip(columns, cells, strict=False)), place)
+        targets.add(_add(graph, dict(zip(columns, cells, strict=False)), place))
     if not header and len(graph) > 2:
         _refuse_unknown_header(graph, source)
+    _refuse_misspellings(graph, targets, source)
     return graph
 
 
@@ -53,7 +56,27 @@ def _refuse_unknown_header(graph: Graph, source: str) -> None:
         raise DataError(f"{source}: can't tell whether the first line is a header", _LAYOUT)
 
 
-def _add(graph: Graph, row: dict[str | None, str], place: str) -> None:
+def _refuse_misspellings(graph: Graph, targets: set[str], source: str) -> None:
+    """A name that is spelt two ways would pass for two steps."""
+    declares_roots = any(not graph.pred[name] for name in targets)
+    spellings: dict[str, str] = {}
+    for name in graph:
+        folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if (other := spellings.setdefault(folded, name)) != name:
+            raise DataError(
+                f"{source}: `{other}` and `{name}` look like one step spelt two ways",
+                "spell them the same, or give them clearly different names",
+            )
+        if declares_roots and name not in targets:
+            raise DataError(
+                f"{source}: `{name}` is a source and never a target; if it is a root, give it a "
+                "line with an empty source",
+                suggest(name, targets, "steps"),
+            )
+
+
+def _add(graph: Graph, row: dict[str | None, str], place: str) -> str:
+    """Add a line's edge and figures, and return its target."""
     parent, child = row.get("source"), row.get("target")
     if not child:
         raise DataError(f"{place} has no target", "for a step with no parent leave out the source")
@@ -68,6 +91,7 @@ def _add(graph: Graph, row: dict[str | None, str], place: str) -> None:
                     f"{place}: the {key} of `{child}` is {cell} here and {earlier} further up",
                     "costs and values belong to steps, not edges: a line gives its target's",
                 )
+    return child
 
 
 def _rows(text: str, source: str) -> Iterator[tuple[int, list[str]]]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from swarmlang.ir.simulation import MAX_HELD_STEPS, Simulation, Synthetic
-from swarmlang.simulate.curves import CELLS, MEASURES, Curves, best_of
+from swarmlang.simulate.curves import CELLS, MEASURES, Curves, best_of, rank_weights
 from swarmlang.simulate.dags import Dags, Floats, Ints
 from swarmlang.simulate.lineup import SOLO, Entrant, line_up
 from swarmlang.simulate.runs import Runs, Units, run_entrant
@@ -20,6 +20,7 @@ from swarmlang.simulate.tasks import HELD_STEPS, Tasks
 # T₁ and the time to finish every step are maxima, so they are always taken over as many runs.
 FAMILY = 16
 FINISH_RUNS = 16
+_MOST_FINISH_RUNS = 1_024
 _BATCH_RUNS = 256
 _POOL_PER_PART = 4
 _MOST_SAMPLES = 64
@@ -71,6 +72,9 @@ class Experiment:
         self.sample_runs = np.bincount(
             [batch.sample for batch in self.batches], [batch.runs for batch in self.batches]
         )
+        # With one task nothing else evens out the luck of a slowest run, so it gets more of them.
+        wanted = min(simulation.runs, _MOST_FINISH_RUNS) if tasks.count == 1 else 0
+        self.finish_runs = max(FINISH_RUNS, wanted)
         self.units: list[Units] = []
 
     @property
@@ -86,7 +90,7 @@ class Experiment:
     def work(self) -> int:
         """About how many steps are grown or run in all."""
         spec, runs = self.simulation.tasks, self.batches[0].runs
-        per_task = FINISH_RUNS * len(self.entrants)
+        per_task = self.finish_runs * len(self.entrants)
         per_task += spec.scale_dags if isinstance(spec, Synthetic) else 0
         # Adaptive teams do about as much as finishing a few of their DAGs.
         per_batch = sum(
@@ -103,7 +107,7 @@ class Experiment:
         self.units = [Units(*pair) for pair in zip(clocks.tolist(), scales, strict=True)]
         for task, finish in enumerate(finishes):
             for entrant, times in finish.items():
-                totals[entrant].finish[task] = times.max() * clocks[task]
+                totals[entrant].finish[task] = _slowest(times) * clocks[task]
         for batch, found in zip(self.batches, mapper(self._run_batch, self.batches), strict=True):
             for entrant, (curves, slowest) in zip(self.entrants, found, strict=True):
                 totals[entrant].add(batch.sample, batch.runs, curves)
@@ -136,7 +140,7 @@ class Experiment:
 
     def _measure(self, task: int) -> tuple[float, dict[Entrant, Floats]]:
         """A task's scale, and when single swarms finish its own DAG, in units of cost."""
-        dag, picks = self.tasks.own(task), np.zeros((FINISH_RUNS, 1), np.int32)
+        dag, picks = self.tasks.own(task), np.zeros((self.finish_runs, 1), np.int32)
         finish = {
             entrant: run_entrant(
                 entrant, dag, picks, self.rules, Units(), self._stream("finish", entrant, task)
@@ -150,7 +154,7 @@ class Experiment:
         """Every task takes one agent as long, but for its stretch; a family's slowest run is 1."""
         stretch = np.array([self.tasks.stretch(task) for task in range(self.tasks.count)])
         clocks: Floats = stretch / solo_finish.mean(axis=1)
-        slowest = clocks * solo_finish.max(axis=1)
+        slowest = clocks * [_slowest(times) for times in solo_finish]
         for family in self.families:
             clocks[family] /= slowest[family].max()
         return clocks
@@ -184,6 +188,11 @@ class Experiment:
         # Not keyed by name, so that two names for the same team give the same figures.
         layers = entrant.layers if entrant.agents > 1 else 1
         return stream(self.seed, purpose, entrant.agents, entrant.parts, layers, *place)
+
+
+def _slowest(times: Floats) -> float:
+    """The mean of the slowest among FINISH_RUNS of the times."""
+    return float(np.sum(np.sort(times) * rank_weights(FINISH_RUNS, len(times))))
 
 
 def _draw(rng: Generator, pool: int, runs: int, parts: int) -> Ints:

@@ -11,7 +11,8 @@ import numpy as np
 from swarmlang.diagnostics import DataError, plural, suggest
 from swarmlang.ir.simulation import Recorded, SwarmGraph, Synthetic
 from swarmlang.simulate.dags import Dags, ceilings
-from swarmlang.simulate.grow import Shape, draw_shape, grow
+from swarmlang.simulate.grow import grow
+from swarmlang.simulate.shapes import Shape, draw_shape
 from swarmlang.simulate.streams import stream
 
 if TYPE_CHECKING:

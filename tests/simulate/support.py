@@ -6,10 +6,10 @@ import networkx as nx
 import numpy as np
 
 from swarmlang.ir.simulation import Simulation, Synthetic
-from swarmlang.simulate.grow import draw_shape
 from swarmlang.simulate.lineup import line_up
 from swarmlang.simulate.run import simulate
 from swarmlang.simulate.runs import Units, run_entrant
+from swarmlang.simulate.shapes import draw_shape
 from swarmlang.simulate.state import Rules
 from swarmlang.simulate.streams import stream
 from tests.simulate.oracle import Dag

@@ -84,6 +84,8 @@ def test_missing_figures_and_losses(read):
         ("a.csv", "My,DAG\nsource,target\na,b\n", "line 2: the header comes after"),
         ("a.csv", "upstream,target\na,b\n", "line 1: this looks like a header"),
         ("a.csv", "u,v\na,b\n", "whether the first line is a header"),
+        ("a.csv", "a,b\nB,c\na,c\n", "`b` and `B` look like one step"),
+        ("a.csv", TABLE + "dd,e\n", "`dd` is a source and never a target"),
         ("a.csv", TABLE + "a,d,5\n", "line 7: the cost of `d` is 5 here and 4"),
         ("a.csv", TABLE + "a,,5\n", "line 7 has no target"),
         ("a.csv", "from;to;cost\na;b;1,5\n", "the cost of step `b` is `1,5`"),

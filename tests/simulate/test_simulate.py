@@ -209,3 +209,10 @@ def test_other_refusals():
         simulated([Solo()], tasks=SwarmGraph(swarm="Mime"), graphs={"Mine": graph("ab")})
     with pytest.raises(UsageError, match="at least 1"):
         simulated([Solo()], threads=0)
+
+
+def test_the_finish_time_of_one_dag_is_steady_from_seed_to_seed():
+    block = {"tasks": SwarmGraph(swarm="A"), "graphs": {"A": graph("ab ac bd cd")}}
+    results = [simulated([Standard(agents=2)], seed=seed, **block) for seed in range(8)]
+    speedups = [result.teams[0].speedup[ALL].value for result in results]
+    assert max(speedups) < 1.04 * min(speedups)
