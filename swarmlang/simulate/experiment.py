@@ -73,8 +73,9 @@ class Experiment:
             [batch.sample for batch in self.batches], [batch.runs for batch in self.batches]
         )
         # With one task nothing else evens out the luck of a slowest run, so it gets more of them.
-        wanted = min(simulation.runs, _MOST_FINISH_RUNS) if tasks.count == 1 else 0
-        self.finish_runs = max(FINISH_RUNS, wanted)
+        # In a large DAG there is little luck to even out.
+        wanted = min(simulation.runs, _MOST_FINISH_RUNS, HELD_STEPS // tasks.steps)
+        self.finish_runs = max(FINISH_RUNS, wanted) if tasks.count == 1 else FINISH_RUNS
         self.units: list[Units] = []
 
     @property

@@ -15,5 +15,5 @@ def stream(seed: int, purpose: str, *place: int) -> np.random.Generator:
 
 @inner
 def below(rng: np.random.Generator, count: int) -> Any:
-    """A random whole number under `count`; numba's `rng.integers` is far slower."""
+    """A random whole number under `count`, unsigned so that it makes a quick index."""
     return np.uint32(rng.random() * count)
