@@ -112,10 +112,11 @@ class OutageError(RunError):
 
 def suggest(name: str, known: Iterable[str], noun: str = "names") -> str | None:
     """A hint for an unknown name: the nearest known one, or else a short list of them."""
-    by_lower = {candidate.lower(): candidate for candidate in known}
+    names = list(dict.fromkeys(known))
+    by_lower = {candidate.lower(): candidate for candidate in reversed(names)}
     if close := difflib.get_close_matches(name.lower(), by_lower, n=1):
         return f"did you mean `{by_lower[close[0]]}`?"
-    return f"the {noun} here are {listing(by_lower.values())}" if by_lower else None
+    return f"the {noun} here are {listing(names)}" if names else None
 
 
 def listing(names: Iterable[str], most: int = 12) -> str:

@@ -1,0 +1,115 @@
+"""What an `optimize` block says: the rows, the score, the stages and the budget."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat
+
+from swarmlang.ir.base import Frozen
+from swarmlang.ir.graph import Column, Count, Expression, Swarm
+from swarmlang.ir.types import Type
+
+
+class Rows(Frozen):
+    source: str
+    """A path, a glob, a URL or `file.py:function`."""
+    columns: tuple[str, ...] | dict[str, str] | None = None
+    limit: Count | None = None
+    sha256: Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")] | None = None
+
+
+class EdgesStage(Frozen):
+    kind: Literal["edges"] = "edges"
+    steps: Count = 1000
+    """The most steps that it may take."""
+
+
+class ReinforceStage(Frozen):
+    kind: Literal["reinforce"] = "reinforce"
+    steps: Count = 200
+    samples: Count = 4
+    lr: PositiveFloat = 0.1
+    baseline: float = 0
+
+
+class DemosStage(Frozen):
+    kind: Literal["demos"] = "demos"
+    keep: Count = 16
+    """The most demonstrations that one node may get."""
+    sets: Count = 6
+    """How many sets are raced."""
+
+
+class OnlineDemosStage(Frozen):
+    kind: Literal["online_demos"] = "online_demos"
+    every: Count = 4
+    keep: Count = 4
+    window: Count = 10
+    signal: Swarm | None = None
+    """Scores a node's value with no label."""
+    passes: Count = 1
+    signal_takes: Type | None = None
+    """The type of value that the signal scores, which the compiler works out."""
+
+
+class Ucb1Stage(Frozen):
+    kind: Literal["ucb1"] = "ucb1"
+    iterations: Count = 100
+    history: Count = 20
+    """How many rows are run for demonstrations to choose from."""
+
+
+class RewriteStage(Frozen):
+    kind: Literal["rewrite"] = "rewrite"
+    rounds: Count = 3
+    model: str | None = None
+    """The model that writes; by default each node's own."""
+    max_characters: Count = 1200
+
+
+class ModelsStage(Frozen):
+    kind: Literal["models"] = "models"
+    rows: Count = 60
+
+
+Stage = (
+    EdgesStage
+    | ReinforceStage
+    | DemosStage
+    | OnlineDemosStage
+    | Ucb1Stage
+    | RewriteStage
+    | ModelsStage
+)
+
+STAGES: dict[str, type[Frozen]] = {
+    "edges": EdgesStage,
+    "reinforce": ReinforceStage,
+    "demos": DemosStage,
+    "online_demos": OnlineDemosStage,
+    "ucb1": Ucb1Stage,
+    "rewrite": RewriteStage,
+    "models": ModelsStage,
+}
+
+
+class Target(Frozen):
+    labels: tuple[Column, ...] = ()
+    data: Rows | None = None
+    train: Rows | None = None
+    validation: Rows | None = None
+    test: Rows | None = None
+    selects: bool = True
+    """False after `validate = none`."""
+    score: Swarm
+    """A small graph that turns a row's output into one number."""
+    subject_to: Expression | None = None
+    on_failure: float | None = None
+    stages: tuple[Annotated[Stage, Field(discriminator="kind")], ...] | None = None
+    max_calls: Count | None = None
+    max_usd: PositiveFloat | None = None
+
+    @property
+    def graphs(self) -> list[Swarm]:
+        """The graphs that it runs besides the swarm."""
+        signals = [s.signal for s in self.stages or () if isinstance(s, OnlineDemosStage)]
+        return [self.score, *filter(None, signals)]

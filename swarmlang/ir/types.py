@@ -1,0 +1,65 @@
+"""The types of values that travel along edges."""
+
+from __future__ import annotations
+
+import json
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from swarmlang.ir.base import Frozen
+
+Kind = Literal["text", "int", "float", "bool", "file", "any", "enum", "list", "optional", "record"]
+
+
+class Type(Frozen):
+    kind: Kind
+    options: tuple[str, ...] = ()
+    """The values of an enum."""
+    item: Type | None = None
+    """What a list or an optional holds."""
+    fields: tuple[tuple[str, Type], ...] = ()
+    """The fields of a record."""
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if (self.item is not None) != (self.kind in ("list", "optional")):
+            raise ValueError("lists and optionals, and no other types, have an item type")
+        return self
+
+    @property
+    def inner(self) -> Type:
+        """What a list or an optional holds; any other type is itself."""
+        return self.item or self
+
+    def __str__(self) -> str:
+        match self.kind:
+            case "enum":
+                return " | ".join(json.dumps(option, ensure_ascii=False) for option in self.options)
+            case "list":
+                return f"list[{self.item}]"
+            case "optional":
+                return f"({self.item})?" if self.inner.kind == "enum" else f"{self.item}?"
+            case "record":
+                return "{ " + ", ".join(f"{name}: {type_}" for name, type_ in self.fields) + " }"
+        return self.kind
+
+
+TEXT = Type(kind="text")
+INT = Type(kind="int")
+FLOAT = Type(kind="float")
+BOOL = Type(kind="bool")
+FILE = Type(kind="file")
+ANY = Type(kind="any")
+
+
+def list_of(item: Type) -> Type:
+    return Type(kind="list", item=item)
+
+
+def optional(item: Type) -> Type:
+    return item if item.kind == "optional" else Type(kind="optional", item=item)
+
+
+def record(fields: dict[str, Type]) -> Type:
+    return Type(kind="record", fields=tuple(fields.items()))

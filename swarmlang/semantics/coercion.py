@@ -1,0 +1,184 @@
+"""Turns outside values into values of a declared type, or says why it can't."""
+
+import dataclasses
+import json
+import math
+import numbers
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from swarmlang.ir.types import ANY, Type
+from swarmlang.semantics.values import File, Value, shorten
+
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
+_BOOLS = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(
+    ["false", "no", "n", "0"], False
+)
+_WANTED = {"int": "a whole number", "float": "a number", "bool": "true or false", "text": "text"}
+
+
+class MisfitError(ValueError):
+    """A value is not of the type that was asked for."""
+
+
+FindFile = Callable[[Any], Value]
+
+
+def files_in(folder: Path) -> FindFile:
+    """Looks files up from `folder`."""
+
+    def find(name: Any) -> File:
+        # Path.is_file would raise on a name that is too long.
+        if not os.path.isfile(path := folder / name):  # noqa: PTH113
+            raise MisfitError(f"there is no file at {shorten(str(path), 200)}")
+        return File(path)
+
+    return find
+
+
+_from_here = files_in(Path())
+
+
+def coerce(
+    value: Any, type_: Type, lenient: bool = False, find_file: FindFile = _from_here
+) -> Value:
+    """Checks `value` against `type_`, and returns it as plain data.
+
+    `lenient` is for what people and models type: `"3"` is then an int, `"Yes"` a bool and
+    `"BILLING "` an option.
+    """
+    kind = type_.kind
+    if kind == "text" and type(value) is str:
+        return value
+    value = _plain(value)
+    if kind == "optional":
+        # A data frame marks a missing cell with NaN, the one value that differs from itself.
+        blank = not value.strip() if isinstance(value, str) else value != value
+        if value is None or (lenient and blank):
+            return None
+        return coerce(value, type_.inner, lenient, find_file)
+    if lenient:
+        value = _read(value, type_)
+    match kind, value:
+        case ("text" | "any", str()) | ("bool" | "any", bool()) | ("any", None):
+            return value
+        case ("enum", str()) if value in type_.options:
+            return value
+        case ("int" | "any", int()) if not isinstance(value, bool):
+            return value
+        case ("int", float()) if value.is_integer():
+            return int(value)
+        case ("float" | "any", int() | float()) if not isinstance(value, bool):
+            if abs(value) < 1e308:
+                return float(value)
+        case ("file" | "any", File()):
+            return value
+        case ("file", str()) | ("file" | "any", os.PathLike()):
+            return find_file(value)
+        case ("list" | "any", list()):
+            inner = type_.inner
+            return [_part(i, item, inner, lenient, find_file) for i, item in enumerate(value)]
+        case ("record", dict()):
+            return _record(value, type_, lenient, find_file)
+        case ("any", dict()):
+            return {str(k): _part(k, item, ANY, lenient, find_file) for k, item in value.items()}
+    raise MisfitError(f"expected {describe(type_)}, found {shorten(value)}")
+
+
+def describe(type_: Type) -> str:
+    if type_.kind == "enum":
+        return f"one of {type_}"
+    return "JSON data" if type_.kind == "any" else _WANTED.get(type_.kind, f"a {type_}")
+
+
+def _plain(value: Any) -> Any:
+    """Python's many containers and numbers, as the few that JSON has."""
+    if isinstance(value, Enum):
+        return _plain(value.value)
+    if value is None or isinstance(value, str | int | File) or type(value) in (float, list, dict):
+        return value
+    if hasattr(type(value), "tolist"):
+        return value.tolist()
+    if hasattr(type(value), "model_dump"):
+        return value.model_dump()
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    if isinstance(value, numbers.Real | Decimal):
+        return float(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)  # a set's own order changes from one process to the next
+    if isinstance(value, Iterable) and not isinstance(value, bytes):
+        return list(value)
+    return value
+
+
+def _read(value: Any, type_: Type) -> Any:
+    """What a typed-in value says, where that is beyond doubt; else the value as it is."""
+    kind = type_.kind
+    if isinstance(value, int | float):
+        if kind in ("text", "enum") and math.isfinite(value):
+            value = json.dumps(value)
+        elif kind == "bool" and value in (0, 1):
+            return bool(value)
+    if not isinstance(value, str) or kind in ("text", "any"):
+        return value
+    text = value.strip()
+    if kind == "enum" and value not in type_.options:
+        matches = [option for option in type_.options if fold(option) == fold(text)]
+        return matches[0] if len(matches) == 1 else value
+    if kind == "bool":
+        return _BOOLS.get(text.lower(), value)
+    if kind in ("int", "float"):
+        return _number(text.replace("−", "-"), kind)
+    if kind in ("list", "record"):
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError):
+            raise MisfitError(f"expected a {type_} as JSON, found {shorten(value)}") from None
+    return text if kind == "file" else value
+
+
+def _number(text: str, kind: str) -> Any:
+    if _NUMBER.fullmatch(text) and len(text) < 400:
+        exact = Decimal(text)
+        return int(exact) if kind == "int" and exact == int(exact) else float(exact)
+    if re.fullmatch(r"[+-]?[0-9]+([.,'\s][0-9]+)+", text):
+        raise MisfitError(
+            f"{shorten(text)} is ambiguous as a number: use a point for decimals, "
+            "and nothing between thousands"
+        )
+    return text
+
+
+def fold(text: str) -> str:
+    """Text without the differences of case and spacing that people don't mean."""
+    return " ".join(text.casefold().split())
+
+
+def _part(key: Any, value: Any, type_: Type, lenient: bool, find_file: FindFile) -> Value:
+    try:
+        return coerce(value, type_, lenient, find_file)
+    except MisfitError as error:
+        place = f"item {key}" if isinstance(key, int) else f"field `{key}`"
+        raise MisfitError(f"{place}: {error}") from None
+
+
+def _record(value: dict[Any, Any], type_: Type, lenient: bool, find_file: FindFile) -> Value:
+    if lenient:
+        value = {fold(str(name)): item for name, item in value.items()} | value
+    elif extra := value.keys() - dict(type_.fields).keys():
+        raise MisfitError(f"field `{min(map(str, extra))}` is not in {type_}")
+    fields = {}
+    for name, field in type_.fields:
+        key = fold(name) if lenient and name not in value else name
+        if key not in value and field.kind != "optional":
+            raise MisfitError(f"field `{name}` is missing")
+        fields[name] = _part(name, value.get(key), field, lenient, find_file)
+    return fields

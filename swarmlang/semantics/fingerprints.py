@@ -1,0 +1,107 @@
+"""Hashes that tell whether what was learned still belongs to a swarm."""
+
+from collections.abc import Callable, Iterable
+from itertools import groupby
+from typing import Any
+
+from swarmlang.ir.base import Frozen
+from swarmlang.ir.graph import Function, Link, Op, Swarm
+from swarmlang.semantics.reading import as_template
+from swarmlang.semantics.templates import environment
+from swarmlang.semantics.values import digest
+from swarmlang.semantics.wiring import link_suffix
+
+
+class Fingerprint(Frozen):
+    """A swarm in parts, so that a change can be named. Models are left out: they may change."""
+
+    inputs: dict[str, str]
+    nodes: dict[str, str]
+    python: dict[str, str]
+    edges: tuple[str, ...]
+    output: str
+
+    def changes_since(self, old: "Fingerprint") -> list[str]:
+        changes = [
+            *_differences("input", old.inputs, self.inputs),
+            *_differences("node", old.nodes, self.nodes),
+            *(
+                f"the Python of `{name}` changed"
+                for name, code in self.python.items()
+                if old.python.get(name, code) != code
+            ),
+        ]
+        old_edges, new_edges = dict.fromkeys(old.edges, ""), dict.fromkeys(self.edges, "")
+        changed_edges = _differences("the edge statement", old_edges, new_edges)
+        if old.edges != self.edges:
+            changes += changed_edges or ["the order of the edges changed"]
+        if old.output != self.output:
+            changes.append(f"the output changed from `{old.output}` to `{self.output}`")
+        return changes
+
+
+def _differences(noun: str, old: dict[str, str], new: dict[str, str]) -> list[str]:
+    return [
+        *(f"{noun} `{name}` changed" for name in new if old.get(name, new[name]) != new[name]),
+        *(f"{noun} `{name}` is new" for name in new if name not in old),
+        *(f"{noun} `{name}` is gone" for name in old if name not in new),
+    ]
+
+
+def fingerprint(swarm: Swarm, code_hash: Callable[[Function], str]) -> Fingerprint:
+    ops = [_op_hash(op) for op in swarm.ops]
+    # The standard library's Python is left out, so that an upgrade leaves lock files valid.
+    functions = {str(op.python): op.python for op in swarm.ops if op.python}
+    return Fingerprint(
+        inputs={c.name: f"{'private ' * c.private}{c.type}" for c in swarm.inputs},
+        nodes={node.name: ops[node.op] for node in swarm.nodes},
+        python={name: code_hash(f) for name, f in functions.items() if not f.library},
+        edges=tuple(_link_text(swarm, link) for link in swarm.links),
+        output=f"{'many ' * swarm.output_many}{swarm.nodes[swarm.output].name}",
+    )
+
+
+def _op_hash(op: Op) -> str:
+    # Defaults are left out, so that a field added to the IR changes no hash.
+    return digest(op.model_dump(mode="json", exclude_defaults=True, exclude={"models"}), size=6)
+
+
+def tidy(code: str) -> str:
+    """An expression in one spelling, so that its layout counts for nothing."""
+    tokens = [(kind, text) for _, kind, text in environment.lex(as_template(code))]
+    words = [token for token in tokens if token[0] != "whitespace"][1:-1]
+    tidied, before = "", ("operator", "(")
+    for kind, text in words:
+        attached = text in (".", ",", ")", "]", ":", "=") or before[1] in (".", "(", "[", "=")
+        applied = text in ("(", "[") and (before[0] == "name" or before[1] in (")", "]"))
+        tidied += text if attached or (applied and before[1] not in _WORDS) else f" {text}"
+        before = (kind, text)
+    return tidied
+
+
+_WORDS = frozenset(["and", "or", "not", "in", "if", "else", "is"])
+
+
+def _link_text(swarm: Swarm, link: Link) -> str:
+    def names(nodes: Iterable[int]) -> str:
+        return ", ".join(_runs([swarm.nodes[node].name for node in nodes]))
+
+    arrow = "~>" if link.potential else "->"
+    text = f"{names(link.sources)} {arrow} {names(link.targets)}{link_suffix(link)}"
+    if link.prior is not None:
+        text += f" prior {link.prior}"
+    if link.apart:
+        text += f" across agents {digest([names(group) for group in link.apart], size=3)}"
+    return text
+
+
+def _runs(names: list[str]) -> Iterable[str]:
+    """`a[0], a[1], a[2]` as `a[0..2]`."""
+
+    def run_of(item: tuple[int, str]) -> Any:
+        stem, _, index = item[1].removesuffix("]").rpartition("[")
+        return (stem, int(index) - item[0]) if index.isdecimal() else item
+
+    for _, run in groupby(enumerate(names), key=run_of):
+        first, *rest = [name for _, name in run]
+        yield f"{first[:-1]}..{rest[-1].rpartition('[')[2]}" if rest else first

@@ -1,0 +1,41 @@
+"""What a piece of run-time code reads, found without running it."""
+
+from functools import lru_cache
+
+from jinja2 import nodes
+
+from swarmlang.ir.graph import Op
+from swarmlang.semantics.templates import environment
+
+
+def as_template(code: str) -> str:
+    return f"{{{{ {code} }}}}"
+
+
+@lru_cache(maxsize=4096)
+def reads(template: str) -> frozenset[str]:
+    """The variables that a template mentions: `a.b` where it takes one field of `a`, else `a`."""
+    found: set[str] = set()
+    pending: list[nodes.Node] = [environment.parse(template)]
+    while pending:
+        match node := pending.pop():
+            case nodes.Getattr(node=nodes.Name(name=owner), attr=field):
+                found.add(f"{owner}.{field}")
+            case nodes.Getitem(node=nodes.Name(name=owner), arg=nodes.Const(value=field)):
+                found.add(f"{owner}.{field}")
+            case nodes.Name(name=name, ctx="load"):
+                found.add(name)
+            case _:
+                pending += node.iter_child_nodes()
+    return frozenset(found)
+
+
+def variables_of(template: str) -> frozenset[str]:
+    return frozenset(name.partition(".")[0] for name in reads(template))
+
+
+def templates_of(op: Op) -> list[str]:
+    """All the Jinja code of an op, each piece as a template."""
+    expressions = [op.value, op.require, *(argument.expression for argument in op.arguments)]
+    templates = [template for template in (op.system, op.prompt) if template is not None]
+    return templates + [as_template(e.code) for e in expressions if e is not None]

@@ -1,0 +1,225 @@
+"""The edges that a swarm's links stand for, and the graph that a choice of them gives."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from graphlib import TopologicalSorter
+from typing import NamedTuple
+
+import networkx as nx
+
+from swarmlang.ir.graph import Link, Swarm
+from swarmlang.ir.overlay import Edge
+from swarmlang.ir.types import Type
+from swarmlang.semantics.bits import GrowingDag, mask_of, members
+from swarmlang.semantics.fitting import ports_for
+
+
+class Fan(NamedTuple):
+    """The edges of one link that leave one node for ports of one name."""
+
+    link: int
+    source: int
+    port: str | None
+    """None for gates."""
+    targets: int
+    """A set of nodes, as bits."""
+
+
+class Feed(NamedTuple):
+    """An edge as its target sees it. Feeds sort into the order in which values arrive."""
+
+    link: int
+    position: int
+    source: int
+    port: str | None
+    when: str | None
+    fixed: bool
+
+
+Graph = dict[int, tuple[Feed, ...]]
+"""The nodes that can reach the output, each with its incoming edges. The output comes first."""
+
+
+def fixed_graph(swarm: Swarm) -> "nx.DiGraph[int]":
+    """The fixed edges. A link of many edges is one extra node, numbered below zero."""
+    graph: nx.DiGraph[int] = nx.DiGraph()
+    graph.add_nodes_from(range(len(swarm.nodes)))
+    for index, link in enumerate(swarm.links):
+        if link.potential:
+            continue
+        if link.apart or 1 in (len(link.sources), len(link.targets)):
+            apart, targets = _apart(link), mask_of(link.targets)
+            pairs = [(s, t) for s in link.sources for t in members(targets & ~apart.get(s, 0))]
+        else:
+            pairs = [(s, ~index) for s in link.sources] + [(~index, t) for t in link.targets]
+        graph.add_edges_from(pairs, link=index)
+    return graph
+
+
+def _apart(link: Link) -> dict[int, int]:
+    masks = [(group, mask_of(group)) for group in link.apart]
+    return {node: mask for group, mask in masks for node in group}
+
+
+class Wiring:
+    """All the edges of a swarm whose fixed edges form no cycle."""
+
+    def __init__(self, swarm: Swarm) -> None:
+        self.swarm = swarm
+        self._fixed_graph = fixed_graph(swarm)
+        self._order = list(nx.topological_sort(self._fixed_graph))
+        self.order = [node for node in self._order if node >= 0]
+        """The nodes, each after all that feed it by fixed edges."""
+        self.fixed: list[Fan] = []
+        self.potential: list[Fan] = []
+        """In the order of the source text."""
+        self._positions = [{s: i for i, s in enumerate(link.sources)} for link in swarm.links]
+        self._expand()
+
+    def _expand(self) -> None:
+        links = self.swarm.links
+        taken: dict[tuple[object, ...], int] = defaultdict(int)
+        wired: dict[tuple[int, str | None], int] = defaultdict(int)
+        for index in sorted(range(len(links)), key=lambda i: links[i].potential):
+            link = links[index]
+            for source, port, targets in self._pairs(link):
+                key = (source, port, link.when and link.when.code)
+                targets &= ~taken[key]
+                if link.potential:
+                    targets &= ~(self.fixed_upstream[source] | wired[source, port])
+                else:
+                    wired[source, port] |= targets
+                if targets:
+                    taken[key] |= targets
+                    fans = self.potential if link.potential else self.fixed
+                    fans.append(Fan(index, source, port, targets))
+
+    def _pairs(self, link: Link) -> Iterator[tuple[int, str | None, int]]:
+        apart = _apart(link)
+        by_type: dict[Type, dict[str | None, int]] = {}
+        for source in link.sources:
+            result = self.swarm.op(source).result
+            if (by_port := by_type.get(result)) is None:
+                by_port = by_type[result] = self._targets_by_port(link, result)
+            for port, targets in by_port.items():
+                yield source, port, targets & ~apart.get(source, 0)
+
+    def _targets_by_port(self, link: Link, value: Type) -> dict[str | None, int]:
+        found: dict[str | None, int] = defaultdict(int)
+        for target in link.targets:
+            ports = ports_for(value, self.swarm.op(target).ports, link.port)
+            if ports or link.may_gate:
+                found[ports[0] if ports else None] |= 1 << target
+        return found
+
+    @cached_property
+    def fixed_upstream(self) -> dict[int, int]:
+        """For each node, itself and its ancestors by fixed edges."""
+        upstream: dict[int, int] = {}
+        for node in self._order:
+            upstream[node] = 1 << node if node >= 0 else 0
+            for parent in self._fixed_graph.predecessors(node):
+                upstream[node] |= upstream[parent]
+        return upstream
+
+    @cached_property
+    def _fixed_feeds(self) -> list[list[Feed]]:
+        feeds: list[list[Feed]] = [[] for _ in self.swarm.nodes]
+        for fan in self.fixed:
+            feed = self._feed(fan.link, fan.source, fan.port)
+            for target in members(fan.targets):
+                feeds[target].append(feed)
+        return feeds
+
+    @cached_property
+    def _fixed_parents(self) -> list[int]:
+        return [mask_of(feed.source for feed in feeds) for feeds in self._fixed_feeds]
+
+    @cached_property
+    def _potential_feeds(self) -> dict[tuple[int, int], list[tuple[int, Feed]]]:
+        feeds = defaultdict(list)
+        for link, source, port, targets in self.potential:
+            feeds[link, source].append((targets, self._feed(link, source, port)))
+        return dict(feeds)
+
+    def _feed(self, index: int, source: int, port: str | None) -> Feed:
+        link = self.swarm.links[index]
+        when = link.when.code if link.when else None
+        return Feed(index, self._positions[index][source], source, port, when, not link.potential)
+
+    def feed(self, edge: Edge) -> Feed | None:
+        """A potential edge as its target sees it, or None where the swarm has no such edge."""
+        for targets, feed in self._potential_feeds.get((edge.link, edge.source), ()):
+            if targets >> edge.target & 1:
+                return feed
+        return None
+
+    def fixed_dag(self) -> GrowingDag:
+        return GrowingDag(self._fixed_parents)
+
+    @cached_property
+    def _prior_among_models(self) -> float:
+        swarm = self.swarm
+        return 1 / max(1, sum(swarm.ops[node.op].calls_model for node in swarm.nodes))
+
+    def default_prior(self, target: int) -> float:
+        """Edges between agents start sparse, since each one can multiply what a row costs."""
+        if target != self.swarm.output and self.swarm.op(target).calls_model:
+            return self._prior_among_models
+        return 0.5
+
+    def start_edges(self) -> tuple[Edge, ...]:
+        """The edges that are on with no lock file."""
+        likely = mask_of(n for n in self.order if self.default_prior(n) >= 0.5)
+        fans = []
+        for fan in self.potential:
+            prior = self.swarm.links[fan.link].prior
+            if prior is None or prior >= 0.5:
+                fans.append(fan if prior else fan._replace(targets=fan.targets & likely))
+        return self.acyclic(fans)
+
+    def acyclic(self, fans: Iterable[Fan]) -> tuple[Edge, ...]:
+        """The edges of `fans`, taken in order, without those that would close a cycle."""
+        dag, edges = self.fixed_dag(), []
+        for link, source, _, wanted in fans:
+            targets = list(members(wanted & ~dag.upstream(source))) if wanted else []
+            dag.connect(source, targets)
+            edges += [Edge(link, source, target) for target in targets]
+        return tuple(sorted(edges))
+
+    def admit(self, edges: Iterable[Edge]) -> tuple[Edge, ...]:
+        """Those of `edges` that exist and, taken in order, close no cycle."""
+        known = (edge for edge in edges if self.feed(edge))
+        return self.acyclic(Fan(link, source, None, 1 << target) for link, source, target in known)
+
+    def graph(self, edges: Iterable[Edge], end: int | None = None) -> Graph:
+        """The graph in which the potential `edges` are on, up to the output or another `end`."""
+        chosen: dict[int, list[Edge]] = defaultdict(list)
+        for edge in edges:
+            chosen[edge.target].append(edge)
+        graph: Graph = {}
+        pending = [self.swarm.output if end is None else end]
+        while pending:
+            if (node := pending.pop()) not in graph:
+                feeds = self._fixed_feeds[node]
+                if node in chosen:
+                    feeds = sorted([*feeds, *filter(None, map(self.feed, chosen[node]))])
+                graph[node] = tuple(feeds)
+                pending += [feed.source for feed in feeds if feed.source not in graph]
+        return graph
+
+    def edge_name(self, edge: Edge) -> str:
+        link, nodes = self.swarm.links[edge.link], self.swarm.nodes
+        return f"{nodes[edge.source].name} -> {nodes[edge.target].name}{link_suffix(link)}"
+
+
+def link_suffix(link: Link) -> str:
+    port = f".{link.port}" if link.port else ""
+    return port + (f" when {{{{ {link.when.code} }}}}" if link.when else "")
+
+
+def in_order(graph: Graph) -> list[int]:
+    """The nodes of a graph, each after all that feed it."""
+    parents = {node: [feed.source for feed in feeds] for node, feeds in graph.items()}
+    return list(TopologicalSorter(parents).static_order())

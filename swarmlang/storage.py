@@ -1,0 +1,47 @@
+"""How files are put on disk: whole or not at all, and private ones out of git."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from swarmlang.diagnostics import SwarmError
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once all of it is on disk."""
+    if path.exists() and not path.is_file():  # such as /dev/stdout, which can't be replaced
+        with path.open("wb") as file:
+            yield file
+        return
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            if path.exists():
+                draft.chmod(path.stat().st_mode)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    try:
+        with atomic_file(path) as file:
+            file.write(text.encode(errors="backslashreplace"))
+    except OSError as error:
+        raise SwarmError(f"can't write {path}: {error.strerror}") from None
+
+
+def private_folder(folder: Path) -> Path:
+    """Makes `.swarm/` in `folder`. It holds users' text, so it keeps itself out of git."""
+    private = folder / ".swarm"
+    if not (private / ".gitignore").exists():
+        private.mkdir(exist_ok=True)
+        (private / ".gitignore").write_text("*\n")
+    return private

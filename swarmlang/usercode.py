@@ -1,0 +1,120 @@
+"""Loads the Python that a spec names."""
+
+import ast
+import importlib
+import sys
+import traceback
+from collections.abc import Callable
+from importlib import resources
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from swarmlang.diagnostics import SwarmError, suggest
+from swarmlang.ir.graph import Function
+from swarmlang.semantics.values import digest
+
+_modules: dict[Path, tuple[bytes, ModuleType]] = {}
+
+
+def load_function(function: Function, folder: Path) -> Callable[..., Any]:
+    """Imports the file, once for as long as it stays the same, and finds the function in it."""
+    if function.library:
+        module = importlib.import_module(_library_module(function))
+    else:
+        module = _import_file(folder / function.path)
+    found = getattr(module, function.name, None)
+    if not callable(found):
+        names = [name for name, value in vars(module).items() if callable(value)]
+        hint = suggest(function.name, names, "functions")
+        raise SwarmError(f"{function.path} has no function `{function.name}`", hint)
+    return found  # type: ignore[no-any-return]
+
+
+def _library_module(function: Function) -> str:
+    return "swarmlang.stdlib." + function.path.removesuffix(".py").replace("/", ".")
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise SwarmError(f"can't read {path}: {error.strerror}") from None
+
+
+def _import_file(shown: Path) -> ModuleType:
+    path, source = shown.resolve(), _read(shown)
+    if path in _modules and _modules[path][0] == source:
+        return _modules[path][1]
+    module = ModuleType(f"{path.stem}_{digest(str(path), size=4)}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # dataclasses and pickle look modules up by name
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # as for a script, the files beside it can be imported
+    try:
+        exec(compile(source, path, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        raise SwarmError(f"can't import {shown}: {explain(error, path.name)}") from error
+    _modules[path] = (source, module)
+    return module
+
+
+def explain(error: BaseException, file_name: str) -> str:
+    """An exception in one line, with the last place that it passed in the user's file."""
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if Path(frame.filename).name == file_name]
+    place = f" ({file_name}, line {lines[-1]})" if lines else ""
+    return f"{type(error).__name__}: {error}".removesuffix(": ") + place
+
+
+def _statements(path: Path) -> list[ast.stmt]:
+    try:
+        return ast.parse(_read(path), path.name).body
+    except (SyntaxError, ValueError) as error:
+        raise SwarmError(f"can't import {path}: {explain(error, path.name)}") from None
+
+
+def top_level_names(path: Path) -> set[str]:
+    """The names that a file may define, found without running it. `*` stands for any."""
+    return {name for statement in _statements(path) for name in _names(statement)[0]}
+
+
+def code_hash(function: Function, folder: Path) -> str:
+    """A hash of the function and of all in its file that it uses, whatever their layout."""
+    if function.library:
+        folder = Path(str(resources.files("swarmlang.stdlib")))
+    parts = [(statement, *_names(statement)) for statement in _statements(folder / function.path)]
+    needed, size = {function.name, "*"}, 0
+    while size != len(needed):
+        size = len(needed)
+        needed.update(*(used for _, touched, used in parts if touched & needed))
+    return digest([_shape(part) for part, touched, _ in parts if touched & needed], size=6)
+
+
+def _names(statement: ast.stmt) -> tuple[set[str], set[str]]:
+    """The names that a top-level statement may define or change, and those that it uses."""
+    inside = list(ast.walk(statement))
+    used = {node.id for node in inside if isinstance(node, ast.Name)}
+    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return {statement.name}, used
+    if "__name__" in used and isinstance(statement, ast.If):
+        return set(), set()
+    imported = {(n.asname or n.name).split(".")[0] for n in inside if isinstance(n, ast.alias)}
+    nested = {n.name for n in inside if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)}
+    return used | imported | nested, used
+
+
+def _shape(node: Any) -> Any:
+    """A syntax tree as data. Empty fields are dropped, since new Python versions add them."""
+    if isinstance(node, ast.Constant):
+        return repr(node.value)
+    if isinstance(node, ast.AST):
+        fields = {name: _shape(value) for name, value in ast.iter_fields(node) if value}
+        return [type(node).__name__, fields]
+    if isinstance(node, list):
+        return [_shape(item) for item in node if not _is_docstring(item)]
+    return node
+
+
+def _is_docstring(node: Any) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
