@@ -1,0 +1,120 @@
+"""The names that every file has without an import."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from swarmlang.compiler.code_check import check_expression
+from swarmlang.compiler.constructors import construct, match_arguments
+from swarmlang.compiler.expressions import MAX_ITEMS, whole_number
+from swarmlang.compiler.findings import CompileError
+from swarmlang.compiler.values import (
+    AgentRef,
+    Builtin,
+    Given,
+    ModelChoice,
+    ModelRef,
+    NodeRef,
+    StageDraft,
+    SwarmRef,
+    describe,
+    leaves,
+)
+from swarmlang.diagnostics import Span
+from swarmlang.ir import types
+from swarmlang.ir.base import Frozen
+from swarmlang.ir.models import MODELS, LocalModel, ModelSpec
+from swarmlang.ir.simulation import TASKS, TEAMS
+from swarmlang.ir.target import STAGES, Rows
+from swarmlang.syntax import tree
+
+
+def _range(positional: list[Given], named: dict[str, Given], span: Span) -> list[int]:
+    if named or not 1 <= len(positional) <= 3:
+        hint = "write range(stop), range(start, stop) or range(start, stop, step)"
+        raise CompileError(span, "`range` takes one to three whole numbers", hint)
+    bounds = [whole_number(given.value, given.span) for given in positional]
+    if bounds[2:] == [0]:
+        raise CompileError(positional[2].span, "the step of a range can't be 0")
+    if len(numbers := range(*bounds)) > MAX_ITEMS:
+        raise CompileError(span, f"this range is past the limit of {MAX_ITEMS:,} items")
+    return list(numbers)
+
+
+def _len(positional: list[Given], named: dict[str, Given], span: Span) -> int:
+    if named or len(positional) != 1 or not isinstance(positional[0].value, list | dict | str):
+        raise CompileError(span, "`len` takes one list, record or text")
+    return len(positional[0].value)
+
+
+def _nodes(positional: list[Given], named: dict[str, Given], span: Span) -> list[NodeRef]:
+    match_arguments("nodes", [], [], named)
+    found = []
+    for given in positional:
+        for agent in leaves(given.value):
+            if not isinstance(agent, AgentRef | NodeRef):
+                raise CompileError(given.span, f"`nodes` takes agents, not {describe(agent)}")
+            inside = agent.nodes if isinstance(agent, AgentRef) else (agent,)
+            found += [replace(node, family=inside[0].index) for node in inside]
+    return found
+
+
+def _choose(positional: list[Given], named: dict[str, Given], span: Span) -> ModelChoice:
+    match_arguments("choose", [], [], named)
+    for given in positional:
+        if not isinstance(given.value, ModelRef):
+            raise CompileError(given.span, f"`choose` takes models, not {describe(given.value)}")
+    if len(positional) < 2:
+        raise CompileError(span, "`choose` needs two models or more", "write choose(cheap, strong)")
+    return ModelChoice(tuple(given.value for given in positional))
+
+
+def _record(
+    name: str, record: type[Frozen], positional: list[Given], named: dict[str, Given], span: Span
+) -> Any:
+    parameters = [field for field in record.model_fields if field not in ("kind", "signal_takes")]
+    given = match_arguments(name, parameters, positional, named)
+    given = {key: value._replace(value=_for_ir(record, key, value)) for key, value in given.items()}
+    if name in STAGES:
+        signal, model = given.pop("signal", None), given.pop("model", None)
+        return StageDraft(construct(record, name, given, span), signal, model)
+    built = construct(record, name, given, span)
+    return ModelRef(built) if isinstance(built, ModelSpec) else built
+
+
+def _for_ir(record: type[Frozen], key: str, given: Given) -> Any:
+    value, module = given.value, given.module
+    match key, value:
+        case "truth", tree.Code():
+            variables = {"input": types.ANY, "label": types.ANY}
+            return check_expression(value, variables, module, "`truth`")[0]
+        case "swarm", SwarmRef():
+            return value.name
+        case "path", str():
+            return module.path(value)
+        case "source", str() if "://" not in value:
+            return module.path(value)
+        case "name", str() if record is LocalModel and value.startswith(("./", "../")):
+            return f"./{module.path(value)}"
+    return value
+
+
+_RECORDS: dict[str, type[Frozen]] = {**MODELS, **STAGES, **TASKS, **TEAMS, "rows": Rows}
+
+BUILTINS: dict[str, Any] = {
+    "true": True,
+    "false": False,
+    "none": None,
+    "text": types.TEXT,
+    "int": types.INT,
+    "float": types.FLOAT,
+    "bool": types.BOOL,
+    "file": types.FILE,
+    "any": types.ANY,
+    "list": types.list_of(types.ANY),
+    "range": Builtin("range", _range),
+    "len": Builtin("len", _len),
+    "choose": Builtin("choose", _choose),
+    "nodes": Builtin("nodes", _nodes),
+    **{name: Builtin(name, partial(_record, name, record)) for name, record in _RECORDS.items()},
+}

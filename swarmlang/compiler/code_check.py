@@ -1,0 +1,232 @@
+"""Checks the names, fields and filters that templates and expressions use."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+from jinja2 import nodes
+
+from swarmlang.compiler.code_parse import parse_code
+from swarmlang.compiler.values import Module
+from swarmlang.diagnostics import Diagnostic, Span, listing, suggest
+from swarmlang.ir.graph import Expression
+from swarmlang.ir.types import ANY, BOOL, FLOAT, INT, TEXT, Type, list_of
+from swarmlang.semantics.fingerprints import tidy
+from swarmlang.semantics.fitting import fits
+from swarmlang.semantics.templates import environment
+from swarmlang.syntax import tree
+
+Variables = dict[str, Type]
+
+_EXAMPLES: dict[str, object] = {
+    "text": "",
+    "enum": "",
+    "int": 0,
+    "float": 0.0,
+    "list": [],
+    "record": {},
+}
+_CONSTANTS = {str: TEXT, bool: BOOL, int: INT, float: FLOAT}
+_KEEP_ITEMS = ("sort", "reverse", "unique", "list", "select", "reject", "selectattr", "rejectattr")
+_PICK_ITEM = ("first", "last", "random", "min", "max")
+_GIVE_TEXT = ("join", "lower", "upper", "trim", "title", "string", "tojson", "replace")
+
+
+def check_template(
+    string: tree.String, variables: Mapping[str, Type], module: Module, subject: str
+) -> None:
+    _check(string, variables, module, subject, bare=False)
+
+
+def check_expression(
+    code: tree.Code, variables: Mapping[str, Type], module: Module, subject: str
+) -> tuple[Expression, Type]:
+    """The expression for the IR, and its type: `any` where that can't be told."""
+    type_ = _check(code.body, variables, module, subject, bare=True)
+    return Expression(code=tidy(code.body.value)), type_
+
+
+def could_be(found: Type, wanted: Type) -> bool:
+    """Whether code of type `found` might give a `wanted` when it runs."""
+    found, wanted = (t.inner if t.kind == "optional" else t for t in (found, wanted))
+    if found.kind == "list" == wanted.kind:
+        return could_be(found.inner, wanted.inner)
+    kinds = {found.kind, wanted.kind}
+    alike = ({"int", "float"}, {"text", "enum", "file"}, {"record"})
+    return found.kind == "any" or fits(found, wanted) or any(kinds <= group for group in alike)
+
+
+def _check(
+    string: tree.String, variables: Mapping[str, Type], module: Module, subject: str, bare: bool
+) -> Type:
+    type_, found = _checked(string, tuple(variables.items()), module, subject, bare)
+    for diagnostic in found:
+        module.findings.add(diagnostic)
+    return type_
+
+
+@lru_cache(maxsize=256)  # a thousand nodes of one op are checked once
+def _checked(
+    string: tree.String,
+    variables: tuple[tuple[str, Type], ...],
+    module: Module,
+    subject: str,
+    bare: bool,
+) -> tuple[Type, list[Diagnostic]]:
+    checker = _Checker(string, dict(variables), module, subject)
+    return checker.visit(parse_code(string, bare), dict(variables)), checker.found
+
+
+class _Checker:
+    def __init__(self, string: tree.String, given: Variables, module: Module, subject: str) -> None:
+        self.string, self.given, self.module, self.subject = string, given, module, subject
+        self.found: list[Diagnostic] = []
+
+    def place(self, node: nodes.Node, word: str) -> Span:
+        return self.string.span_at(
+            max(node.lineno, self.string.value.find(word, node.lineno)), len(word)
+        )
+
+    def error(self, node: nodes.Node, word: str, message: str, hint: str | None) -> Type:
+        self.found.append(Diagnostic("error", message, self.place(node, word), hint))
+        return ANY
+
+    def visit(self, node: nodes.Node, scope: Variables) -> Type:
+        match node:
+            case nodes.Name():
+                return self.name(node, scope)
+            case nodes.Const():
+                return _CONSTANTS.get(type(node.value), ANY)
+            case nodes.Getattr():
+                return self.field(node, node.node, self.visit(node.node, scope), node.attr)
+            case nodes.Getitem():
+                return self.item(node, scope)
+            case nodes.Filter() | nodes.Test():
+                return self.filter(node, scope)
+            case nodes.Compare():
+                return self.compare(node, scope)
+            case nodes.Include() | nodes.Import() | nodes.FromImport() | nodes.Extends():
+                hint = "share text through a parameter"
+                return self.error(node, " ", "a template can't load another template", hint)
+            case nodes.For() | nodes.With() | nodes.Macro() | nodes.CallBlock():
+                self.block(node, scope)
+            case nodes.Assign():
+                _assign(node.target, self.visit(node.node, scope), scope)
+            case nodes.AssignBlock():
+                self.each([*node.body, node.filter], dict(scope))
+                _assign(node.target, ANY, scope)
+            case _:
+                self.each([*node.iter_child_nodes()], scope)
+        return ANY
+
+    def each(self, children: list[nodes.Node | None], scope: Variables) -> None:
+        for child in filter(None, children):
+            self.visit(child, scope)
+
+    def block(
+        self, node: nodes.For | nodes.With | nodes.Macro | nodes.CallBlock, scope: Variables
+    ) -> None:
+        inner = dict(scope)
+        if isinstance(node, nodes.For):
+            items = _present(self.visit(node.iter, scope))
+            if items.kind in ("int", "float", "bool", "file"):
+                self.error(node.iter, " ", f"can't loop over a value of type {items}", None)
+            _assign(node.target, items.inner if items.kind == "list" else ANY, inner)
+            inner["loop"] = ANY
+            self.each([node.test, *node.else_], inner)
+        elif isinstance(node, nodes.With):
+            for target, value in zip(node.targets, node.values, strict=True):
+                _assign(target, self.visit(value, scope), inner)
+        else:
+            if isinstance(node, nodes.Macro):
+                scope[node.name] = inner[node.name] = ANY
+            names = [argument.name for argument in node.args] + ["caller", "varargs", "kwargs"]
+            inner |= dict.fromkeys(names, ANY)
+            self.each([*node.defaults, getattr(node, "call", None)], inner)
+        self.each([*node.body], inner)
+
+    def name(self, node: nodes.Name, scope: Variables) -> Type:
+        name = node.name
+        if name in scope or name in environment.globals:
+            return scope.get(name, ANY)
+        hint = suggest(name, scope) or ""
+        if name in dict(scope.get("input", ANY).fields):
+            hint = f"did you mean `input.{name}`?"
+        elif name in self.module.names:
+            hint = f"`{name}` exists only at compile time; an op can take it as a parameter"
+        elif name == "label":
+            hint = "only the score can see labels"
+        elif not hint.startswith("did you"):
+            hint = f"{self.subject} can see {listing(self.given)}"
+        return self.error(node, name, f"unknown name `{name}` in {self.subject}", hint)
+
+    def field(self, node: nodes.Node, owner: nodes.Node, type_: Type, name: str) -> Type:
+        type_ = _present(type_)
+        fields = {"name": TEXT, "suffix": TEXT} if type_.kind == "file" else dict(type_.fields)
+        if name in fields or type_.kind == "any":
+            return fields.get(name, ANY)
+        example = _EXAMPLES.get(type_.kind)
+        if hasattr(example, name):
+            if environment.is_safe_attribute(example, name, getattr(example, name)):
+                return ANY
+            hint = "values can't be changed; build a new one, as in `xs + [x]` or `xs[:-1]`"
+            return self.error(node, name, f"`.{name}` is not allowed in {self.subject}", hint)
+        hint = suggest(name, fields, "fields") or ""
+        if type_.kind == "list":
+            hint = "it is a list: loop over it, or take one item, as in `[0]`"
+        shown = f"`{owner.name}`" if isinstance(owner, nodes.Name) else f"a value of type {type_}"
+        return self.error(node, name, f"{shown} has no field `{name}`", hint or None)
+
+    def item(self, node: nodes.Getitem, scope: Variables) -> Type:
+        owner = _present(self.visit(node.node, scope))
+        self.visit(node.arg, scope)
+        if isinstance(node.arg, nodes.Const) and isinstance(node.arg.value, str):
+            return self.field(node, node.node, owner, node.arg.value)
+        if owner.kind != "list":
+            return ANY
+        return owner if isinstance(node.arg, nodes.Slice) else owner.inner
+
+    def filter(self, node: nodes.Filter | nodes.Test, scope: Variables) -> Type:
+        subject = _present(self.visit(node.node, scope)) if node.node else ANY
+        self.each([*node.args, *node.kwargs, node.dyn_args, node.dyn_kwargs], scope)
+        is_test, name = isinstance(node, nodes.Test), node.name
+        noun, known = ("test", environment.tests) if is_test else ("filter", environment.filters)
+        if name not in known:
+            return self.error(
+                node, name, f"unknown {noun} `{name}`", suggest(name, known, f"{noun}s")
+            )
+        if is_test or name in _GIVE_TEXT:
+            return BOOL if is_test else TEXT
+        if subject.kind != "list":
+            return ANY
+        keys = [pair.value for pair in node.kwargs if getattr(pair, "key", "") == "attribute"]
+        keys += node.args[:1] if name.endswith("attr") else []
+        picked = ANY
+        if keys and isinstance(keys[0], nodes.Const) and str(keys[0].value).isidentifier():
+            picked = self.field(keys[0], node, subject.inner, keys[0].value)
+        if name == "map":
+            return list_of(picked)
+        return subject if name in _KEEP_ITEMS else subject.inner if name in _PICK_ITEM else ANY
+
+    def compare(self, node: nodes.Compare, scope: Variables) -> Type:
+        sides = [node.expr, *(operand.expr for operand in node.ops)]
+        enums = [t for side in sides if (t := _present(self.visit(side, scope))).kind == "enum"]
+        if enums and all(operand.op in ("eq", "ne") for operand in node.ops):
+            for side in sides:
+                if isinstance(side, nodes.Const) and side.value not in (None, *enums[0].options):
+                    text = str(side.value)
+                    message = f"a value of type {enums[0]} is never `{text}`"
+                    hint = suggest(text, enums[0].options, "options")
+                    self.found.append(Diagnostic("warning", message, self.place(side, text), hint))
+        return BOOL
+
+
+def _present(type_: Type) -> Type:
+    return type_.inner if type_.kind == "optional" else type_
+
+
+def _assign(target: nodes.Node, type_: Type, scope: Variables) -> None:
+    if isinstance(target, nodes.Name):
+        # A name set twice may hold either type, depending on the branches taken.
+        scope[target.name] = type_ if scope.get(target.name, type_) == type_ else ANY
+    else:
+        scope.update({name.name: ANY for name in target.find_all(nodes.Name)})

@@ -1,0 +1,183 @@
+"""Expands a graph's agents, replicas and loops into a flat list of nodes and links."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from swarmlang.compiler.expressions import CALL_SETTINGS, evaluate, iterate
+from swarmlang.compiler.findings import (
+    AlreadyReportedError,
+    CompileError,
+    Findings,
+    LimitError,
+    defined_twice,
+)
+from swarmlang.compiler.links import LinkDraft, draft_links
+from swarmlang.compiler.parameters import bind
+from swarmlang.compiler.signatures import Signature, signature_of
+from swarmlang.compiler.types import type_arguments
+from swarmlang.compiler.values import UNKNOWN, AgentRef, Given, NodeRef, Recipe, Scope, describe
+from swarmlang.diagnostics import Span
+from swarmlang.ir.types import Type
+from swarmlang.syntax import tree
+
+MAX_NODES = 50_000
+MAX_AGENT_DEPTH = 32
+
+
+@dataclass(frozen=True)
+class NodeDraft:
+    name: str
+    span: Span
+    recipe: Recipe
+    types: dict[str, Type]
+    signature: Signature
+    inherited: dict[str, Given]
+    """The settings of a model call that the agents around it were given."""
+
+
+@dataclass
+class Expansion:
+    findings: Findings
+    sketch: bool = False
+    """Whether this only checks a declaration that nothing uses."""
+    nodes: list[NodeDraft] = field(default_factory=list)
+    links: list[LinkDraft] = field(default_factory=list)
+    used: set[tree.Op | tree.Agent] = field(default_factory=set)
+    _depth: int = 0
+    _signatures: dict[Any, Signature] = field(default_factory=dict)
+
+    def make(self, value: Any, name: str, span: Span, inherited: dict[str, Given]) -> Any:
+        """Turns the recipes in `value` into nodes. Nodes that exist stay as they are."""
+        self.findings.spend(span)
+        match value:
+            case Recipe(declaration=tree.Op() as op):
+                return self._node(value, op, name, span, inherited)
+            case Recipe(declaration=tree.Agent() as agent):
+                return self._agent(value, agent, name, inherited)
+            case NodeRef() | AgentRef():
+                return value
+            case list():
+                return [self.make(v, f"{name}[{i}]", span, inherited) for i, v in enumerate(value)]
+            case dict():
+                return {k: self.make(v, f"{name}.{k}", span, inherited) for k, v in value.items()}
+        hint = "a node is made from a recipe, such as Name(); a constant needs `let`"
+        raise CompileError(span, f"can't make a node from {describe(value)}", hint)
+
+    def _node(
+        self, recipe: Recipe, op: tree.Op, name: str, span: Span, inherited: dict[str, Given]
+    ) -> NodeRef:
+        if len(self.nodes) >= MAX_NODES:
+            raise LimitError(span, f"this graph is past the limit of {MAX_NODES:,} nodes")
+        self.used.add(op)
+        types = type_arguments(recipe)
+        key = (op, *types.values())
+        if key not in self._signatures:
+            self._signatures[key] = signature_of(op, Scope(recipe.module, dict(types)))
+        self.nodes.append(NodeDraft(name, span, recipe, types, self._signatures[key], inherited))
+        return NodeRef(len(self.nodes) - 1, name)
+
+    def _agent(
+        self, recipe: Recipe, agent: tree.Agent, name: str, inherited: dict[str, Given]
+    ) -> AgentRef:
+        if agent in recipe.within:
+            cycle = [*recipe.within[recipe.within.index(agent) :], agent]
+            path = " -> ".join(step.name.text for step in cycle)
+            hint = "a graph must be finite; repeat steps with `for i in range(n)`"
+            raise CompileError(recipe.span, f"the agent `{recipe.name}` is recursive: {path}", hint)
+        if self._depth >= MAX_AGENT_DEPTH:
+            raise LimitError(recipe.span, f"agents here nest past the limit of {MAX_AGENT_DEPTH}")
+        self.used.add(agent)
+        scope = Scope(recipe.module, dict(type_arguments(recipe)), (*recipe.within, agent))
+        parameters = bind(recipe, scope, sketch=self.sketch and not self._depth)
+        settings = {k: v for k, v in recipe.arguments.items() if k in CALL_SETTINGS}
+        inherited = inherited | {k: v for k, v in settings.items() if k not in parameters}
+        first_node, first_link = len(self.nodes), len(self.links)
+        self._depth += 1
+        try:
+            members, output, _ = self.body(agent, scope, f"{name}.", inherited)
+        finally:
+            self._depth -= 1
+        nodes = [NodeRef(i, self.nodes[i].name) for i in range(first_node, len(self.nodes))]
+        entries = _entries(nodes, self.links[first_link:], output)
+        return AgentRef(name, members, tuple(nodes), entries, output)
+
+    def body(
+        self, graph: tree.Agent | tree.Swarm, scope: Scope, prefix: str, inherited: dict[str, Given]
+    ) -> tuple[dict[str, Any], NodeRef, tree.Output]:
+        """Expands a graph: its nodes by name, its output, and the statement that names it."""
+        members: dict[str, Any] = {}
+        spans: dict[str, Span] = {}
+        # Names come first, so that an edge may be written above the nodes that it joins.
+        for item in graph.body:
+            if isinstance(item, tree.Binding | tree.Let):
+                name, span, value = item.name.text, item.name.span, UNKNOWN
+                if spans.setdefault(name, span) != span:
+                    self.findings.add(defined_twice("the name", name, span, spans[name]).diagnostic)
+                    continue
+                with self.findings.attempt(span):
+                    found = evaluate(item.value, scope)
+                    is_let = isinstance(item, tree.Let)
+                    value = found if is_let else self.make(found, prefix + name, span, inherited)
+                scope.names[name] = value
+                if isinstance(item, tree.Binding):
+                    members[name] = value
+            elif isinstance(item, tree.Field) and isinstance(graph, tree.Agent):
+                hint = "an agent sees the inputs of the swarm that it is in"
+                self.findings.error(item.name.span, "only a swarm can declare inputs", hint)
+        self._edges(graph.body, scope)
+        return members, *self._output(graph, scope)
+
+    def _edges(self, items: list[tree.GraphItem], scope: Scope) -> None:
+        for item in items:
+            if isinstance(item, tree.Edges):
+                with self.findings.attempt(item.span):
+                    self.links += draft_links(item, scope, lambda n: self.nodes[n].signature)
+            elif isinstance(item, tree.Loop):
+                with self.findings.attempt(item.variable.span):
+                    self._loop(item, scope)
+
+    def _loop(self, loop: tree.Loop, scope: Scope) -> None:
+        for item in loop.body:
+            if isinstance(item, tree.Binding | tree.Field | tree.Output):
+                span = item.node.span if isinstance(item, tree.Output) else item.name.span
+                hint = "make the nodes before the loop, as in `steps = n * Step()`"
+                raise CompileError(span, "a loop holds only edges, `let` and other loops", hint)
+        failures, inner = self.findings.failures, scope.child({})
+        for value in iterate(loop.values, scope):
+            self.findings.spend(loop.variable.span)
+            inner.names[loop.variable.text] = value
+            for item in loop.body:
+                if isinstance(item, tree.Let):
+                    inner.names[item.name.text] = evaluate(item.value, inner)
+            self._edges(loop.body, inner)
+            if self.findings.failures > failures:
+                return  # later turns would only say the same again
+
+    def _output(self, graph: tree.Agent | tree.Swarm, scope: Scope) -> tuple[NodeRef, tree.Output]:
+        outputs = [item for item in graph.body if isinstance(item, tree.Output)]
+        if not outputs:
+            hint = "name the node that gives its result: `output NAME`"
+            raise CompileError(graph.name.span, f"`{graph.name.text}` has no output", hint)
+        if len(outputs) > 1:
+            raise defined_twice(
+                "the statement", "output", outputs[1].node.span, outputs[0].node.span
+            )
+        with self.findings.attempt(span := outputs[0].node.span):
+            node = evaluate(outputs[0].node, scope)
+            if isinstance(node, NodeRef | AgentRef):
+                return node.output if isinstance(node, AgentRef) else node, outputs[0]
+            hint = "send several nodes to one that decides, such as decide.Majority()"
+            raise CompileError(span, f"the output must be one node, not {describe(node)}", hint)
+        raise AlreadyReportedError
+
+
+def _entries(nodes: list[NodeRef], links: list[LinkDraft], output: NodeRef) -> tuple[NodeRef, ...]:
+    """The nodes that an edge to an agent reaches: those with no edge from inside it."""
+    fed: dict[bool, set[int]] = defaultdict(set)
+    for link in links:
+        fed[link.potential].update(link.targets)
+    unwired = [node for node in nodes if node.index not in fed[False]]
+    # Where peers may all hear each other, there is no first one, so they are all entries.
+    peers = [node for node in unwired if node.index != output.index]
+    return tuple([node for node in unwired if node.index not in fed[True]] or peers or unwired)

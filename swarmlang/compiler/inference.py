@@ -1,0 +1,79 @@
+"""Infers type parameters from the edges that arrive."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import networkx as nx
+
+from swarmlang.compiler.expansion import Expansion
+from swarmlang.compiler.types import Variable, substitute, variables_in
+from swarmlang.ir.types import Type
+from swarmlang.semantics.fitting import fits, same
+
+
+def infer(graph: Expansion) -> dict[Variable, Type]:
+    """The variables that edges settle. The rest take their defaults."""
+    arrivals = _arrivals(graph)
+    needs: nx.DiGraph[Variable] = nx.DiGraph()
+    needs.add_nodes_from(arrivals)
+    for variable, found in arrivals.items():
+        needs.add_edges_from((variable, v) for source, _, _ in found for v in variables_in(source))
+    order = [variable for variable in nx.dfs_postorder_nodes(needs) if variable in arrivals]
+    solved: dict[Variable, Type] = {}
+    # Variables that wait on each other first get a turn with what is known. Whatever is still
+    # open after that reads the defaults of its sources.
+    for use_defaults in (False, False, True):
+        for variable in order:
+            if variable in solved:
+                continue
+            candidates = [
+                candidate
+                for source, port, others in arrivals[variable]
+                if use_defaults
+                or all(v in solved or v not in arrivals for v in variables_in(source))
+                if not any(same(substitute(source, solved), other) for other in others)
+                for candidate in _match(port, substitute(source, solved), variable)
+            ]
+            if candidates:
+                widest = (c for c in candidates if all(fits(other, c) for other in candidates))
+                solved[variable] = next(widest, candidates[0])
+    return solved
+
+
+def _arrivals(graph: Expansion) -> dict[Variable, list[tuple[Type, Type, list[Type]]]]:
+    """Per variable: a type that arrives, the port's type, and the plain ports that compete."""
+    arrivals: dict[Variable, list[tuple[Type, Type, list[Type]]]] = defaultdict(list)
+    for link in graph.links:
+        sources = None
+        for target in link.targets:
+            if not graph.nodes[target].types:
+                continue
+            sources = sources or dict.fromkeys(
+                graph.nodes[s].signature.result for s in link.sources
+            )
+            ports = [
+                p.type for p in graph.nodes[target].signature.ports if link.port in (None, p.name)
+            ]
+            plain = [port for port in ports if not variables_in(port)]
+            for port in ports:
+                for variable in variables_in(port):
+                    arrivals[variable] += [(source, port, plain) for source in sources]
+    return dict(arrivals)
+
+
+def _match(pattern: Type, value: Type, variable: Variable) -> Iterator[Type]:
+    """What `variable` must be for `value` to fit `pattern`."""
+    if pattern == variable:
+        yield value
+    elif pattern.kind == "optional":
+        yield from _match(
+            pattern.inner, value.inner if value.kind == "optional" else value, variable
+        )
+    elif pattern.kind == "list" == value.kind:
+        yield from _match(pattern.inner, value.inner, variable)
+    elif (
+        pattern.kind == "record"
+        and (fields := dict(value.fields)).keys() == dict(pattern.fields).keys()
+    ):
+        for name, field in pattern.fields:
+            yield from _match(field, fields[name], variable)

@@ -1,0 +1,240 @@
+"""Lowers one node's op, with its arguments and types known, to the IR."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from swarmlang.compiler.code_check import check_expression, check_template, could_be
+from swarmlang.compiler.constructors import construct, settings_of
+from swarmlang.compiler.expressions import CALL_SETTINGS, evaluate, given
+from swarmlang.compiler.findings import AlreadyReportedError, CompileError, defined_twice
+from swarmlang.compiler.modules import Reader
+from swarmlang.compiler.parameters import bind, data_type
+from swarmlang.compiler.signatures import signature_of
+from swarmlang.compiler.types import resolve
+from swarmlang.compiler.values import Given, ModelChoice, ModelRef, Module, Recipe, Scope, describe
+from swarmlang.diagnostics import Span, SwarmError, suggest
+from swarmlang.ir.graph import Argument, Expression, Function, Op
+from swarmlang.ir.models import ModelSpec
+from swarmlang.ir.types import ANY, TEXT, Type, list_of
+from swarmlang.semantics.fitting import holds, same
+from swarmlang.semantics.reading import templates_of, variables_of
+from swarmlang.syntax import tree
+
+_FOR_MODELS = ("system", "require", "tune", *CALL_SETTINGS)
+_FOR_PYTHON = ("pure", "timeout", "on_error")
+_SETTINGS = ("prompt", "python", "value", "about", *_FOR_MODELS, *_FOR_PYTHON)
+
+
+@dataclass
+class Surroundings:
+    """What all the ops of a program share."""
+
+    reader: Reader
+    root: Module
+    models: dict[str, ModelSpec] = field(default_factory=dict)
+    used: set[tree.Op | tree.Agent] = field(default_factory=set)
+
+    def model_name(self, model: ModelRef) -> str:
+        """Adds a model to the program. One that was not declared is named after itself."""
+        name = model.name or model.spec.name
+        while self.models.setdefault(name, model.spec) != model.spec:
+            name += "'"
+        return name
+
+    def default_model(self, span: Span) -> Given:
+        for declaration in self.root.declarations:
+            if isinstance(declaration, tree.Model):
+                return given(declaration.name, Scope(self.root))
+            if isinstance(declaration, tree.Broken):
+                raise AlreadyReportedError
+        hint = 'declare one, such as: model small = openai("gpt-4o-mini")'
+        raise CompileError(span, f"this calls a model, and {self.root.file} declares none", hint)
+
+
+def _models(setting: Given) -> tuple[ModelRef, ...]:
+    if isinstance(setting.value, ModelChoice):
+        return setting.value.options
+    if not isinstance(setting.value, ModelRef):
+        hint = 'declare it, as in `model strong = openai("gpt-4o")`, and give its name'
+        raise CompileError(setting.span, f"expected a model, found {describe(setting.value)}", hint)
+    return (setting.value,)
+
+
+class OpLowering:
+    """`outer` holds the types of what a `{{ }}` argument can see: `input`, and more in a score."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        types: dict[str, Type],
+        outer: dict[str, Type],
+        surroundings: Surroundings,
+        sketch: bool,
+    ) -> None:
+        assert isinstance(recipe.declaration, tree.Op)
+        self.op, self.recipe, self.module = recipe.declaration, recipe, recipe.module
+        self.outer, self.surroundings, self.sketch = outer, surroundings, sketch
+        self.findings = self.module.findings
+        self.scope = Scope(self.module, dict(types))
+        self.ports, self.result = signature_of(self.op, self.scope)
+        self.whole_result = list_of(self.result) if self.op.many else self.result
+        self.settings = settings_of(self.op.body, _SETTINGS, "an op", self.findings)
+        self.variables = {"input": outer["input"]}
+
+    def lower(self, inherited: dict[str, Given]) -> Op:
+        """The op. After an error it has only what edges need, so that they are still checked."""
+        failures, op = self.findings.failures, self.op
+        known: dict[str, Any] = {
+            "name": op.name.text,
+            "ports": self.ports,
+            "result": self.result,
+            "many": op.many,
+        }
+        with self.findings.attempt(op.name.span):
+            arguments = self._arguments()
+            self.variables |= {
+                port.name: list_of(port.type) if port.mode == "gather" else port.type
+                for port in self.ports
+            }
+            with self.findings.attempt(op.name.span):
+                self._check_settings_agree()
+            reply = self._reply()
+            values = self._values(reply or self.whole_result, inherited)
+            built = construct(
+                Op, op.name.text, values, op.name.span, arguments=arguments, reply=reply, **known
+            )
+            if self.findings.failures == failures:
+                self._check_whole(built)
+                return built
+        return Op(**known)
+
+    def _arguments(self) -> tuple[Argument, ...]:
+        bound, arguments = bind(self.recipe, self.scope, self.sketch), []
+        for param in self.op.params:
+            name = param.name.text
+            self.variables[name] = ANY
+            with self.findings.attempt(param.name.span):
+                if (type_ := data_type(param, self.scope)) is None:
+                    del self.variables[name]
+                    continue
+                self.variables[name] = type_
+                if name in bound and isinstance(code := bound[name].value, tree.Code):
+                    found = self._expression(code, self.outer, "this argument", type_)
+                    arguments.append(Argument(name=name, type=type_, expression=found))
+                elif name in bound:
+                    arguments.append(Argument(name=name, type=type_, value=bound[name].value))
+        return tuple(arguments)
+
+    def _check_settings_agree(self) -> None:
+        settings, name = self.settings, self.op.name
+        if not settings.keys() & {"prompt", "python", "value"}:
+            hint = "give it a `prompt`, a `python` function or a `value`"
+            raise CompileError(name.span, f"the op `{name.text}` does nothing", hint)
+        if "python" in settings and "value" in settings:
+            span = settings["value"].name.span
+            raise CompileError(span, "an op has `python` or `value`, not both", "remove one")
+        for owner, owned in (("prompt", _FOR_MODELS), ("python", _FOR_PYTHON)):
+            for setting in owned if owner not in settings else ():
+                if setting in settings:
+                    message = f"`{setting}` means nothing in an op with no `{owner}`"
+                    self.findings.error(settings[setting].name.span, message)
+
+    def _reply(self) -> Type | None:
+        replies = [item.type for item in self.op.body if isinstance(item, tree.Reply)]
+        converts = "python" in self.settings or "value" in self.settings
+        if len(replies) > 1:
+            raise defined_twice("the statement", "reply", replies[1].span, replies[0].span)
+        if "prompt" not in self.settings:
+            if replies:
+                raise CompileError(
+                    replies[0].span, "`reply` means nothing in an op with no `prompt`"
+                )
+            return None
+        reply = resolve(replies[0], self.scope) if replies else TEXT
+        if replies and not converts and not same(reply, self.whole_result):
+            hint = "add `value = {{ ... }}` or `python = ...` to turn one into the other"
+            raise CompileError(
+                replies[0].span, f"the reply is {reply}, and the result {self.result}", hint
+            )
+        return reply if converts else None
+
+    def _values(self, reply: Type, inherited: dict[str, Given]) -> dict[str, Given]:
+        values: dict[str, Given] = {}
+        for name, binding in self.settings.items():
+            with self.findings.attempt(binding.value.span):
+                value = self._value(name, binding.value, reply)
+                values[name] = Given(value, binding.value.span, self.module)
+        own = {param.name.text for param in self.op.params}
+        passed = {k: v for k, v in self.recipe.arguments.items() if k not in own}
+        if "prompt" not in self.settings:
+            for name, argument in passed.items():
+                message = f"`{self.recipe.name}` calls no model, so it takes no `{name}`"
+                self.findings.error(argument.span, message)
+            return values
+        values |= inherited | passed
+        model = values.pop("model", None)
+        models = _models(model) if model and model.value is not None else ()
+        if self.sketch:
+            return values
+        models = models or _models(self.surroundings.default_model(self.op.name.span))
+        names = dict.fromkeys(map(self.surroundings.model_name, models))
+        return values | {"models": Given(list(names), self.op.name.span, self.module)}
+
+    def _value(self, name: str, expr: tree.Expr, reply: Type) -> Any:
+        subject = f"the `{name}` of `{self.recipe.name}`"
+        if name in ("prompt", "system") and isinstance(expr, tree.String):
+            check_template(expr, self.variables, self.module, subject)
+            return expr.value
+        value = evaluate(expr, self.scope)
+        if name in ("prompt", "system") and isinstance(value, str | tree.Code):
+            # Text that was computed is data, so it goes in as a literal and is never rendered.
+            if isinstance(value, str):
+                return f"{{{{ {value!r} }}}}"
+            return f"{{{{ {self._expression(value, self.variables, subject, ANY).code} }}}}"
+        if name in ("value", "require"):
+            if not isinstance(value, tree.Code):
+                hint = f"write it as `{name} = {{{{ ... }}}}`"
+                raise CompileError(expr.span, f"`{name}` takes a run-time expression", hint)
+            variables = self.variables | ({"reply": reply} if "prompt" in self.settings else {})
+            return self._expression(
+                value, variables, subject, self.whole_result if name == "value" else ANY
+            )
+        if name == "python":
+            return function_named(value, expr.span, self.module, self.surroundings.reader)
+        return value
+
+    def _expression(
+        self, code: tree.Code, variables: dict[str, Type], subject: str, wanted: Type
+    ) -> Expression:
+        expression, found = check_expression(code, variables, self.module, subject)
+        if not could_be(found, wanted):
+            raise CompileError(code.span, f"{subject} must be {wanted}, and this gives {found}")
+        return expression
+
+    def _check_whole(self, op: Op) -> None:
+        if op.calls_model and holds(op.reply_type, "file"):
+            hint = "ask for its name as text, and look the file up in a Python op"
+            raise CompileError(self.op.name.span, "a model can't reply with a `file`", hint)
+        if op.python is None:
+            read = {name for template in templates_of(op) for name in variables_of(template)}
+            for port in self.op.body:
+                if isinstance(port, tree.Port) and port.name.text not in read:
+                    message = f"the port `{port.name.text}` is never read"
+                    hint = "what arrives there changes nothing; use it, or remove the port"
+                    self.findings.warn(port.name.span, message, hint)
+
+
+def function_named(value: Any, span: Span, module: Module, reader: Reader) -> Function:
+    path, _, name = value.rpartition(":") if isinstance(value, str) else ("", "", "")
+    if not path.endswith(".py") or not name.isidentifier():
+        raise CompileError(span, f'expected "file.py:function", found {describe(value)}')
+    if not module.library:
+        try:
+            names = reader.python_names(module.beside(path))
+        except SwarmError as error:
+            raise CompileError(span, error.message, error.hint) from None
+        if not names & {name, "*"}:
+            raise CompileError(
+                span, f"{path} has no function `{name}`", suggest(name, sorted(names))
+            )
+    return Function(path=module.path(path), name=name, library=module.library)

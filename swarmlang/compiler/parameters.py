@@ -1,0 +1,105 @@
+"""Binds a recipe's arguments to its parameters, and checks them against their types."""
+
+from typing import Any
+
+from swarmlang.compiler.expressions import given
+from swarmlang.compiler.findings import CompileError, defined_twice
+from swarmlang.compiler.types import resolve
+from swarmlang.compiler.values import (
+    UNKNOWN,
+    Given,
+    ModelChoice,
+    ModelRef,
+    Module,
+    Recipe,
+    Scope,
+    describe,
+    is_data,
+)
+from swarmlang.diagnostics import Span
+from swarmlang.ir.types import Type
+from swarmlang.semantics.coercion import MisfitError, coerce
+from swarmlang.syntax import tree
+
+_COMPILE_TIME: dict[str, tuple[Any, str]] = {
+    "op": (Recipe, "the recipe of an op or an agent"),
+    "model": (ModelRef | ModelChoice, "a model"),
+}
+
+
+def bind(recipe: Recipe, scope: Scope, sketch: bool) -> dict[str, Given]:
+    """Adds each parameter to `scope`, and returns those that have a good value.
+
+    A `sketch` checks a declaration that nothing uses, so a missing argument is no error.
+    """
+    findings = scope.module.findings
+    bound: dict[str, Given] = {}
+    spans: dict[str, Span] = {}
+    for param in recipe.declaration.params:
+        name, span = param.name.text, param.name.span
+        value = UNKNOWN
+        with findings.attempt(span):
+            if name in spans:
+                raise defined_twice("the parameter", name, span, spans[name])
+            spans[name] = span
+            type_ = data_type(param, scope)
+            argument = recipe.arguments.get(name) or (param.default and given(param.default, scope))
+            if argument:
+                value = _checked(argument, param, type_, recipe)
+                bound[name] = argument._replace(value=value)
+            elif not sketch:
+                message = f"`{recipe.name}` needs the argument `{name}`"
+                raise CompileError(recipe.span, message, None, (("it is declared here", span),))
+        scope.names[name] = value
+    return bound
+
+
+def data_type(param: tree.Param, scope: Scope) -> Type | None:
+    """A parameter's type, or None where it takes recipes or models, which end at compile time."""
+    return None if _compile_time_kind(param.type) else resolve(param.type, scope)
+
+
+def _compile_time_kind(expr: tree.TypeExpr | None) -> str | None:
+    match expr:
+        case tree.NamedType(name=tree.Name(text="op" | "model" as kind)):
+            return kind
+        case tree.NamedType(argument=inner) | tree.OptionalType(item=inner):
+            return _compile_time_kind(inner)
+    return None
+
+
+def _accepts(expr: tree.TypeExpr, value: Any, leaf: Any) -> bool:
+    if isinstance(expr, tree.OptionalType):
+        return value is None or _accepts(expr.item, value, leaf)
+    if isinstance(expr, tree.NamedType) and expr.argument:
+        return isinstance(value, list) and all(_accepts(expr.argument, v, leaf) for v in value)
+    return isinstance(value, leaf)
+
+
+def _checked(argument: Given, param: tree.Param, type_: Type | None, recipe: Recipe) -> Any:
+    value, span, module = argument
+    subject = f"the argument `{param.name.text}` of `{recipe.name}`"
+    if type_ is None:
+        leaf, wanted = _COMPILE_TIME[_compile_time_kind(param.type) or ""]
+        if not _accepts(param.type, value, leaf):
+            listed = isinstance(param.type, tree.NamedType) and param.type.argument
+            wanted = f"a list, each item {wanted}" if listed else wanted
+            raise CompileError(span, f"{subject} must be {wanted}, not {describe(value)}")
+        return value
+    if isinstance(value, tree.Code):
+        return value  # checked against the op that ends up with it
+    if not is_data(value):
+        hint = "a `{{ }}` expression must be a whole argument" if isinstance(value, list) else None
+        raise CompileError(span, f"{subject} must be {type_}, not {describe(value)}", hint)
+    try:
+        return coerce(value, type_, find_file=lambda path: _rooted(path, module))
+    except MisfitError as error:
+        raise CompileError(span, f"{subject}: {error}") from None
+
+
+class _RootedPath(str):
+    """A path that already starts from the root file's folder."""
+
+
+def _rooted(path: Any, module: Module) -> str:
+    return path if isinstance(path, _RootedPath) else _RootedPath(module.path(path))

@@ -1,0 +1,106 @@
+"""Compiles a spec: sources in, IR and diagnostics out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from swarmlang.compiler.constructors import construct, settings_of
+from swarmlang.compiler.expressions import given
+from swarmlang.compiler.findings import CompileError, Findings, LimitError, defined_twice
+from swarmlang.compiler.graphs import lower_swarm, sketch
+from swarmlang.compiler.modules import Loader, Reader
+from swarmlang.compiler.ops import Surroundings
+from swarmlang.compiler.targets import lower_target
+from swarmlang.compiler.values import Given, Module, Scope, leaves
+from swarmlang.diagnostics import Diagnostic, suggest
+from swarmlang.ir.graph import Swarm
+from swarmlang.ir.program import IR_VERSION, Program
+from swarmlang.ir.simulation import Simulation, SwarmGraph
+from swarmlang.ir.target import Target
+from swarmlang.syntax import tree
+
+
+@dataclass(frozen=True)
+class Compilation:
+    program: Program | None
+    """None where there is an error."""
+    diagnostics: list[Diagnostic]
+    sources: dict[str, str]
+    """The text of each file that a diagnostic can point into."""
+
+
+def compile_file(file: str, reader: Reader, overrides: Mapping[str, str]) -> Compilation:
+    """`overrides` holds, as source text, new values for the root file's `let`s and models."""
+    findings = Findings()
+    loader = Loader(reader, findings)
+    program = None
+    try:
+        program = _lower(loader.load_root(file, overrides), loader)
+    except LimitError as error:
+        findings.add(error.diagnostic)
+    diagnostics = findings.in_order()
+    failed = any(diagnostic.severity == "error" for diagnostic in diagnostics)
+    return Compilation(None if failed else program, diagnostics, loader.sources)
+
+
+def _lower(root: Module, loader: Loader) -> Program:
+    findings = root.findings
+    surroundings = Surroundings(loader.reader, root)
+    swarms: dict[str, Swarm] = {}
+    for declaration in _blocks(root, tree.Swarm):
+        with findings.attempt(declaration.name.span):
+            swarms[declaration.name.text] = lower_swarm(declaration, root, surroundings)
+    targets: dict[str, Target] = {}
+    for block in _blocks(root, tree.Optimize):
+        with findings.attempt(block.name.span):
+            _need_swarm(block.name, root)
+            name = block.name.text
+            targets[name] = lower_target(block, swarms.get(name), root, surroundings)
+    simulations = []
+    for block in _blocks(root, tree.Simulate):
+        with findings.attempt(block.name.span):
+            simulations.append(_lower_simulation(block, root))
+    for module in [module for module in loader.modules.values() if not module.library]:
+        for declaration in _blocks(module, tree.Agent) + _blocks(module, tree.Op):
+            if declaration not in surroundings.used:
+                with findings.attempt(declaration.name.span):
+                    sketch(declaration, module, surroundings)
+    return Program(
+        version=IR_VERSION,
+        models=dict(sorted(surroundings.models.items())),
+        swarms=swarms,
+        targets=targets,
+        simulations=tuple(simulations),
+    )
+
+
+def _blocks(module: Module, kind: type[Any]) -> list[Any]:
+    """The declarations of one kind, without those that repeat a name."""
+    blocks: dict[str, Any] = {}
+    for block in module.declarations:
+        first = blocks.setdefault(block.name.text, block) if isinstance(block, kind) else block
+        if first is not block and kind in (tree.Optimize, tree.Simulate):
+            error = defined_twice("the block", block.name.text, block.name.span, first.name.span)
+            module.findings.add(error.diagnostic)
+    return list(blocks.values())
+
+
+def _need_swarm(name: tree.Name, root: Module) -> None:
+    names = [d.name.text for d in root.declarations if isinstance(d, tree.Swarm | tree.Broken)]
+    if name.text not in names:
+        hint = suggest(name.text, names, "swarms")
+        raise CompileError(name.span, f"there is no swarm `{name.text}` in this file", hint)
+
+
+def _lower_simulation(block: tree.Simulate, root: Module) -> Simulation:
+    known = [name for name in Simulation.model_fields if name != "name"]
+    values: dict[str, Given] = {}
+    for name, binding in settings_of(
+        block.body, known, "a `simulate` block", root.findings
+    ).items():
+        with root.findings.attempt(binding.value.span):
+            value, span, _ = given(binding.value, Scope(root))
+            if isinstance(value, SwarmGraph):
+                _need_swarm(tree.Name(span, value.swarm), root)
+            values[name] = Given(list(leaves(value)) if name == "teams" else value, span, root)
+    return construct(Simulation, "simulate", values, block.name.span, name=block.name.text)

@@ -1,0 +1,147 @@
+"""Lowers an `optimize` block."""
+
+from typing import Any
+
+from jinja2 import nodes
+
+from swarmlang.compiler.code_check import check_expression
+from swarmlang.compiler.code_parse import parse_code
+from swarmlang.compiler.constructors import construct, settings_of
+from swarmlang.compiler.expressions import given
+from swarmlang.compiler.findings import AlreadyReportedError, CompileError
+from swarmlang.compiler.graphs import columns, row_type
+from swarmlang.compiler.ops import Surroundings
+from swarmlang.compiler.scores import lower_score, scored_type
+from swarmlang.compiler.values import (
+    Given,
+    ModelRef,
+    Module,
+    Scope,
+    StageDraft,
+    describe,
+)
+from swarmlang.diagnostics import Span, listing
+from swarmlang.ir.base import Frozen
+from swarmlang.ir.graph import Swarm
+from swarmlang.ir.target import STAGES, EdgesStage, ModelsStage, ReinforceStage, Rows, Target
+from swarmlang.ir.types import ANY, FLOAT, Type
+from swarmlang.syntax import tree
+
+_SOURCES = ("data", "train", "validate", "test")
+_SETTINGS = (*_SOURCES, "maximize", "subject_to", "on_failure", "stages", "max_calls", "max_usd")
+_COSTS = {"calls": FLOAT, "usd": FLOAT, "seconds": FLOAT}
+
+
+def lower_target(
+    block: tree.Optimize, swarm: Swarm | None, module: Module, surroundings: Surroundings
+) -> Target:
+    """`swarm` is None where it has errors of its own; the block is checked all the same."""
+    findings, span = module.findings, block.name.span
+    labels = columns(block.body, module, "the label")
+    inputs = {column.name for column in swarm.inputs} if swarm else set()
+    for item in block.body:
+        if isinstance(item, tree.Field) and item.name.text in inputs:
+            message = f"`{item.name.text}` is an input too, so the swarm would see its own answer"
+            findings.error(item.name.span, message, "remove the input, or rename one of them")
+    outer = {
+        "output": swarm.output_type if swarm else ANY,
+        "input": row_type(swarm.inputs) if swarm else ANY,
+        "label": row_type(labels),
+        **_COSTS,
+    }
+    settings = settings_of(block.body, _SETTINGS, "an `optimize` block", findings)
+    values: dict[str, Given] = {}
+    for name, binding in settings.items():
+        with findings.attempt(binding.value.span):
+            setting = given(binding.value, Scope(module))
+            if name == "maximize":
+                _check_sign(setting, "on_failure" in settings)
+                value: Any = lower_score(
+                    setting, outer, bool(swarm and swarm.output_many), surroundings
+                )
+            elif name == "stages":
+                value = _stages(setting, swarm, outer, surroundings)
+            else:
+                value = _setting(name, setting)
+            key = {"maximize": "score", "validate": "validation"}.get(name, name)
+            values[key] = setting._replace(value=value)
+    if "data" in settings and (clash := [name for name in ("train", "test") if name in settings]):
+        hint = "`data` is split for you; or give `train` and `test` alone"
+        findings.error(
+            settings[clash[0]].name.span, f"`{clash[0]}` can't be used with `data`", hint
+        )
+    if "maximize" not in settings:
+        hint = "add one, such as: maximize = {{ output == label.answer }}"
+        raise CompileError(span, "this `optimize` block has no `maximize`", hint)
+    if "score" not in values:
+        raise AlreadyReportedError
+    selects = "validation" not in values or values["validation"].value is not None
+    return construct(Target, "optimize", values, span, labels=labels, selects=selects)
+
+
+def _setting(name: str, setting: Given) -> Any:
+    value, span, module = setting
+    if name in _SOURCES:
+        if isinstance(value, str):
+            return Rows(source=value if "://" in value else module.path(value))
+        if not isinstance(value, Rows) and (name, value) != ("validate", None):
+            message = f"`{name}` must be a path or rows(...), not {describe(value)}"
+            raise CompileError(span, message)
+    if name == "subject_to":
+        if not isinstance(value, tree.Code):
+            hint = "write it as `subject_to = {{ usd <= 0.004 }}`"
+            raise CompileError(span, "`subject_to` takes a run-time expression", hint)
+        return check_expression(value, _COSTS, module, "`subject_to`")[0]
+    return value
+
+
+def _stages(
+    setting: Given, swarm: Swarm | None, outer: dict[str, Type], surroundings: Surroundings
+) -> list[Frozen]:
+    drafts, span, _ = setting
+    if not isinstance(drafts, list) or not all(isinstance(d, StageDraft) for d in drafts):
+        hint = f"write a list such as [edges(), demos()]; the stages are {listing(STAGES)}"
+        raise CompileError(span, "`stages` must be a list of stages", hint)
+    stages = []
+    for draft in drafts:
+        if swarm:
+            _check_applies(draft.stage, swarm, span)
+        lowered: dict[str, Any] = {}
+        if draft.signal and draft.signal.value is not None:
+            takes = scored_type(draft.signal, swarm.op(swarm.output).result if swarm else ANY)
+            variables = {"output": takes, "input": outer["input"]}
+            lowered["signal"] = lower_score(draft.signal, variables, False, surroundings)
+            lowered["signal_takes"] = takes
+        if draft.model and draft.model.value is not None:
+            if not isinstance(model := draft.model.value, ModelRef):
+                raise CompileError(draft.model.span, f"expected a model, found {describe(model)}")
+            lowered["model"] = surroundings.model_name(model)
+        stages.append(draft.stage.model_copy(update=lowered))
+    return stages
+
+
+def _check_applies(stage: Frozen, swarm: Swarm, span: Span) -> None:
+    if isinstance(stage, EdgesStage | ReinforceStage):
+        if not any(link.potential for link in swarm.links):
+            hint = "write edges as `a ~> b` to let the optimizer keep or drop them"
+            message = f"`{stage.kind}()` needs potential edges, and `{swarm.name}` has none"
+            raise CompileError(span, message, hint)
+    elif isinstance(stage, ModelsStage) and not any(len(op.models) > 1 for op in swarm.ops):
+        hint = "offer one with `model = choose(cheap, strong)`"
+        raise CompileError(span, f"`models()` needs a choice, and `{swarm.name}` has none", hint)
+
+
+def _check_sign(setting: Given, stated: bool) -> None:
+    """A failed row scores 0 by default, which would beat a row that worked and scored below 0."""
+    if stated or not isinstance(setting.value, tree.Code):
+        return
+    code = parse_code(setting.value.body, bare=True)
+    charged = isinstance(code, nodes.Sub) and any(
+        getattr(node, "name", "") in _COSTS
+        for node in (code.right, *code.right.find_all(nodes.Name))
+    )
+    if isinstance(code, nodes.Neg) or (charged and not isinstance(code.left, nodes.Const)):  # type: ignore[attr-defined]
+        hint = "state the score of a row that fails, below any other: on_failure = -1"
+        raise CompileError(
+            setting.span, "this score can be negative, so `on_failure` is needed", hint
+        )

@@ -1,0 +1,119 @@
+"""Resolves type expressions, and holds the type variables that inference fills in."""
+
+from collections.abc import Iterator, Mapping
+from itertools import count
+
+from swarmlang.compiler.expressions import evaluate
+from swarmlang.compiler.findings import CompileError, defined_twice
+from swarmlang.compiler.values import Recipe, Scope, describe
+from swarmlang.diagnostics import Span, suggest
+from swarmlang.ir.types import ANY, Type, list_of, optional, record
+from swarmlang.syntax import tree
+
+MAX_TYPE_SIZE = 5_000
+_numbers = count()
+_OTHER_LANGUAGES = {"str": "text", "string": "text", "integer": "int", "number": "float"}
+
+
+class Variable(Type):
+    """A type parameter of one node or agent that was not given. It never reaches the IR."""
+
+    number: int
+    name: str
+    default: Type | None
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __hash__(self) -> int:
+        return self.number
+
+
+def resolve(expr: tree.TypeExpr, scope: Scope) -> Type:
+    match expr:
+        case tree.Choices():
+            _distinct("the option", [(option.value, option.span) for option in expr.options])
+            return Type(kind="enum", options=tuple(option.value for option in expr.options))
+        case tree.OptionalType():
+            return optional(resolve(expr.item, scope))
+        case tree.RecordType():
+            _distinct("the field", [(name.text, name.span) for name, _ in expr.fields])
+            built = record({name.text: resolve(field, scope) for name, field in expr.fields})
+            if sum(1 for _ in parts(built)) > MAX_TYPE_SIZE:
+                raise CompileError(
+                    expr.span, f"this type is past the limit of {MAX_TYPE_SIZE:,} parts"
+                )
+            return built
+    return _named(expr, scope)
+
+
+def _named(expr: tree.NamedType, scope: Scope) -> Type:
+    name = expr.name.text if isinstance(expr.name, tree.Name) else ""
+    module = scope.module
+    # A node or a parameter may be called `text` or `file` without hiding the type.
+    found = scope.names.get(name)
+    if not isinstance(found, Type):
+        found = module.builtins.get(name)
+    if not isinstance(found, Type):
+        if name and name not in module.names:
+            raise CompileError(expr.name.span, f"unknown type `{name}`", _type_hint(name, scope))
+        found = evaluate(expr.name, Scope(module))
+    if not isinstance(found, Type):
+        raise CompileError(expr.span, f"expected a type, found {describe(found)}")
+    if (name == "list") != (expr.argument is not None):
+        message = "only `list` takes a type in brackets" if expr.argument else "a list of what?"
+        raise CompileError(expr.span, message, "write list[text], for example")
+    return list_of(resolve(expr.argument, scope)) if expr.argument else found
+
+
+def _type_hint(name: str, scope: Scope) -> str | None:
+    if name in ("op", "model"):
+        return f"only a parameter can have the type `{name}`"
+    if name in _OTHER_LANGUAGES:
+        return f"did you mean `{_OTHER_LANGUAGES[name]}`?"
+    visible = scope.module.builtins | scope.names
+    known = [known for known, value in visible.items() if isinstance(value, Type)]
+    aliases = [d.name.text for d in scope.module.declarations if isinstance(d, tree.Alias)]
+    return suggest(name, aliases + known, "types")
+
+
+def _distinct(noun: str, names: list[tuple[str, Span]]) -> None:
+    seen: dict[str, Span] = {}
+    for name, span in names:
+        if name in seen:
+            raise defined_twice(noun, name, span, seen[name])
+        seen[name] = span
+
+
+def type_arguments(recipe: Recipe) -> dict[str, Type]:
+    """A recipe's type parameters: those given, and a new variable for each of the rest."""
+    params = recipe.declaration.type_params
+    _distinct("the type parameter", [(param.name.text, param.name.span) for param in params])
+    bound = {param.name.text: type_ for param, type_ in zip(params, recipe.types, strict=False)}
+    for param in params[len(bound) :]:
+        default = resolve(param.default, Scope(recipe.module, bound)) if param.default else None
+        name = param.name.text
+        bound[name] = Variable(kind="any", number=next(_numbers), name=name, default=default)
+    return bound
+
+
+def parts(type_: Type) -> Iterator[Type]:
+    yield type_
+    for part in [type_.item] if type_.item else [field for _, field in type_.fields]:
+        yield from parts(part)
+
+
+def variables_in(type_: Type) -> list[Variable]:
+    return [part for part in parts(type_) if isinstance(part, Variable)]
+
+
+def substitute(type_: Type, solved: Mapping[Variable, Type]) -> Type:
+    """The type with its variables filled in. One that is unsolved takes its default, or `any`."""
+    if isinstance(type_, Variable):
+        return solved.get(type_) or substitute(type_.default or ANY, solved)
+    if type_.item:
+        item = substitute(type_.item, solved)
+        return list_of(item) if type_.kind == "list" else optional(item)
+    if type_.fields:
+        return record({name: substitute(field, solved) for name, field in type_.fields})
+    return type_

@@ -1,0 +1,203 @@
+"""What compile-time expressions evaluate to, besides numbers, text, lists and records."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from swarmlang.compiler.findings import AlreadyReportedError, CompileError, Findings
+from swarmlang.diagnostics import Span, plural, suggest
+from swarmlang.ir.base import Frozen
+from swarmlang.ir.models import ModelSpec
+from swarmlang.ir.types import Type
+from swarmlang.semantics.values import shorten
+from swarmlang.syntax import tree
+
+UNKNOWN = object()
+"""The value of a name whose definition has an error."""
+
+
+@dataclass(eq=False)
+class Module:
+    """One source file. Its names are evaluated on first use, so they can come in any order."""
+
+    file: str
+    folder: str
+    """Relative to the root file's folder, or to the standard library's."""
+    library: bool
+    findings: Findings
+    builtins: dict[str, Any]
+    declarations: list[tree.Declaration] = field(default_factory=list)
+    names: dict[str, Callable[[tree.Name], Any]] = field(default_factory=dict)
+
+    def path(self, written: str) -> str:
+        """A path that this file names, as the IR gives it."""
+        return posixpath.normpath(posixpath.join(self.folder, written.replace("\\", "/")))
+
+    def beside(self, written: str) -> str:
+        """A path that this file names, as the reader and messages know it."""
+        return os.path.normpath(Path(self.file).parent / written.replace("\\", "/"))
+
+    def member(self, name: tree.Name) -> Any:
+        if name.text not in self.names:
+            hint = suggest(name.text, self.names)
+            raise CompileError(name.span, f"{self.file} has no `{name.text}`", hint)
+        return self.names[name.text](name)
+
+
+@dataclass(eq=False)
+class Scope:
+    module: Module
+    names: dict[str, Any] = field(default_factory=dict)
+    within: tuple[tree.Agent, ...] = ()
+    """The agents whose text led here, to tell recursion from one agent passed to itself."""
+
+    def child(self, names: dict[str, Any]) -> Scope:
+        return Scope(self.module, self.names | names, self.within)
+
+    def lookup(self, name: tree.Name) -> Any:
+        text, module = name.text, self.module
+        if text in self.names:
+            if self.names[text] is UNKNOWN:
+                raise AlreadyReportedError
+            return self.names[text]
+        if text in module.names:
+            value = module.member(name)
+            return value._replace(within=self.within) if isinstance(value, Recipe) else value
+        if text in module.builtins:
+            return module.builtins[text]
+        hint = suggest(text, [*self.names, *module.names, *module.builtins])
+        if text in ("input", "label", "output", "value"):
+            hint = f"`{text}` exists only at run time, inside `{{{{ }}}}`"
+        raise CompileError(name.span, f"unknown name `{text}`", hint)
+
+
+class Given(NamedTuple):
+    """An argument or a setting, with the place that gave it."""
+
+    value: Any
+    span: Span
+    module: Module
+
+
+class Recipe(NamedTuple):
+    """An op or an agent with some arguments: what a node is made from."""
+
+    declaration: tree.Op | tree.Agent
+    module: Module
+    types: tuple[Type, ...]
+    arguments: dict[str, Given]
+    span: Span
+    within: tuple[tree.Agent, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.declaration.name.text
+
+
+@dataclass(frozen=True)
+class NodeRef:
+    index: int
+    name: str
+    family: int | None = None
+    """Set by `nodes(...)`: nodes of one family get no edges among themselves."""
+
+
+@dataclass(frozen=True, eq=False)
+class AgentRef:
+    name: str
+    members: dict[str, Any]
+    nodes: tuple[NodeRef, ...]
+    entries: tuple[NodeRef, ...]
+    output: NodeRef
+
+
+@dataclass(frozen=True)
+class PortRef:
+    owner: NodeRef | AgentRef
+    port: tree.Name
+
+
+@dataclass(frozen=True)
+class ModelRef:
+    spec: ModelSpec
+    name: str | None = None
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    options: tuple[ModelRef, ...]
+
+
+@dataclass(frozen=True)
+class StageDraft:
+    """A stage, with the arguments that only its `optimize` block can lower."""
+
+    stage: Frozen
+    signal: Given | None
+    model: Given | None
+
+
+@dataclass(frozen=True)
+class SwarmRef:
+    name: str
+    module: Module
+
+
+@dataclass(frozen=True)
+class Builtin:
+    name: str
+    call: Callable[[list[Given], dict[str, Given], Span], Any]
+
+
+_NOUNS: dict[type, str] = {
+    dict: "a record",
+    tree.Code: "a `{{ }}` expression, which has a value only at run time",
+    ModelRef: "a model",
+    ModelChoice: "a choice of models, which only an op or a node can have",
+    StageDraft: "a stage",
+    Module: "an imported file",
+    PortRef: "a port",
+}
+
+
+def describe(value: Any) -> str:
+    """A value as an error message names it."""
+    match value:
+        case None:
+            return "`none`"
+        case bool():
+            return f"`{str(value).lower()}`"
+        case str():
+            return f"the text {shorten(value, 40)}"
+        case int() | float():
+            return f"the number {value}"
+        case list():
+            return f"a list of {plural(len(value), 'item')}"
+        case Recipe():
+            return f"the recipe `{value.name}`"
+        case Type():
+            return f"the type `{value}`"
+        case NodeRef() | AgentRef() | SwarmRef() | Builtin():
+            noun = "function" if isinstance(value, Builtin) else type(value).__name__[:-3].lower()
+            return f"the {noun} `{value.name}`"
+        case Frozen():
+            return f"`{getattr(value, 'kind', 'rows')}(...)`"
+    return _NOUNS[type(value)]
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """The items of nested lists and records, in order."""
+    if isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def is_data(value: Any) -> bool:
+    return all(leaf is None or isinstance(leaf, str | int | float) for leaf in leaves(value))

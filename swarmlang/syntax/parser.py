@@ -1,0 +1,113 @@
+"""Parses a file one declaration at a time, and goes on past mistakes."""
+
+import os
+from collections.abc import Iterator
+from functools import cache
+from importlib import resources
+from importlib.util import cache_from_source
+from pathlib import Path
+
+from lark import Lark, Token, UnexpectedToken
+from lark.lark import PostLex
+
+from swarmlang.diagnostics import Diagnostic, Span
+from swarmlang.syntax import layout, tree
+from swarmlang.syntax.builder import BadLiteralError, Builder, current_file, span_of
+from swarmlang.syntax.mistakes import explain
+
+MAX_SOURCE_CHARACTERS = 5_000_000
+MAX_NESTING = 50
+MAX_ERRORS = 50
+
+
+class _KeepStrayText(PostLex):
+    """Lark drops the terminals that no rule uses, unless a post-lexer asks for them."""
+
+    always_accept = ("OPEN_LONG_STRING", "OPEN_CODE", "STRAY")
+
+    def process(self, stream: Iterator[Token]) -> Iterator[Token]:
+        return stream
+
+
+@cache
+def _lark() -> Lark:
+    grammar = resources.files("swarmlang.grammar").joinpath("swarm.lark").read_text("utf-8")
+    # The tables are a pickle, so they go beside the bytecode and not in a shared temp folder.
+    tables = Path(cache_from_source(__file__)).with_suffix(".tables")
+    return Lark(
+        grammar,
+        parser="lalr",
+        lexer="basic",
+        postlex=_KeepStrayText(),
+        transformer=Builder(),
+        cache=str(tables) if os.access(tables.parent, os.W_OK) else False,
+    )
+
+
+def parse(text: str, file: str) -> tuple[list[tree.Declaration], list[Diagnostic]]:
+    """The declarations of `text`, whose line ends are `\\n`, and its syntax errors."""
+    if len(text) > MAX_SOURCE_CHARACTERS:
+        message = f"this file is past the limit of {MAX_SOURCE_CHARACTERS:,} characters"
+        return [], [Diagnostic("error", message, Span(file))]
+    current_file.set(file)
+    declarations: list[tree.Declaration] = []
+    errors: list[Diagnostic] = []
+    for chunk in layout.split(_tokens(text)):
+        if len(errors) >= MAX_ERRORS:
+            return [], errors
+        declarations += _parse_chunk(chunk, errors)
+    return declarations, errors
+
+
+def _tokens(text: str) -> list[Token]:
+    tokens: list[Token] = []
+    for token in _lark().lex(text):
+        if token.type != "_NL" or (tokens and tokens[-1].type != "_NL"):
+            tokens.append(token)
+    return tokens
+
+
+def _parse_chunk(chunk: layout.Chunk, errors: list[Diagnostic]) -> list[tree.Declaration]:
+    if chunk.depth > MAX_NESTING:
+        message = f"brackets here nest past the limit of {MAX_NESTING}"
+        errors.append(Diagnostic("error", message, span_of(chunk.tokens[0])))
+        return _stand_in(chunk)
+    left_out: set[int] = set()
+    while len(errors) < MAX_ERRORS:
+        parser = _lark().parse_interactive("")
+        position = 0
+        try:
+            for position, token in enumerate([*chunk.tokens, Token("_NL", "\n")]):
+                if position not in left_out:
+                    parser.feed_token(token)
+            parsed = parser.feed_token(Token("$END", ""))
+            return _stand_in(chunk) if left_out else list(parsed)
+        except BadLiteralError as error:
+            errors.append(Diagnostic("error", error.message, error.span, error.hint))
+            position -= 1  # a literal is built once the token after it is seen
+        except UnexpectedToken as error:
+            errors.append(explain(chunk, position, error.expected))
+        statement = _statement_around(chunk, position)
+        if not statement or left_out.issuperset(statement):
+            break
+        left_out.update(statement)
+    return _stand_in(chunk)
+
+
+def _statement_around(chunk: layout.Chunk, position: int) -> range | None:
+    """The line of a block that holds `position`, where the rest can be read without it."""
+    tokens = chunk.tokens
+    breaks = [i for i, token in enumerate(tokens) if token.type == "_NL"]
+    start = max((i for i in breaks if i < position), default=None)
+    end = min((i for i in breaks if i >= position), default=None)
+    if start is None or end is None or chunk.open_at[start] is not chunk.open_at[end]:
+        return None
+    return range(start + 1, end + 1)
+
+
+def _stand_in(chunk: layout.Chunk) -> list[tree.Declaration]:
+    tokens = chunk.tokens
+    if len(tokens) < 2 or tokens[0] in ("optimize", "simulate"):
+        return []
+    name = tokens[-1] if tokens[0] == "import" else tokens[1]
+    return [tree.Broken(tree.Name(span_of(name), str(name)))] if name.isidentifier() else []
