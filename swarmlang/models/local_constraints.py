@@ -1,0 +1,113 @@
+"""Keeps a local model's reply within its type, token by token."""
+
+import json
+from functools import cached_property
+from typing import Any, Protocol
+
+import torch
+
+from swarmlang.ir.types import Type
+from swarmlang.semantics.schema import json_schema
+
+
+class Constraint(Protocol):
+    done: bool
+
+    def restrict(self, logits: torch.Tensor) -> torch.Tensor:
+        """The logits, with minus infinity for each token that may not come next."""
+
+    def take(self, token: int) -> list[int]:
+        """Accepts a token, and returns it with any that must follow, which need no pass of
+        their own.
+        """
+
+
+class _Free:
+    def __init__(self, ends: list[int]) -> None:
+        self._ends, self.done = ends, False
+
+    def restrict(self, logits: torch.Tensor) -> torch.Tensor:
+        return logits
+
+    def take(self, token: int) -> list[int]:
+        self.done = token in self._ends
+        return [] if self.done else [token]
+
+
+class _Options:
+    """Walks the options' own tokens, and stops as soon as only one option is left."""
+
+    def __init__(self, options: list[list[int]], end: int) -> None:
+        self._left, self._end, self.done = [[*option, end] for option in options], end, False
+
+    def restrict(self, logits: torch.Tensor) -> torch.Tensor:
+        allowed = list({option[0] for option in self._left})
+        restricted = torch.full_like(logits, -torch.inf)
+        restricted[allowed] = logits[allowed]
+        if self._end in allowed:
+            # One option is the start of another. Whatever doesn't go on to the longer one ends it.
+            others = logits.clone()
+            others[[token for token in allowed if token != self._end]] = -torch.inf
+            restricted[self._end] = others.logsumexp(0)
+        return restricted
+
+    def take(self, token: int) -> list[int]:
+        left = [option for option in self._left if option[0] == token]
+        shared = common_length(left)
+        self._left, self.done = [option[shared:] for option in left], shared == len(left[0])
+        return [token for token in left[0][:shared] if token != self._end]
+
+
+class _Grammar:
+    def __init__(self, matcher: Any, ends: list[int]) -> None:
+        self._matcher, self._ends, self.done = matcher, ends, False
+
+    def restrict(self, logits: torch.Tensor) -> torch.Tensor:
+        allowed = torch.frombuffer(bytearray(self._matcher.compute_logit_bias()), dtype=torch.uint8)
+        return logits.masked_fill(allowed[: len(logits)] == 0, -torch.inf)
+
+    def take(self, token: int) -> list[int]:
+        matcher = self._matcher
+        matcher.consume_token(token)
+        forced = [] if matcher.is_stopped() else matcher.compute_ff_tokens()
+        matcher.consume_tokens(forced)
+        if matcher.is_error():
+            raise ValueError(matcher.get_error())
+        self.done = matcher.is_stopped()
+        return [token for token in (token, *forced) if token not in self._ends]
+
+
+class Constraints:
+    """Makes the constraint for each reply of one model."""
+
+    def __init__(self, tokenizer: Any, ends: list[int], vocabulary: int) -> None:
+        self._tokenizer, self._ends, self._vocabulary = tokenizer, ends, vocabulary
+
+    def new(self, type_: Type) -> Constraint:
+        if type_.kind == "text":
+            return _Free(self._ends)
+        if type_.kind in ("enum", "bool"):
+            words = list(type_.options or ("true", "false"))
+            options = self._tokenizer(words, add_special_tokens=False, split_special_tokens=True)
+            return _Options(options["input_ids"], self._ends[0])
+        from llguidance import LLMatcher
+
+        # Fixed spacing lets the keys be filled in without the model, and rules out endless blanks.
+        layout = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+        grammar = LLMatcher.grammar_from_json_schema(json.dumps(json_schema(type_)), layout)  # type: ignore[arg-type]
+        return _Grammar(LLMatcher(self._guide, grammar, log_level=0), self._ends)
+
+    @cached_property
+    def _guide(self) -> Any:
+        from llguidance.hf import from_tokenizer
+
+        size = max(self._vocabulary, len(self._tokenizer))
+        return from_tokenizer(self._tokenizer, n_vocab=size, eos_token=self._ends)
+
+
+def common_length(sequences: list[list[int]]) -> int:
+    """How many tokens all the sequences start with."""
+    first, last = min(sequences), max(sequences)
+    return next(
+        (i for i, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first)
+    )

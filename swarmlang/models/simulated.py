@@ -1,0 +1,87 @@
+"""A model that gives well-typed stand-in replies at once, and says how long they would take."""
+
+import random
+from collections import Counter
+from contextlib import suppress
+
+from swarmlang.contracts import Model, Reply, Request, Row, Traits
+from swarmlang.diagnostics import ModelError
+from swarmlang.ir.models import Price, SimulatedModel
+from swarmlang.ir.types import Type
+from swarmlang.models.prices import stated
+from swarmlang.semantics.coercion import MisfitError, coerce
+from swarmlang.semantics.stand_ins import stand_in
+from swarmlang.semantics.templates import expression
+from swarmlang.semantics.tokens import likely_tokens
+from swarmlang.semantics.values import Value, seed_of, to_json
+
+
+class StandIn:
+    """With `real`, it takes that model's place, and keeps its price and likely speed."""
+
+    def __init__(self, spec: SimulatedModel, real: Model | None = None) -> None:
+        self._spec, self._real = spec, real
+        self._pricing = stated(spec.price or Price(input=0, output=0))
+        self._truths: dict[str, Value] = {}
+        max_tokens = real.traits.max_tokens if real else None
+        self.traits = Traits("the simulated model", identity=None, max_tokens=max_tokens)
+
+    def tell(self, row: Row, labels: dict[str, Value]) -> None:
+        if self._spec.truth and row.key not in self._truths:
+            truth = expression(self._spec.truth.code)
+            try:
+                self._truths[row.key] = truth({"input": row.inputs, "label": labels})
+            except Exception as error:
+                raise ModelError(f"the `truth` of the simulated model failed: {error}") from error
+
+    async def prepare(self, probe: bool) -> None:
+        pass
+
+    async def complete(self, request: Request) -> Reply:
+        # Seeded by the draw alone: what a node hears changes its reply only by swaying it.
+        rng, type_ = random.Random(seed_of(*request.draw)), request.reply_type
+        right, swayed = rng.random() < self._spec.accuracy, rng.random() < self._spec.sway
+        truths = _fitting(
+            [self._truths[request.draw.row]] if request.draw.row in self._truths else [], type_
+        )
+        heard = _fitting(list(request.heard), type_) if swayed else []
+        if heard:
+            counts = Counter(map(to_json, heard))
+            value = rng.choice([v for v in heard if counts[to_json(v)] == max(counts.values())])
+        elif truths and right:
+            value = truths[0]
+        else:
+            guesses = (stand_in(type_, rng) for _ in range(100))
+            value = next((guess for guess in guesses if guess not in truths), stand_in(type_, rng))
+        text = value if type_.kind in ("text", "enum") else to_json(value)
+        read, written = likely_tokens(request.messages), 1 + len(text) // 4
+        written = min(written, request.max_tokens or written)
+        return Reply(
+            text,
+            "stop",
+            read,
+            written,
+            self.price(read, written),
+            self.likely_seconds(read, written),
+        )
+
+    def price(self, input_tokens: int, output_tokens: int) -> float | None:
+        if self._real:
+            return self._real.price(input_tokens, output_tokens)
+        return self._pricing(input_tokens, output_tokens, 0)
+
+    def likely_seconds(self, input_tokens: int, output_tokens: int) -> float:
+        if self._real:
+            return self._real.likely_seconds(input_tokens, output_tokens)
+        return self._spec.seconds
+
+    async def close(self) -> None:
+        pass
+
+
+def _fitting(values: list[Value], type_: Type) -> list[Value]:
+    fitting = []
+    for value in values:
+        with suppress(MisfitError):
+            fitting.append(coerce(value, type_))
+    return fitting

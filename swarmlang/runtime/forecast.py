@@ -1,0 +1,156 @@
+"""What one row will cost, worked out from the graph. No model is called and no Python is run."""
+
+import math
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from swarmlang.contracts import Message, Model, Row
+from swarmlang.ir.graph import Op, Swarm
+from swarmlang.ir.overlay import Tuning
+from swarmlang.runtime.asking import build_messages, model_of
+from swarmlang.runtime.replies import write_reply
+from swarmlang.runtime.scheduler import UNTUNED
+from swarmlang.semantics.stand_ins import TYPICAL_ITEMS, stand_in
+from swarmlang.semantics.tokens import likely_tokens
+from swarmlang.semantics.values import Value, to_json
+from swarmlang.semantics.wiring import Feed, Graph, in_order
+
+_HUGE = 1e15
+
+
+class Count(NamedTuple):
+    """How many of something: at least, as a guess, and at most (which may be infinite)."""
+
+    least: float = 0
+    likely: float = 0
+    most: float = 0
+
+    @classmethod
+    def exactly(cls, count: float) -> "Count":
+        return cls(count, count, count)
+
+    def plus(self, other: "Count") -> "Count":
+        return Count(*(a + b for a, b in zip(self, other, strict=True)))
+
+    def times(self, other: "Count") -> "Count":
+        least, likely, most = (a * b if a and b else 0 for a, b in zip(self, other, strict=True))
+        return Count(min(least, _HUGE), min(likely, _HUGE), most if most < _HUGE else math.inf)
+
+
+ONE = Count.exactly(1)
+_MAYBE = Count(0, 0.5, 1)
+
+
+@dataclass
+class Forecast:
+    """For one row. The calls assume that each reply is valid when first asked for."""
+
+    calls: Count = field(default_factory=Count)
+    input_tokens: float = 0
+    output_tokens: float = 0
+    usd: float | None = 0
+    seconds: float = 0
+    """Along the critical path."""
+    call_seconds: float = 0
+    """Summed over the calls."""
+    node_seconds: dict[int, float] = field(default_factory=dict)
+
+    def then(self, other: "Forecast") -> "Forecast":
+        """This, followed by another graph."""
+        return Forecast(
+            self.calls.plus(other.calls),
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            None if self.usd is None or other.usd is None else self.usd + other.usd,
+            self.seconds + other.seconds,
+            self.call_seconds + other.call_seconds,
+        )
+
+
+def forecast(
+    swarm: Swarm,
+    graph: Graph,
+    tunings: Mapping[str, Tuning],
+    models: Mapping[str, Model],
+    rows: Sequence[Row],
+) -> Forecast:
+    """`rows` are a few typical ones, from which the length of prompts is estimated."""
+    total, rng = Forecast(), random.Random(0)
+    runs: dict[int, Count] = {}
+    emits: dict[int, Count] = {}
+    finished: dict[int, float] = {}
+    for node in in_order(graph):
+        op, feeds = swarm.op(node), graph[node]
+        arriving = {port.name: Count() for port in op.ports}
+        for feed in feeds:
+            if feed.port:
+                arriving[feed.port] = arriving[feed.port].plus(_travelling(feed, emits))
+        runs[node] = calls = _chance_to_run(feeds, runs, emits)
+        for port in op.ports:
+            if port.mode == "each":
+                count = arriving[port.name]
+                # What arrives already reflects the chance that the sources ran.
+                calls = calls._replace(likely=math.ceil(calls.likely)).times(count)
+                runs[node] = Count(*map(min, runs[node], count))
+        calls = calls.times(Count.exactly(op.samples))
+        emits[node] = calls.times(Count(0, TYPICAL_ITEMS, math.inf)) if op.many else calls
+        finished[node] = max((finished[feed.source] for feed in feeds), default=0.0)
+        if op.calls_model:
+            tuning = tunings.get(swarm.nodes[node].name, UNTUNED)
+            model = models[model_of(op, tuning)]
+            read, written = _tokens(op, tuning, model, arriving, rows, rng)
+            seconds, usd = model.likely_seconds(read, written), model.price(read, written)
+            total.calls = total.calls.plus(calls)
+            total.input_tokens += calls.likely * read
+            total.output_tokens += calls.likely * written
+            total.call_seconds += calls.likely * seconds
+            total.usd = None if total.usd is None or usd is None else total.usd + calls.likely * usd
+            total.node_seconds[node] = seconds * min(1, calls.likely)
+            finished[node] += total.node_seconds[node]
+    total.seconds = finished[next(iter(graph))]
+    return total
+
+
+def _travelling(feed: Feed, emits: dict[int, Count]) -> Count:
+    return emits[feed.source].times(_MAYBE if feed.when else ONE)
+
+
+def _chance_to_run(
+    feeds: tuple[Feed, ...], runs: dict[int, Count], emits: dict[int, Count]
+) -> Count:
+    open_ports: dict[str | None, Count] = {}
+    for feed in feeds:
+        if feed.fixed:
+            passes = _travelling(feed, emits) if feed.when else runs[feed.source]
+            open_ports[feed.port] = open_ports.get(feed.port, Count()).plus(passes)
+    return Count(*map(min, zip(ONE, *open_ports.values(), strict=True)))
+
+
+def _tokens(
+    op: Op,
+    tuning: Tuning,
+    model: Model,
+    arriving: dict[str, Count],
+    rows: Sequence[Row],
+    rng: random.Random,
+) -> tuple[int, int]:
+    """The tokens that one call is likely to read and to write."""
+    wraps = model.traits.wraps
+    variables: dict[str, Value] = {
+        a.name: stand_in(a.type, rng) if a.expression else a.value for a in op.arguments
+    }
+    for port in op.ports:
+        value, count = stand_in(port.type, rng), round(min(arriving[port.name].likely, 1000))
+        variables[port.name] = [value] * count if port.mode == "gather" else value
+    read = 0
+    for row in rows:
+        variables["input"] = row.inputs
+        try:
+            read += likely_tokens(build_messages(op, tuning, variables, "", wraps))
+        except Exception:  # a template may need more of a value than a stand-in has
+            read += likely_tokens([Message("user", f"{op.system}{op.prompt}{to_json(variables)}")])
+    reply = write_reply(stand_in(op.reply_type, rng), op.reply_type, wraps)
+    written = min(1 + len(reply) // 4, op.max_tokens or model.traits.max_tokens or math.inf)
+    return read // len(rows), int(written)

@@ -1,0 +1,130 @@
+"""Calls the Python function of an op."""
+
+import asyncio
+import inspect
+import time
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from swarmlang import usercode
+from swarmlang.contracts import Context, Draw
+from swarmlang.diagnostics import RunError, SwarmError, listing
+from swarmlang.ir.graph import Op
+from swarmlang.runtime.cache import Cache
+from swarmlang.runtime.pool import in_thread
+from swarmlang.semantics.templates import Variables
+from swarmlang.semantics.values import Value, digest, to_python
+
+Emit = Callable[[Any], list[Value]]
+
+
+class PythonCall:
+    def __init__(self, op: Op, folder: Path, concurrency: int) -> None:
+        assert op.python
+        self._op, self._named, self._folder = op, op.python, folder
+        self._function = usercode.load_function(op.python, folder)
+        self._permits = asyncio.Semaphore(concurrency)
+        self._is_async = inspect.iscoroutinefunction(self._function)
+        self.is_inline = op.pure and not self._is_async and op.timeout is None
+        self.takes = self._arguments_taken()
+        self._given = [name for name in self.takes if name != "ctx"]
+
+    def _arguments_taken(self) -> list[str]:
+        op = self._op
+        offered = [argument.name for argument in op.arguments] + [port.name for port in op.ports]
+        offered += ["input", "reply", "ctx"] if op.calls_model else ["input", "ctx"]
+        parameters = inspect.signature(self._function).parameters
+        for name, parameter in parameters.items():
+            gathers = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+            if name not in offered and parameter.default is parameter.empty and not gathers:
+                raise SwarmError(
+                    f"{self._named} needs the argument `{name}`, which the op `{op.name}` lacks",
+                    f"it can take {listing(offered)}",
+                )
+        takes_all = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
+        return [name for name in offered if takes_all or name in parameters]
+
+    def _arguments(self, variables: Variables, draw: Draw, warnings: list[str]) -> dict[str, Any]:
+        arguments = {name: to_python(variables[name]) for name in self._given}
+        if len(self._given) < len(self.takes):
+            arguments["ctx"] = Context(draw, lambda text: warnings.append(f"{draw.node}: {text}"))
+        return arguments
+
+    def call_inline(
+        self, variables: Variables, draw: Draw, emit: Emit, warnings: list[str]
+    ) -> list[Value]:
+        try:
+            returned = _drained(self._function(**self._arguments(variables, draw, warnings)))
+        except (Exception, SystemExit) as error:
+            return self._failed(error, draw, warnings)
+        return emit(returned)
+
+    async def call(
+        self, variables: Variables, draw: Draw, emit: Emit, warnings: list[str], cache: Cache | None
+    ) -> tuple[list[Value], float]:
+        """The values that it emits, and the seconds that it took when it first ran."""
+        if self.is_inline:
+            return self.call_inline(variables, draw, emit, warnings), 0.0
+        key = None
+        if cache and not self._op.pure:
+            key = digest([self._identity, [variables[name] for name in self._given], draw], 16)
+            if stored := cache.get(key):
+                try:
+                    values = emit(stored["returned"])
+                except RunError:
+                    pass  # it named a file that is gone, so it runs again
+                else:
+                    warnings += stored["warnings"]
+                    return values, stored["seconds"]
+        own: list[str] = []
+        started = time.perf_counter()
+        try:
+            returned = await self._run(self._arguments(variables, draw, own))
+        except (Exception, SystemExit) as error:
+            warnings += own
+            return self._failed(error, draw, warnings), 0.0
+        seconds = 0.0 if self._op.pure else time.perf_counter() - started
+        values = emit(returned)
+        warnings += own
+        if cache and key:
+            plain = to_python(values if self._op.many else next(iter(values), None), _absolute)
+            cache.put(key, {"returned": plain, "warnings": own, "seconds": seconds})
+        return values, seconds
+
+    async def _run(self, arguments: dict[str, Any]) -> Any:
+        async with self._permits:
+            try:
+                async with asyncio.timeout(self._op.timeout) as deadline:
+                    if self._is_async:
+                        return await self._function(**arguments)
+                    returned = await in_thread(lambda: _drained(self._function(**arguments)))
+                    if inspect.isasyncgen(returned):
+                        return [item async for item in returned]
+                    return await returned if inspect.isawaitable(returned) else returned
+            except TimeoutError:
+                if deadline.expired():
+                    raise TimeoutError(f"no result after {self._op.timeout:g} s") from None
+                raise
+
+    @cached_property
+    def _identity(self) -> list[str]:
+        named = self._named
+        return [str(named), usercode.code_hash(named, self._folder), str(self._op.result)]
+
+    def _failed(self, error: BaseException, draw: Draw, warnings: list[str]) -> list[Value]:
+        cause = usercode.explain(error, Path(self._named.path).name)
+        if self._op.on_error == "fail":
+            raise RunError(f"{draw.node}: {cause}") from error
+        warnings.append(f"{draw.node}: emitted nothing after {cause}")
+        return []
+
+
+def _drained(returned: Any) -> Any:
+    """A generator's own exceptions must come while it still counts as the user's code."""
+    return list(returned) if inspect.isgenerator(returned) else returned
+
+
+def _absolute(file: Any) -> str:
+    return str(Path(file))

@@ -1,0 +1,117 @@
+"""The one way from a node to a model: through the budget, the cache and the model's lane."""
+
+import asyncio
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+
+from swarmlang.contracts import Model, Progress, Reply, Request
+from swarmlang.diagnostics import ModelError
+from swarmlang.ir.types import Type
+from swarmlang.runtime.budget import Budget
+from swarmlang.runtime.cache import Cache
+from swarmlang.runtime.lane import Lane
+from swarmlang.semantics.tokens import most_tokens
+from swarmlang.semantics.values import digest
+
+MAX_TOKENS_UNDER_MAX_USD = 4096
+"""A dollar limit is hard only if replies are bounded, so this applies where the spec sets none."""
+
+
+class Gateway:
+    def __init__(
+        self,
+        models: Mapping[str, Model],
+        *,
+        budget: Budget,
+        cache: Cache | None = None,
+        remember: bool = False,
+        offline: bool = False,
+        concurrency: int = 32,
+        progress: Progress | None = None,
+    ) -> None:
+        """With `remember`, a request that repeats is made and counted once."""
+        self.models, self.budget, self.cache = models, budget, cache
+        self.concurrency = concurrency
+        self.paid_calls = 0
+        self.paid_usd: float | None = 0.0
+        self._remember, self._offline = remember, offline
+        self._progress = progress or Progress()
+        permits = asyncio.Semaphore(concurrency)
+        self._lanes = {name: Lane(model, permits) for name, model in models.items()}
+        self._in_flight: dict[str, asyncio.Task[Reply]] = {}
+        self._preparing: asyncio.Task[None] | None = None
+        self._prepared = False
+        if budget.limits_usd:
+            self.need_prices("`max_usd`")
+
+    def need_prices(self, reader: str) -> None:
+        for model in self.models.values():
+            if model.price(1, 1) is None:
+                raise ModelError(
+                    f"{reader} needs the price of {model.traits.label}, which is unknown",
+                    "give it in dollars per million tokens: price = { input = 0.15, output = 0.6 }",
+                )
+
+    async def call(self, name: str, request: Request) -> Reply:
+        model = self.models[name]
+        if request.max_tokens is None:
+            default = MAX_TOKENS_UNDER_MAX_USD if self.budget.limits_usd else None
+            request = request._replace(max_tokens=model.traits.max_tokens or default)
+        if not self._remember:
+            return await self._charged(name, request, None)
+        identity = model.traits.identity or name
+        key = digest([identity, _type_name(request.reply_type), request[0], *request[2:6]], 16)
+        if (task := self._in_flight.get(key)) is None:
+            task = self._in_flight[key] = asyncio.create_task(self._charged(name, request, key))
+            task.add_done_callback(lambda _: self._in_flight.pop(key))
+        return await task
+
+    async def _charged(self, name: str, request: Request, key: str | None) -> Reply:
+        model, budget = self.models[name], self.budget
+        if budget.has_counted(key):
+            return await self._answer(name, request, key, repeat=True)
+        most = 0.0
+        if budget.limits_usd:
+            bound = model.price(
+                most_tokens(request.messages, request.tools), request.max_tokens or 0
+            )
+            most = math.inf if bound is None else bound
+        await budget.reserve(key, most)
+        usd: float | None = 0.0
+        try:
+            reply = await self._answer(name, request, key, repeat=False)
+            usd = reply.usd
+            return reply
+        finally:
+            budget.settle(most, usd)
+
+    async def _answer(self, name: str, request: Request, key: str | None, repeat: bool) -> Reply:
+        traits = self.models[name].traits
+        cache = self.cache if traits.identity else None
+        if cache and key and (stored := cache.get(key)):
+            return Reply(**stored)
+        if self._offline and traits.identity:
+            message = f"the cache has no reply from {traits.label} for `{request.draw.node}`"
+            raise ModelError(message, "run it once without --offline")
+        if not self._prepared:
+            self._preparing = self._preparing or asyncio.create_task(self._prepare())
+            await self._preparing
+        reply = await self._lanes[name].send(request)
+        if not repeat:
+            self.paid_calls += 1
+            known = self.paid_usd is not None and reply.usd is not None
+            self.paid_usd = (self.paid_usd or 0) + (reply.usd or 0) if known else None
+            self._progress.spent(self.paid_calls, self.paid_usd)
+        if cache and key:
+            cache.put(key, reply._asdict())
+        return reply
+
+    async def _prepare(self) -> None:
+        """Before the first call is paid for, makes sure that every model can be used."""
+        for model in self.models.values():
+            await model.prepare(probe=len(self.models) > 1)
+        self._prepared = True
+
+
+_type_name = lru_cache(maxsize=1024)(Type.__str__)

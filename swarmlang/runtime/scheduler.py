@@ -1,0 +1,232 @@
+"""The dataflow scheduler: each node starts as soon as its own inputs are ready."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import Path
+
+from swarmlang.contracts import Message, Row
+from swarmlang.diagnostics import OutageError, RunError
+from swarmlang.ir.overlay import Edge, Overlay, Tuning
+from swarmlang.runtime.gateway import Gateway
+from swarmlang.runtime.results import NodeResult, Outcome, Received
+from swarmlang.runtime.worker import RowState, Worker, guarded
+from swarmlang.semantics.templates import expression
+from swarmlang.semantics.values import Value, canonical
+from swarmlang.semantics.wiring import Feed, Graph, Wiring
+
+MAX_CALLS_PER_ROW = 10_000
+UNTUNED = Tuning()
+
+Memo = dict[tuple[int, str], asyncio.Task[NodeResult]]
+"""Shared by runs of one row, seed and tuning, so that a node runs once for what it sees."""
+
+
+class Plan:
+    """One graph of a swarm, laid out to be run many times."""
+
+    def __init__(self, graph: Graph, tunings: Mapping[str, Tuning]) -> None:
+        self.graph, self.tunings = graph, tunings
+        self.successors: dict[int, list[int]] = defaultdict(list)
+        for node, feeds in graph.items():
+            for feed in feeds:
+                self.successors[feed.source].append(node)
+        self.waiting = {node: len(feeds) for node, feeds in graph.items()}
+        self.roots = sorted((node for node, feeds in graph.items() if not feeds), reverse=True)
+
+
+class Runner:
+    def __init__(
+        self,
+        wiring: Wiring,
+        gateway: Gateway,
+        folder: Path,
+        max_calls_per_row: int = MAX_CALLS_PER_ROW,
+    ) -> None:
+        self.wiring, self.swarm, self.gateway = wiring, wiring.swarm, gateway
+        self.folder, self.max_calls_per_row = folder, max_calls_per_row
+        by_op = [Worker(op, gateway, folder) for op in self.swarm.ops]
+        self.workers = [by_op[node.op] for node in self.swarm.nodes]
+        self.names = [node.name for node in self.swarm.nodes]
+
+    def plan(self, overlay: Overlay) -> Plan:
+        return self.plan_of(overlay.edges, overlay.tunings)
+
+    def plan_of(self, edges: Iterable[Edge], tunings: Mapping[str, Tuning]) -> Plan:
+        return Plan(self.wiring.graph(edges), tunings)
+
+    def state(self, row: Row, seed: int, outer: dict[str, Value] | None = None) -> RowState:
+        return RowState(row, seed, self.max_calls_per_row, outer or {})
+
+    async def run(self, plan: Plan, state: RowState, memo: Memo | None = None) -> Outcome:
+        """Runs one row. A failure of the row is in the outcome; one of the job is raised."""
+        run = _Run(self, plan, state, memo)
+        await run.to_the_end()
+        return self._outcome(plan.graph, run.results, run.errors)
+
+    async def messages(self, plan: Plan, state: RowState) -> list[tuple[Message, ...]]:
+        """What the plan's last node would send, one entry a call. Only the nodes before it run."""
+        (node, feeds), *upstream = plan.graph.items()
+        run = _Run(self, Plan(dict(upstream), plan.tunings), state, None)
+        await run.to_the_end()
+        for error in run.errors.values():
+            raise error
+        if (received := self.receive(node, feeds, run.results, state)) is None:
+            return []
+        worker, name = self.workers[node], self.names[node]
+        tuning = plan.tunings.get(name, UNTUNED)
+        return [worker.messages(*call, tuning) for call in worker.calls(name, received, state)]
+
+    def rerun_output(self, outcome: Outcome, feeds: tuple[Feed, ...], state: RowState) -> Outcome:
+        """The outcome had the output, which runs inline, been fed by other nodes of the same
+        run.
+        """
+        output, errors = self.swarm.output, {}
+        results = {**outcome.results}
+        try:
+            received = self.receive(output, feeds, results, state)
+            worker = self.workers[output]
+            results[output] = (
+                _SKIPPED
+                if received is None
+                else worker.run_inline(self.names[output], received, state)
+            )
+        except RunError as error:
+            errors[output] = error
+        return self._outcome({**outcome.graph, output: feeds}, results, errors)
+
+    def receive(
+        self, node: int, feeds: tuple[Feed, ...], results: dict[int, NodeResult], state: RowState
+    ) -> Received | None:
+        """What arrives at each port of a node, or None where the node is skipped."""
+        worker = self.workers[node]
+        received: Received = {port.name: [] for port in worker.op.ports}
+        is_open: dict[str | None, bool] = {}
+        for _, _, source, port, when, fixed in feeds:
+            result = results[source]
+            values, passed = result.values, not result.skipped
+            if when is not None:
+                holds, inputs = expression(when), state.row.inputs
+                values = [
+                    value
+                    for value in values
+                    if guarded(self.names[node], "`when`", holds, {"value": value, "input": inputs})
+                ]
+                passed = bool(values)
+            if fixed:
+                is_open[port] = passed or is_open.get(port, False)
+            if port is not None:
+                received[port] += values
+        if all(is_open.values()) and all(received[port] for port in worker.each_ports):
+            return received
+        return None
+
+    def _outcome(
+        self, graph: Graph, results: dict[int, NodeResult], errors: Mapping[int, BaseException]
+    ) -> Outcome:
+        end = next(iter(graph))
+        outcome = Outcome(graph, results)
+        if errors:
+            # The gravest is chosen, then the first by place, so that timing decides nothing.
+            error = min(errors.items(), key=lambda item: (_mildness(item[1]), item[0]))[1]
+            if not isinstance(error, RunError):
+                raise error
+            outcome.error = error
+        elif self.swarm.output_many:
+            outcome.output = results[end].values
+        elif results[end].values:
+            outcome.output = results[end].values[0]
+        else:
+            fate = "was skipped" if results[end].skipped else "emitted nothing"
+            why = "".join(f" ({warning})" for warning in outcome.warnings[:1])
+            outcome.error = RunError(f"the output `{self.names[end]}` {fate}{why}")
+        return outcome
+
+
+_SKIPPED = NodeResult({}, skipped=True)
+
+
+def _mildness(error: BaseException) -> int:
+    return 1 if isinstance(error, OutageError) else 2 if isinstance(error, RunError) else 0
+
+
+class _Run:
+    """After a node fails, all that doesn't depend on it still runs, whatever the timing."""
+
+    def __init__(self, runner: Runner, plan: Plan, state: RowState, memo: Memo | None) -> None:
+        self.runner, self.plan, self.state, self.memo = runner, plan, state, memo
+        self.waiting = dict(plan.waiting)
+        self.results: dict[int, NodeResult] = {}
+        self.errors: dict[int, BaseException] = {}
+        self.running: dict[int, asyncio.Task[NodeResult]] = {}
+        self.idle: asyncio.Future[None] | None = None
+
+    async def to_the_end(self) -> None:
+        self.advance(list(self.plan.roots))
+        if self.running:
+            self.idle = asyncio.get_running_loop().create_future()
+            try:
+                await self.idle
+            except asyncio.CancelledError:
+                for task in self.running.values():
+                    task.cancel()
+                raise
+
+    def advance(self, ready: list[int]) -> None:
+        while ready:
+            node = ready.pop()
+            try:
+                result = self._start(node)
+            except Exception as error:
+                self.errors[node] = error
+                continue
+            if result is not None:
+                self._finish(node, result, ready)
+
+    def _start(self, node: int) -> NodeResult | None:
+        runner, state = self.runner, self.state
+        received = runner.receive(node, self.plan.graph[node], self.results, state)
+        if received is None:
+            return _SKIPPED
+        worker, name = runner.workers[node], runner.names[node]
+        if worker.is_inline:
+            return worker.run_inline(name, received, state)
+        task = None
+        if self.memo is not None:
+            task = self.memo.get(
+                key := (node, canonical(received) if any(received.values()) else "")
+            )
+        if task is None:
+            tuning = self.plan.tunings.get(name, UNTUNED)
+            task = asyncio.create_task(worker.run(name, received, state, tuning))
+            if self.memo is not None:
+                self.memo[key] = task
+        elif task.done():
+            return task.result()
+        self.running[node] = task
+        task.add_done_callback(partial(self._returned, node))
+        return None
+
+    def _returned(self, node: int, task: asyncio.Task[NodeResult]) -> None:
+        del self.running[node]
+        assert self.idle
+        error = asyncio.CancelledError() if task.cancelled() else task.exception()
+        if self.idle.done():
+            return
+        if error is None:
+            ready: list[int] = []
+            self._finish(node, task.result(), ready)
+            self.advance(ready)
+        else:
+            self.errors[node] = error
+        if not self.running:
+            self.idle.set_result(None)
+
+    def _finish(self, node: int, result: NodeResult, ready: list[int]) -> None:
+        self.results[node] = result
+        waiting = self.waiting
+        for successor in self.plan.successors.get(node, ()):
+            waiting[successor] -= 1
+            if not waiting[successor]:
+                ready.append(successor)
