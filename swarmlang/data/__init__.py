@@ -1,0 +1,1 @@
+"""Rows from files, URLs and functions: typed, checked and split."""

@@ -1,0 +1,85 @@
+"""What every source of rows yields, and how its columns are matched to declared names."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from swarmlang.diagnostics import DataError, listing, suggest
+
+
+class Record(NamedTuple):
+    place: str
+    """The file and the line or item, as a message names them."""
+    cells: dict[str, Any]
+    problem: str | None = None
+    """Why the cells could not be read."""
+
+
+class Wanted(NamedTuple):
+    """The columns that a job reads."""
+
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    given: tuple[str, ...] | None = None
+    """The names of all the columns, for a file with no header."""
+
+
+def loosely(name: str) -> str:
+    """A column's name without what people vary: letter case, and spaces, `_` or `-`."""
+    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+
+
+def match(names: Iterable[str], wanted: Wanted, place: str) -> dict[str, str]:
+    """For each wanted column that is there, its name in the file. An exact name wins."""
+    names = list(names)
+    matched = {}
+    for column in wanted.required + wanted.optional:
+        found = [name for name in names if name == column]
+        found = found or [name for name in names if loosely(name) == loosely(column)]
+        if len(found) > 1:
+            raise DataError(f"{place}: more than one column is called `{column}`", "rename one")
+        if found:
+            matched[column] = found[0]
+    return matched
+
+
+def missing_column(
+    place: str, matched: Mapping[str, str], wanted: Wanted, names: list[str]
+) -> DataError:
+    missing = [column for column in wanted.required if column not in matched]
+    others = [name[:40] for name in names if name.strip() and name not in matched.values()]
+    hint = suggest(missing[0], others) or ""
+    if not hint.startswith("did you"):
+        hint = (
+            f"it has {listing(name[:40] for name in names)}; rows(..., "
+            f"columns = ...) renames columns or names them"
+        )
+    return DataError(f"{place}: there is no column {listing(missing)}", hint)
+
+
+def from_mappings(
+    items: Iterable[tuple[str, Any]], wanted: Wanted, source: str
+) -> Iterable[Record]:
+    """Records from JSON objects or Python dicts, or from lists where the columns are given."""
+    known: tuple[Any, ...] | None = None
+    matched: dict[str, str] = {}
+    seen: set[str] = set()
+    names: dict[str, None] = {}
+    for place, item in items:
+        if isinstance(item, list | tuple) and wanted.given and len(item) == len(wanted.given):
+            item = dict(zip(wanted.given, item, strict=True))
+        if not isinstance(item, Mapping):
+            problem = (
+                item if isinstance(item, Exception) else "a row must be an object with named fields"
+            )
+            yield Record(place, {}, str(problem))
+            continue
+        if known != tuple(item):
+            known = tuple(item)
+            matched = match(map(str, known), wanted, place)
+            seen.update(matched)
+            if len(names) < 100:
+                names |= dict.fromkeys(map(str, known))
+        yield Record(place, {column: item.get(name) for column, name in matched.items()})
+    if names and not seen.issuperset(wanted.required):
+        raise missing_column(source, {name: name for name in seen}, wanted, list(names))

@@ -1,0 +1,1 @@
+"""Scores rows, and says how sure a mean or a difference is."""

@@ -1,0 +1,87 @@
+"""Scored rows, and what they come to together."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from swarmlang.data.examples import Example
+from swarmlang.evaluate.statistics import Interval, mean_interval, paired_interval
+from swarmlang.semantics.values import Value
+
+
+class Scored(NamedTuple):
+    """One run of one row."""
+
+    example: Example
+    score: float
+    output: Value
+    error: str | None
+    calls: int
+    usd: float | None
+    tokens: int
+    seconds: float
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Summary:
+    score: float
+    interval: Interval
+    rows: int
+    calls_per_row: float
+    usd_per_row: float | None
+    tokens_per_row: float
+    seconds_per_row: float
+    failed: int
+    """Runs that had no output, or no score, and got `on_failure`."""
+    runs: Sequence[Scored] = field(repr=False, compare=False)
+
+    @classmethod
+    def of(cls, runs: Sequence[Scored]) -> "Summary":
+        costs = [run.usd for run in runs if run.usd is not None]
+        score = fmean(run.score for run in runs)
+        low, high = mean_interval(list(_by_input(runs).values()))
+        return cls(
+            score=score,
+            interval=(min(low, score), max(high, score)),
+            rows=len({id(run.example) for run in runs}),
+            calls_per_row=fmean(run.calls for run in runs),
+            usd_per_row=fmean(costs) if len(costs) == len(runs) else None,
+            tokens_per_row=fmean(run.tokens for run in runs),
+            seconds_per_row=fmean(run.seconds for run in runs),
+            failed=sum(run.error is not None for run in runs),
+            runs=runs,
+        )
+
+    def gain_over(self, other: "Summary") -> tuple[float, Interval]:
+        """The mean difference on the rows that both ran, with its paired interval."""
+        mine, theirs = _by_input(self.runs), _by_input(other.runs)
+        a, b = zip(*((mine[key], theirs[key]) for key in mine if key in theirs), strict=True)
+        return fmean(a) - fmean(b), paired_interval(a, b)
+
+    def by_group(self) -> dict[str, "Summary"]:
+        groups = defaultdict(list)
+        for run in self.runs:
+            groups[run.example.group].append(run)
+        return {name: Summary.of(groups[name]) for name in sorted(groups)}
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "score": self.score,
+            "interval": list(self.interval),
+            "rows": self.rows,
+            "calls_per_row": self.calls_per_row,
+            "usd_per_row": self.usd_per_row,
+            "seconds_per_row": self.seconds_per_row,
+            "failed": self.failed,
+        }
+
+
+def _by_input(runs: Sequence[Scored]) -> dict[str, float]:
+    """Duplicates and repeats of a row are not new evidence, so each input counts once."""
+    scores = defaultdict(list)
+    for run in runs:
+        scores[run.example.row.key].append(run.score)
+    return {key: fmean(values) for key, values in scores.items()}

@@ -1,0 +1,138 @@
+"""What the kept graph is set beside on the test rows, to tell learning from luck and from
+spending.
+"""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from swarmlang.data.examples import Example
+from swarmlang.evaluate.summary import Scored, Summary
+from swarmlang.ir.overlay import Overlay
+from swarmlang.optimize.search import Search
+from swarmlang.optimize.space import EdgeSpace
+from swarmlang.runtime.budget import Amount
+from swarmlang.runtime.pool import gather
+from swarmlang.runtime.scheduler import Plan
+from swarmlang.semantics.fitting import fits
+from swarmlang.semantics.values import canonical, seed_of
+from swarmlang.semantics.wiring import Graph
+
+ScoreRow = Callable[[Example], Awaitable[Scored]]
+
+
+class Control(NamedTuple):
+    name: str
+    about: str
+    cost: Amount
+    """For one row."""
+    score: ScoreRow
+
+
+def of_plan(search: Search, name: str, about: str, plan: Plan) -> Control:
+    return Control(
+        name, about, search.cost(plan), partial(search.evaluator.score, plan, seed=search.seed)
+    )
+
+
+def single_agents(search: Search) -> list[Graph]:
+    """Each agent that could answer by itself: a source of the output, with its fixed ancestors."""
+    swarm, wiring = search.swarm, search.wiring
+    sources = {
+        fan.source
+        for fan in wiring.fixed + wiring.potential
+        if fan.port and fan.targets >> swarm.output & 1
+    }
+    result = swarm.op(swarm.output).result
+    graphs = [
+        wiring.graph((), source)
+        for source in sorted(sources)
+        if fits(swarm.op(source).result, result)
+    ]
+    graphs = [graph for graph in graphs if any(swarm.op(node).calls_model for node in graph)]
+    return graphs if len(graphs) > 1 else []
+
+
+async def agent_controls(search: Search, kept: Overlay, optimized: Summary) -> list[Control]:
+    """The best single agent, chosen without the test rows, and that agent voting with itself."""
+    plans = [Plan(graph, kept.tunings) for graph in single_agents(search)]
+    rows = search.splits.validation or search.splits.train[:100]
+    if not plans:
+        return []
+    search.progress.begin("finding the best single agent", len(plans) * len(rows))
+    with search.budget.step():
+        runs = [await search.evaluator.score_all(plan, rows, search.seed) for plan in plans]
+    plan, alone = max(
+        zip(plans, map(Summary.of, runs), strict=True), key=lambda pair: pair[1].score
+    )
+    name = search.runner.names[next(iter(plan.graph))]
+    single = of_plan(search, "single", f"{name} alone", plan)
+    if not _can_vote(search):
+        return [single]
+    if optimized.usd_per_row and alone.usd_per_row:
+        times = max(1, round(optimized.usd_per_row / alone.usd_per_row))
+    else:
+        times = max(1, round(optimized.calls_per_row / max(1.0, alone.calls_per_row)))
+    about = f"{name}, best of {times} by vote" if times > 1 else single.about
+    return [
+        single,
+        Control("voted", about, single.cost.times(times), partial(_vote, search, plan, times)),
+    ]
+
+
+def _can_vote(search: Search) -> bool:
+    swarm = search.swarm
+    output = swarm.op(swarm.output)
+    return not swarm.output_many and (
+        output.result.kind in ("enum", "bool", "int") or output.name == "Majority"
+    )
+
+
+async def _vote(search: Search, plan: Plan, times: int, example: Example) -> Scored:
+    evaluator, seed = search.evaluator, search.seed
+    seeds = [seed, *(seed_of(seed, "vote", draw) for draw in range(1, times))]
+    outcomes = await gather(evaluator.run(plan, example, draw) for draw in seeds)
+    votes = Counter(canonical(outcome.output) for outcome in outcomes if not outcome.error)
+    # The draws are alike, so the first of those tied is as fair as a coin.
+    winner = max(
+        outcomes, key=lambda outcome: 0 if outcome.error else votes[canonical(outcome.output)]
+    )
+    winner.replies = [reply for outcome in outcomes for reply in outcome.replies]
+    return await evaluator.scored(winner, example, seed)
+
+
+def graph_controls(search: Search, kept: Overlay) -> list[Control]:
+    """The full graph, and random graphs of the same size. Both get the learned prompts."""
+    wiring, runner = search.wiring, search.runner
+    if not len(space := EdgeSpace(wiring)):
+        return []
+    into_output = sum(edge.target == space.output for edge in kept.edges)
+
+    def random_plan(key: str) -> Plan:
+        """As many edges into the output, and as many elsewhere, drawn anew for each row."""
+        rng = np.random.default_rng(seed_of(search.seed, "random", key))
+        forward, chosen = space.forward_edges((), rng), []
+        for part, count in (
+            (space.into_output, into_output),
+            (~space.into_output, len(kept.edges) - into_output),
+        ):
+            among = np.flatnonzero(forward & part)
+            chosen += space.edges(rng.choice(among, min(count, len(among)), replace=False))
+        return runner.plan_of(chosen, kept.tunings)
+
+    def score_random(example: Example) -> Awaitable[Scored]:
+        return search.evaluator.score(random_plan(example.row.key), example, search.seed)
+
+    everything = space.edges(space.draw_in_order(np.ones(len(space), np.bool_))[0])
+    return [
+        Control(
+            "random",
+            "a random graph with as many edges",
+            search.cost(random_plan("")),
+            score_random,
+        ),
+        of_plan(search, "full", "every potential edge", runner.plan_of(everything, kept.tunings)),
+    ]

@@ -1,0 +1,147 @@
+"""`demos()`: sets of demonstrations, spread over the classes and raced on validation rows."""
+
+import math
+import random
+from collections import defaultdict
+from contextlib import suppress
+from itertools import zip_longest
+
+from swarmlang.data.examples import Example
+from swarmlang.diagnostics import BudgetError, RunError
+from swarmlang.ir.graph import Column
+from swarmlang.ir.overlay import Demonstration
+from swarmlang.ir.target import DemosStage
+from swarmlang.optimize.history import (
+    MAX_DEMONSTRATION_CHARACTERS,
+    demonstrations_in,
+    run_rows,
+    size_of,
+    successes,
+    tunable_nodes,
+)
+from swarmlang.optimize.search import Candidate, Search
+from swarmlang.semantics.fitting import same
+from swarmlang.semantics.wiring import Graph
+
+MAX_SET_CHARACTERS = 16_000
+ROWS_FOR_LABELS = 400
+ROWS_TO_RUN = 48
+FEWEST_RACE_ROWS = 8
+
+
+async def run(search: Search, stage: DemosStage, current: Candidate) -> list[Candidate]:
+    pools = await _pools(search, current)
+    field = {}
+    for index in range(stage.sets):
+        rng, changes = search.rng("demos", index), {}
+        for node, pool in pools.items():
+            # Half the sets are small, since every demonstration is paid for on every later call.
+            chosen = _spread(pool, 1 + index % 2, stage.keep, rng)
+            changes[search.swarm.nodes[node].name] = {"demonstrations": chosen}
+        candidate = current.tuned(f"demos, set {index + 1}", changes)
+        if candidate.overlay != current.overlay:
+            field[candidate.overlay.model_dump_json()] = candidate
+    return await _race(search, list(field.values()))
+
+
+async def _pools(search: Search, current: Candidate) -> dict[int, list[Demonstration]]:
+    """For each node, what it could be shown. Labels give that for free, where a node has one."""
+    graph, rows = search.wiring.graph(current.overlay.edges), search.shuffled("demos")
+    labels = {
+        node: _label_of(search, node, graph) for node in tunable_nodes(search, current.overlay)
+    }
+    pools = {
+        node: [
+            found
+            for row in rows[:ROWS_FOR_LABELS]
+            for found in _from_label(search, current, node, label, row)
+        ]
+        for node, label in labels.items()
+        if label and not graph[node]
+    }
+    if to_run := [node for node in labels if node not in pools]:
+        count = search.affordable_rows(current.overlay, 4, min(len(rows), ROWS_TO_RUN))
+        search.progress.begin("demos: collecting", count)
+        runs = []
+        with suppress(BudgetError):
+            runs = await run_rows(search, current.overlay, rows[:count])
+        good = successes(runs, search.evaluator.on_failure)
+        for node in to_run:
+            label = labels[node]
+            pools[node] = [
+                found.model_copy(update={"reply": run.example.labels[label.name]})
+                if label
+                else found
+                for run in (runs if label else good)
+                for found in demonstrations_in(run.outcome.results.get(node), run.example)[:1]
+            ]
+    return {node: pool for node, pool in pools.items() if pool}
+
+
+def _label_of(search: Search, node: int, graph: Graph) -> Column | None:
+    """The label that is the right reply for a node, where its type leaves no doubt."""
+    swarm, op = search.swarm, search.swarm.op(node)
+    labels = [label for label in search.evaluator.target.labels if same(label.type, op.reply_type)]
+    if len(labels) != 1 or op.reply or any(port.mode == "each" for port in op.ports):
+        return None
+    if op.reply_type.kind in ("enum", "record"):
+        return labels[0]
+    # Plain text or a number is the answer only where nothing but a vote comes after it.
+    voted = swarm.op(swarm.output).is_free and any(
+        feed.source == node and feed.port for feed in graph[swarm.output]
+    )
+    return (
+        labels[0]
+        if (node == swarm.output or voted) and same(op.result, swarm.op(swarm.output).result)
+        else None
+    )
+
+
+def _from_label(
+    search: Search, current: Candidate, node: int, label: Column, example: Example
+) -> list[Demonstration]:
+    worker, name = search.runner.workers[node], search.runner.names[node]
+    nothing: dict[str, list[object]] = {port.name: [] for port in worker.op.ports}
+    try:
+        [call] = worker.calls(name, nothing, search.runner.state(example.row, search.seed))
+        prompt = worker.messages(*call, current.tuning(name))[-1]
+    except RunError:
+        return []
+    found = Demonstration(row=example.row.key, prompt=prompt.text, reply=example.labels[label.name])
+    return [] if prompt.images or size_of(found) > MAX_DEMONSTRATION_CHARACTERS else [found]
+
+
+def _spread(
+    pool: list[Demonstration], each: int, most: int, rng: random.Random
+) -> tuple[Demonstration, ...]:
+    """`each` per class, in random order. Replies that rarely repeat count as a few classes."""
+    classes = defaultdict(list)
+    for demonstration in rng.sample(pool, len(pool)):
+        classes[str(demonstration.reply)].append(demonstration)
+    wanted = each * (max(3, len(classes)) if len(classes) <= len(pool) / 2 else 3)
+    in_turn = [found for turn in zip_longest(*classes.values()) for found in turn if found]
+    chosen, size = [], 0
+    for demonstration in in_turn[: min(wanted, most)]:
+        if (size := size + size_of(demonstration)) <= MAX_SET_CHARACTERS:
+            chosen.append(demonstration)
+    return tuple(rng.sample(chosen, len(chosen)))
+
+
+async def _race(search: Search, field: list[Candidate]) -> list[Candidate]:
+    """Successive halving: the better half goes on to twice the rows, until two are left."""
+    rows = search.splits.validation or search.shuffled("race")[:100]
+    rounds = max(0, math.ceil(math.log2(max(1, len(field)) / 2)))
+    with suppress(BudgetError):
+        for number in range(1, rounds + 1):
+            count = min(
+                len(rows), max(FEWEST_RACE_ROWS * number, len(rows) >> (rounds + 1 - number))
+            )
+            count = search.affordable_rows(field[0].overlay, len(field), count)
+            if not count:
+                break
+            search.progress.begin(f"demos: racing {len(field)} sets", count * len(field))
+            scores = [(await search.measure(entry.overlay, rows[:count])).score for entry in field]
+            search.record("demos", number, max(scores))
+            order = sorted(range(len(field)), key=lambda index: -scores[index])
+            field = [field[index] for index in order[: (len(field) + 1) // 2]]
+    return field[:2]

@@ -1,0 +1,86 @@
+"""What the prompt stages share: which nodes may be tuned, and demonstrations from their runs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from swarmlang.data.examples import Example
+from swarmlang.ir.overlay import Demonstration, Overlay
+from swarmlang.optimize.search import Search
+from swarmlang.runtime.results import NodeResult, Outcome
+from swarmlang.semantics.reading import reads, templates_of
+from swarmlang.semantics.wiring import Graph, in_order
+
+MAX_DEMONSTRATION_CHARACTERS = 8_000
+
+
+class Run(NamedTuple):
+    example: Example
+    outcome: Outcome
+    score: float
+
+
+def tunable_nodes(search: Search, overlay: Overlay) -> list[int]:
+    """The nodes that run, call a model, allow tuning, and see nothing private."""
+    graph, swarm = search.wiring.graph(overlay.edges), search.swarm
+    nodes = [node for node in sorted(graph) if swarm.op(node).calls_model and swarm.op(node).tune]
+    private = _seeing_private(search, graph)
+    if hidden := [swarm.nodes[node].name for node in nodes if node in private]:
+        search.progress.note(
+            f"prompts that see a private input are left alone: {', '.join(hidden[:5])}"
+        )
+    return [node for node in nodes if node not in private]
+
+
+def _seeing_private(search: Search, graph: Graph) -> set[int]:
+    """A node may repeat what it saw, so whatever reads its values sees it too."""
+    swarm = search.swarm
+    public = {f"input.{column.name}" for column in swarm.inputs if not column.private}
+    seeing: set[int] = set()
+    if len(public) == len(swarm.inputs):
+        return seeing
+    for node in in_order(graph):
+        python = search.runner.workers[node].python
+        read = {name for template in templates_of(swarm.op(node)) for name in reads(template)}
+        if (
+            any(name.partition(".")[0] == "input" for name in read - public)
+            or (python and "input" in python.takes)
+            or any(feed.port and feed.source in seeing for feed in graph[node])
+        ):
+            seeing.add(node)
+    return seeing
+
+
+async def run_rows(search: Search, overlay: Overlay, rows: Sequence[Example]) -> list[Run]:
+    """Like `Search.measure`, but it keeps what every node did."""
+    plan, evaluator = search.runner.plan(overlay), search.evaluator
+
+    async def run_one(example: Example) -> Run:
+        outcome = await evaluator.run(plan, example, search.seed)
+        return Run(example, outcome, (await evaluator.grade(outcome, example, search.seed))[0])
+
+    with search.budget.step():
+        return await evaluator.map(run_one, rows)
+
+
+def successes(runs: Sequence[Run], on_failure: float) -> list[Run]:
+    """The runs in the top quarter of the scores seen, if those beat a failure."""
+    scores = sorted(run.score for run in runs if run.score > on_failure)
+    return [run for run in runs if scores and run.score >= scores[len(scores) * 3 // 4]]
+
+
+def demonstrations_in(result: NodeResult | None, example: Example) -> list[Demonstration]:
+    """A node's valid exchanges on one row. Images can't be kept in a lock file."""
+    found = [
+        Demonstration(row=example.row.key, prompt=exchange.messages[-1].text, reply=exchange.value)
+        for exchange in (result.exchanges if result else ())
+        if exchange.valid and not exchange.messages[-1].images
+    ]
+    return [
+        demonstration
+        for demonstration in found
+        if size_of(demonstration) <= MAX_DEMONSTRATION_CHARACTERS
+    ]
+
+
+def size_of(demonstration: Demonstration) -> int:
+    return len(demonstration.prompt) + len(str(demonstration.reply))

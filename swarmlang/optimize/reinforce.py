@@ -1,0 +1,79 @@
+"""GPTSwarm's edge optimizer as published: the yardstick for `edges()`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+
+import numpy as np
+
+from swarmlang.data.examples import Example
+from swarmlang.diagnostics import BudgetError
+from swarmlang.ir.overlay import Edge, Overlay
+from swarmlang.ir.target import ReinforceStage
+from swarmlang.optimize.policy import EdgePolicy
+from swarmlang.optimize.search import Candidate, Search
+from swarmlang.optimize.space import EdgeOdds, EdgeSpace, Flags, Floats, live_edges
+from swarmlang.runtime.pool import gather
+from swarmlang.semantics.values import seed_of
+
+
+def reinforce_gradient(
+    probabilities: Floats, draws: Sequence[tuple[Flags, Flags]], utilities: Sequence[float]
+) -> Floats:
+    """The mean of utility times the gradient of the log-probability of each drawn graph."""
+    gradient = np.zeros(len(probabilities))
+    for (on, free), utility in zip(draws, utilities, strict=True):
+        gradient += utility * free * (on - probabilities)
+    return gradient / len(draws)
+
+
+class Reinforce:
+    def __init__(self, search: Search, stage: ReinforceStage, current: Candidate) -> None:
+        self.search, self.stage, self.tunings = search, stage, current.overlay.tunings
+        self.space = EdgeSpace(search.wiring)
+        prior = np.nan_to_num(self.space.stated_prior, nan=0.5)
+        self.policy = EdgePolicy(self.space, prior, lr=stage.lr, momentum=0.9)
+        self.baseline = stage.baseline
+        self._rng = np.random.default_rng(seed_of(search.seed, "reinforce"))
+        self._rows: Iterator[Example] = search.training_rows("reinforce")
+
+    async def step(self, number: int) -> float:
+        """Each graph meets one row, with replies of its own, as in the paper."""
+        search, space, probabilities = self.search, self.space, self.policy.probabilities()
+        coins = self._rng.random((self.stage.samples, len(space))) < probabilities
+        draws = [space.draw_in_order(wanted) for wanted in coins]
+        plans = [search.runner.plan_of(space.edges(on), self.tunings) for on, _ in draws]
+        with search.budget.step():
+            runs = await gather(
+                search.evaluator.score(plan, row, seed_of(search.seed, "reinforce", number, index))
+                for index, (plan, row) in enumerate(
+                    zip(plans, islice(self._rows, len(plans)), strict=True)
+                )
+            )
+        scores = [run.score for run in runs]
+        self.policy.ascend(
+            reinforce_gradient(probabilities, draws, [s - self.baseline for s in scores])
+        )
+        return float(np.mean(scores))
+
+    def kept(self) -> tuple[Edge, ...]:
+        return live_edges(self.search.wiring, self.space.keep(self.policy.probabilities()))
+
+
+async def run(search: Search, stage: ReinforceStage, current: Candidate) -> list[Candidate]:
+    learner = Reinforce(search, stage, current)
+    search.progress.begin("reinforce", stage.steps)
+    with suppress(BudgetError):
+        for number in range(1, stage.steps + 1):
+            score = await learner.step(number)
+            search.record(
+                "reinforce",
+                number,
+                score,
+                learner.space.snapshot_at(number, learner.policy.probabilities()),
+            )
+            search.progress.advance()
+    overlay = Overlay(edges=learner.kept(), tunings=current.overlay.tunings)
+    return [
+        Candidate("reinforce", overlay, EdgeOdds(learner.space, learner.policy.probabilities()))
+    ]

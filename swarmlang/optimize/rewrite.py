@@ -1,0 +1,133 @@
+"""`rewrite()`: a model reads a node's failures and proposes a better system text."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from statistics import fmean
+
+from swarmlang.contracts import Draw, Message, Request
+from swarmlang.diagnostics import BudgetError
+from swarmlang.ir.graph import Op
+from swarmlang.ir.target import RewriteStage
+from swarmlang.ir.types import TEXT
+from swarmlang.optimize.history import Run, run_rows, tunable_nodes
+from swarmlang.optimize.search import Candidate, Search
+from swarmlang.runtime.asking import ask, model_of
+from swarmlang.semantics.reading import variables_of
+from swarmlang.semantics.templates import render
+from swarmlang.semantics.values import shorten, to_text
+
+ROWS = 24
+FAILURES_SHOWN = 5
+COPIED_WORDS = 8
+
+_BRIEF = """\
+You improve the system prompt of one step in a pipeline of language models. You get the step's \
+purpose, its system prompt, and cases in which the pipeline scored badly. Find what the cases have \
+in common, and write a system prompt that would handle new cases of that kind. State general \
+rules: do not quote the cases, and do not describe the format of the reply. Use at most {words} \
+words. Reply with the new system prompt and nothing else."""
+
+
+async def run(search: Search, stage: RewriteStage, current: Candidate) -> list[Candidate]:
+    """Each proposal must first beat the text before it on training rows."""
+    nodes = [
+        node
+        for node in tunable_nodes(search, current.overlay)
+        if _is_constant(search.swarm.op(node))
+    ]
+    working, number = current, 0
+    search.progress.begin("rewrite")
+    with suppress(BudgetError):
+        for turn, node in ((turn, node) for turn in range(stage.rounds) for node in nodes):
+            count = search.affordable_rows(working.overlay, 2, ROWS)
+            if not (rows := search.shuffled(f"rewrite {turn}")[:count]):
+                break
+            runs = await run_rows(search, working.overlay, rows)
+            score = fmean(run.score for run in runs)
+            if text := await _propose(search, stage, working, node, runs, turn):
+                rival = working.tuned("rewrite", {search.runner.names[node]: {"instruction": text}})
+                if (rival_score := (await search.measure(rival.overlay, rows)).score) > score:
+                    working, score = rival, rival_score
+            search.record("rewrite", number := number + 1, score)
+    return [working]
+
+
+def _is_constant(op: Op) -> bool:
+    """Whether the system text is the same for every row, so that plain text can replace it."""
+    varying = {
+        "input",
+        *(port.name for port in op.ports),
+        *(a.name for a in op.arguments if a.expression),
+    }
+    return not varying & variables_of(op.system or "")
+
+
+async def _propose(
+    search: Search, stage: RewriteStage, working: Candidate, node: int, runs: list[Run], turn: int
+) -> str | None:
+    op, name = search.swarm.op(node), search.runner.names[node]
+    top = max(1.0, *(run.score for run in runs))
+    failures = [run for run in sorted(runs, key=lambda run: run.score) if run.score < top]
+    failures = [
+        run
+        for run in failures
+        if node in run.outcome.results and run.outcome.results[node].exchanges
+    ]
+    if not (failures := failures[:FAILURES_SHOWN]):
+        return None
+    system = working.tuning(name).instruction
+    if system is None:
+        system = render(
+            op.system or "", {argument.name: argument.value for argument in op.arguments}, []
+        )
+    cases = [_case(run, node, number) for number, run in enumerate(failures, 1)]
+    material = [f"Purpose: {op.about or op.name}", f"System prompt:\n{system or '(none)'}", *cases]
+    brief = _BRIEF.format(words=stage.max_characters // 8)
+    messages = (Message("system", brief), Message("user", "\n\n".join(material)))
+    rows = [
+        to_text(value)
+        for run in runs
+        for value in (*run.example.row.inputs.values(), *run.example.labels.values())
+    ]
+
+    def fault(text: str) -> str | None:
+        if len(text) > stage.max_characters:
+            return f"it is longer than {stage.max_characters} characters"
+        return "it quotes a case" if _copies(text, rows, system) else None
+
+    request = Request(
+        messages, TEXT, None, stage.max_characters, Draw(search.seed, "rewrite", name, turn)
+    )
+    model = stage.model or model_of(op, working.tuning(name))
+    with search.budget.step():
+        exchange, _ = await ask(search.runner.gateway, model, request, fault, lambda: None)
+    return exchange.value if exchange.valid and exchange.value != system else None
+
+
+def _case(run: Run, node: int, number: int) -> str:
+    exchange = run.outcome.results[node].exchanges[0]
+    return "\n".join(
+        [
+            f"Case {number}, which scored {run.score:g}",
+            f"The step was given: {shorten(exchange.messages[-1].text, 1500)}",
+            f"It replied: {shorten(exchange.replies[-1].text, 600)}",
+            f"The pipeline's output: {shorten(run.outcome.output, 300)}",
+            f"The labels: {shorten(run.example.labels, 300)}",
+        ]
+    )
+
+
+def _copies(text: str, cells: Iterable[str], before: str) -> bool:
+    """Whether the text holds a run of words from a row, or all of a cell of four words or more."""
+    new, old = (f" {' '.join(_words(part))} " for part in (text, before))
+    for words in map(_words, cells):
+        size = min(COPIED_WORDS, len(words))
+        runs = (f" {' '.join(words[i : i + size])} " for i in range(len(words) - size + 1))
+        if size >= 4 and any(run in new and run not in old for run in runs):
+            return True
+    return False
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())

@@ -1,0 +1,103 @@
+"""What every stage works with: the rows, the budget, and the candidates judged so far."""
+
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import NamedTuple, Protocol
+
+from swarmlang.data.examples import Example
+from swarmlang.data.splits import Splits
+from swarmlang.evaluate.evaluator import Evaluator
+from swarmlang.evaluate.summary import Summary
+from swarmlang.ir.overlay import Edge, Overlay, Tuning
+from swarmlang.optimize.allowance import Costing
+from swarmlang.runtime.budget import Amount
+from swarmlang.runtime.scheduler import UNTUNED, Plan
+from swarmlang.semantics.values import seed_of
+
+
+class Odds(Protocol):
+    """The learned probability of each potential edge."""
+
+    def listed(self, kept: Sequence[Edge]) -> tuple[dict[Edge, float], int, float]:
+        """The edges worth a line each, and the count and mean probability of the rest."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    overlay: Overlay
+    odds: Odds | None = None
+
+    def tuning(self, node: str) -> Tuning:
+        return self.overlay.tunings.get(node, UNTUNED)
+
+    def tuned(self, name: str, changes: Mapping[str, Mapping[str, object]]) -> "Candidate":
+        """A new candidate with some fields of some nodes' tunings changed."""
+        changed = {node: self.tuning(node).model_copy(update=new) for node, new in changes.items()}
+        tunings = {n: t for n, t in (self.overlay.tunings | changed).items() if t != UNTUNED}
+        return Candidate(name, Overlay(edges=self.overlay.edges, tunings=tunings), self.odds)
+
+
+class Step(NamedTuple):
+    """One step of a stage, from which reports draw curves and heat maps."""
+
+    stage: str
+    number: int
+    calls: int
+    """Distinct calls that the job had made by then."""
+    score: float
+    """On the training rows of this step."""
+    probabilities: Mapping[Edge, float] | None = None
+
+
+@dataclass
+class Search:
+    evaluator: Evaluator
+    splits: Splits
+    seed: int
+    steps: list[Step] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.runner = self.evaluator.runner
+        self.swarm, self.wiring = self.runner.swarm, self.runner.wiring
+        self.budget, self.progress = self.runner.gateway.budget, self.evaluator.progress
+        models = self.runner.gateway.models
+        self.costing = Costing(self.wiring, self.evaluator.target, models, self.splits)
+
+    def rng(self, *purpose: object) -> random.Random:
+        """A generator of its own for each use, so that one stage's draws don't shift another's."""
+        return random.Random(seed_of(self.seed, *purpose))
+
+    def shuffled(self, purpose: str) -> list[Example]:
+        return self.rng(purpose).sample(self.splits.train, len(self.splits.train))
+
+    def training_rows(self, purpose: str) -> Iterator[Example]:
+        """The training rows without end, in a new order each time round."""
+        for epoch in count():
+            yield from self.shuffled(f"{purpose} {epoch}")
+
+    async def measure(self, overlay: Overlay, rows: Sequence[Example]) -> Summary:
+        """Scores rows as one step of the budget."""
+        with self.budget.step():
+            runs = await self.evaluator.score_all(self.runner.plan(overlay), rows, self.seed)
+        return Summary.of(runs)
+
+    def cost(self, plan: Plan) -> Amount:
+        """The likely cost of running and scoring one row, with nothing cached."""
+        return self.costing.amount(plan.graph, plan.tunings)
+
+    def affordable_rows(self, overlay: Overlay, passes: float, most: int) -> int:
+        """How many rows, up to `most`, can be run `passes` times with what is left."""
+        cost = self.cost(self.runner.plan(overlay)).times(passes)
+        return int(max(0, min(most, self.budget.left.pays_for(cost))))
+
+    def record(
+        self,
+        stage: str,
+        number: int,
+        score: float,
+        probabilities: Mapping[Edge, float] | None = None,
+    ) -> None:
+        self.steps.append(Step(stage, number, int(self.budget.used.calls), score, probabilities))

@@ -1,0 +1,75 @@
+"""`ucb1()`: GPTSwarm's rule for crosswords. Each node is a bandit over one demonstration or
+none.
+"""
+
+import math
+import random
+from contextlib import suppress
+
+from swarmlang.diagnostics import BudgetError
+from swarmlang.evaluate.statistics import scale_of
+from swarmlang.ir.overlay import Demonstration
+from swarmlang.ir.target import Ucb1Stage
+from swarmlang.optimize.history import demonstrations_in, run_rows, tunable_nodes
+from swarmlang.optimize.search import Candidate, Search
+
+Arm = tuple[Demonstration, ...]
+
+
+class Bandit:
+    def __init__(self, arms: list[Arm], rng: random.Random) -> None:
+        self.arms, self._rng = arms, rng
+        self._pulls, self._rewards = [0] * len(arms), [0.0] * len(arms)
+
+    def choose(self) -> int:
+        """An arm not yet tried, else the highest bound.
+
+        Ties fall at random, so nodes don't move in step.
+        """
+        log = math.log(max(1, sum(self._pulls)))
+        bounds = [
+            reward / pulls + math.sqrt(2 * log / pulls) if pulls else math.inf
+            for reward, pulls in zip(self._rewards, self._pulls, strict=True)
+        ]
+        return self._rng.choice([arm for arm, bound in enumerate(bounds) if bound == max(bounds)])
+
+    def reward(self, arm: int, reward: float) -> None:
+        self._pulls[arm] += 1
+        self._rewards[arm] += reward
+
+    def best(self) -> int:
+        """The highest mean, and the first arm where none was tried."""
+        means = [r / n if n else -math.inf for r, n in zip(self._rewards, self._pulls, strict=True)]
+        return max(range(len(means)), key=lambda arm: (means[arm], self._pulls[arm]))
+
+
+async def run(search: Search, stage: Ucb1Stage, current: Candidate) -> list[Candidate]:
+    bandits: dict[str, Bandit] = {}
+
+    def dressed(arms: dict[str, int]) -> Candidate:
+        return current.tuned(
+            "ucb1", {n: {"demonstrations": bandits[n].arms[arm]} for n, arm in arms.items()}
+        )
+
+    with suppress(BudgetError):
+        count = search.affordable_rows(current.overlay, 3, stage.history)
+        search.progress.begin("ucb1", min(count, len(search.splits.train)) + stage.iterations)
+        history = await run_rows(search, current.overlay, search.shuffled("ucb1")[:count])
+        for node in tunable_nodes(search, current.overlay):
+            name, rng = search.runner.names[node], search.rng("ucb1", node)
+            own = current.tuning(name).demonstrations
+            found = [
+                demonstrations_in(run.outcome.results.get(node), run.example) for run in history
+            ]
+            bandits[name] = Bandit(
+                [own, *((*own, rng.choice(calls)) for calls in found if calls)], rng
+            )
+        low, high = scale_of([0.0, *(run.score for run in history)])
+        rows = search.training_rows("ucb1 rows")
+        for number in range(1, stage.iterations + 1 if bandits and history else 0):
+            arms = {name: bandit.choose() for name, bandit in bandits.items()}
+            score = (await search.measure(dressed(arms).overlay, [next(rows)])).score
+            for name, arm in arms.items():
+                bandits[name].reward(arm, (score - low) / (high - low))
+            search.record("ucb1", number, score)
+    return [dressed({name: bandit.best() for name, bandit in bandits.items()})]

@@ -1,0 +1,1 @@
+"""A project on disk: its sources, lock files, compiled IR and batch results."""

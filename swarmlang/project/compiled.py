@@ -1,0 +1,42 @@
+"""The IR as a file."""
+
+import os
+from pathlib import Path
+
+import networkx as nx
+
+from swarmlang.diagnostics import SwarmError
+from swarmlang.ir.program import IR_VERSION, Program
+from swarmlang.project.formats import lay_out, read_document
+from swarmlang.semantics.wiring import Wiring, fixed_graph
+
+_REMEDY = "compile the spec again"
+
+
+def dump_program(program: Program, folder: Path, destination: Path) -> str:
+    """The IR of a spec in `folder`, for a file in the folder `destination`."""
+    root = Path(os.path.relpath(folder.resolve(), destination.resolve())).as_posix()
+    data = program.model_copy(update={"root": root}).model_dump(mode="json", exclude_none=True)
+    return lay_out(data) + "\n"
+
+
+def read_program(path: Path) -> Program:
+    """Reads IR, and checks again what a back end relies on, since the file may have been edited."""
+    program = read_document(path, Program, IR_VERSION, SwarmError, _REMEDY)
+    graphs = [
+        *program.swarms.items(),
+        *((None, g) for t in program.targets.values() for g in t.graphs),
+    ]
+    for name, swarm in graphs:
+        if any(
+            op.calls_model and not (op.models and set(op.models) <= program.models.keys())
+            for op in swarm.ops
+        ):
+            raise SwarmError(f"{path}: `{swarm.name}` calls a model that the file lacks", _REMEDY)
+        overlay = program.overlays.get(name or "")
+        sound = nx.is_directed_acyclic_graph(fixed_graph(swarm))
+        if not sound or (overlay and set(Wiring(swarm).admit(overlay.edges)) != set(overlay.edges)):
+            raise SwarmError(
+                f"{path}: the edges of `{swarm.name}` are not a DAG of its nodes", _REMEDY
+            )
+    return program

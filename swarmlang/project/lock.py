@@ -1,0 +1,129 @@
+"""The lock file: what was learned, by name, for version control."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import Field, JsonValue
+
+from swarmlang.diagnostics import LockError
+from swarmlang.ir.base import Frozen
+from swarmlang.ir.graph import Probability
+from swarmlang.ir.overlay import Edge, Overlay, Tuning
+from swarmlang.project.formats import lay_out, read_document
+from swarmlang.semantics.coercion import MisfitError, coerce
+from swarmlang.semantics.fingerprints import Fingerprint
+from swarmlang.semantics.values import digest
+from swarmlang.semantics.wiring import Wiring, link_suffix
+from swarmlang.storage import private_folder, write_text
+
+LOCK_VERSION = 1
+_REMEDY = "run `swarm optimize` again, or pass --no-lock to run the spec as it is written"
+
+
+class EdgeLine(Frozen):
+    edge: str
+    probability: Probability
+    kept: bool
+
+
+class OtherEdges(Frozen):
+    """Edges that were dropped and are too many to list."""
+
+    count: int
+    mean_probability: Probability
+
+
+class Section(Frozen):
+    """What was learned for one swarm."""
+
+    seed: int
+    models: dict[str, str]
+    data: str
+    simulated: bool = False
+    held_out: bool = True
+    improved: bool
+    test: dict[str, dict[str, JsonValue]]
+    edges: tuple[EdgeLine, ...] = ()
+    other_edges: OtherEdges | None = None
+    nodes: dict[str, Tuning] = Field(default_factory=dict)
+    spec: Fingerprint
+
+
+class Lock(Frozen):
+    version: int
+    swarms: dict[str, Section]
+
+
+def lock_path(spec: Path, simulated: bool) -> Path:
+    return spec.with_name(spec.name + (".simulated.lock" if simulated else ".lock"))
+
+
+def read_lock(path: Path) -> dict[str, Section]:
+    if not path.exists():
+        return {}
+    remedy = "restore it from version control, or delete it and run `swarm optimize`"
+    return read_document(path, Lock, LOCK_VERSION, LockError, remedy).swarms
+
+
+def write_section(path: Path, swarm: str, section: Section) -> None:
+    """Replaces one swarm's section. Another job may be writing its own at the same time."""
+    with FileLock(private_folder(path.parent) / f"{digest(path.name)}.writing"):
+        sections = dict(sorted((read_lock(path) | {swarm: section}).items()))
+        lock = Lock(version=LOCK_VERSION, swarms=sections)
+        write_text(path, lay_out(lock.model_dump(mode="json", exclude_defaults=True)) + "\n")
+
+
+def apply_section(
+    section: Section, wiring: Wiring, current: Fingerprint, path: Path
+) -> tuple[Overlay, Mapping[Edge, float]]:
+    """The overlay and the listed edges' probabilities. Raises `LockError` where it is stale."""
+    swarm = wiring.swarm
+    if changes := current.changes_since(section.spec):
+        more = f"; and {len(changes) - 5:,} more" if len(changes) > 5 else ""
+        raise LockError(
+            f"{path} is stale: in `{swarm.name}`, {'; '.join(changes[:5])}{more}", _REMEDY
+        )
+    edges = _edges_by_name(section, wiring, path)
+    kept = sorted({edges[line.edge] for line in section.edges if line.kept})
+    if (admitted := wiring.admit(kept)) != tuple(kept):
+        name = wiring.edge_name(min(set(kept) - set(admitted)))
+        raise LockError(f"{path}: keeping `{name}` closes a cycle", _REMEDY)
+    ops = {node.name: swarm.ops[node.op] for node in swarm.nodes}
+    for name, tuning in section.nodes.items():
+        if name not in ops or not ops[name].calls_model:
+            raise LockError(
+                f"{path}: `{swarm.name}` has no node `{name}` that calls a model", _REMEDY
+            )
+        if tuning.model and tuning.model not in ops[name].models:
+            raise LockError(
+                f"{path} is stale: `{name}` no longer offers the model `{tuning.model}`", _REMEDY
+            )
+        try:
+            for demonstration in tuning.demonstrations:
+                coerce(demonstration.reply, ops[name].reply_type)
+        except MisfitError as error:
+            raise LockError(f"{path}: a demonstration of `{name}`: {error}", _REMEDY) from None
+    probabilities = {edges[line.edge]: line.probability for line in section.edges}
+    return Overlay(edges=admitted, tunings=section.nodes), probabilities
+
+
+def _edges_by_name(section: Section, wiring: Wiring, path: Path) -> dict[str, Edge]:
+    swarm = wiring.swarm
+    index = {node.name: number for number, node in enumerate(swarm.nodes)}
+    links_from: dict[int, set[int]] = {}
+    for fan in wiring.potential:
+        links_from.setdefault(fan.source, set()).add(fan.link)
+    edges = {}
+    for line in section.edges:
+        source_name, _, rest = line.edge.partition(" -> ")
+        source = index.get(source_name, -1)
+        for link in sorted(links_from.get(source, ())):
+            suffix = link_suffix(swarm.links[link])
+            target = index.get(rest.removesuffix(suffix)) if rest.endswith(suffix) else None
+            if target is not None and wiring.feed(edge := Edge(link, source, target)):
+                edges[line.edge] = edge
+                break
+        else:
+            raise LockError(f"{path}: `{swarm.name}` has no potential edge `{line.edge}`", _REMEDY)
+    return edges

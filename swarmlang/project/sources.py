@@ -1,0 +1,46 @@
+"""Reads specs and the standard library for the compiler."""
+
+from importlib import resources
+from pathlib import Path
+
+from swarmlang import usercode
+from swarmlang.diagnostics import SwarmError, suggest
+
+
+def read_text(path: Path) -> str:
+    """A UTF-8 file, with or without a byte-order mark, and with `\\n` for any line end."""
+    try:
+        return path.read_text("utf-8-sig")
+    except FileNotFoundError:
+        beside = [file.name for file in path.parent.glob(f"*{path.suffix}") if file.is_file()]
+        raise SwarmError(f"there is no file {path}", suggest(path.name, beside, "files")) from None
+    except OSError as error:
+        raise SwarmError(f"can't read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise SwarmError(
+            f"{path}:{line}: this is not UTF-8 text", "save the file as UTF-8"
+        ) from None
+    except ValueError:
+        raise SwarmError(f"{str(path)!r} is not a path") from None
+
+
+class DiskReader:
+    def __init__(self) -> None:
+        self._library = resources.files("swarmlang.stdlib")
+        self._python: dict[str, set[str]] = {}
+
+    def read(self, path: str) -> str:
+        return read_text(Path(path))
+
+    def read_library(self, name: str) -> str:
+        return self._library.joinpath(f"{name}.swarm").read_text("utf-8")
+
+    def libraries(self) -> list[str]:
+        names = [file.name for file in self._library.iterdir()]
+        return sorted(name.removesuffix(".swarm") for name in names if name.endswith(".swarm"))
+
+    def python_names(self, path: str) -> set[str]:
+        if path not in self._python:
+            self._python[path] = usercode.top_level_names(Path(path))
+        return self._python[path]
