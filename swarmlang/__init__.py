@@ -1,1 +1,43 @@
-"""A small language for teams of LLM agents."""
+"""A small language for teams of LLM agents. `load` a spec, then run, evaluate or optimize it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from swarmlang.diagnostics import (
+    BudgetError,
+    DataError,
+    LockError,
+    ModelError,
+    RunError,
+    SpecError,
+    SwarmError,
+    UsageError,
+)
+
+if TYPE_CHECKING:
+    from swarmlang.api.spec import Spec, check, load
+    from swarmlang.contracts import Context, Progress
+
+__all__ = [
+    "BudgetError",
+    "Context",
+    "DataError",
+    "LockError",
+    "ModelError",
+    "Progress",
+    "RunError",
+    "Spec",
+    "SpecError",
+    "SwarmError",
+    "UsageError",
+    "check",
+    "load",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that `swarm --help` and users' Python ops start at once."""
+    if name not in __all__:
+        raise AttributeError(f"module 'swarmlang' has no attribute {name!r}")
+    home = "contracts" if name in ("Context", "Progress") else "api.spec"
+    return getattr(import_module(f"swarmlang.{home}"), name)

@@ -1,0 +1,3 @@
+from swarmlang.cli.main import main
+
+main()

@@ -1,0 +1,129 @@
+"""Scores a swarm on its test rows, or on rows that are given."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from swarmlang.api.loading import Learned, Loaded
+from swarmlang.api.session import reader_for, session
+from swarmlang.data.examples import Example, Source
+from swarmlang.data.splits import rows_to_test
+from swarmlang.diagnostics import BudgetError, DataError, UsageError
+from swarmlang.evaluate.evaluator import Evaluator, check_scorable
+from swarmlang.evaluate.summary import Scored, Summary
+from swarmlang.ir.target import Rows, Target
+from swarmlang.runtime.forecast import forecast
+from swarmlang.runtime.scheduler import Plan
+from swarmlang.semantics.values import seed_of
+
+
+@dataclass(frozen=True)
+class Evaluation(Summary):
+    calls: int
+    """Paid for by this run; those that came from the cache are not counted."""
+    usd: float | None
+    simulated: bool
+    by: dict[str, Summary] | None
+
+    def to_json(self) -> dict[str, Any]:
+        groups = (
+            {} if self.by is None else {"by": {name: s.to_json() for name, s in self.by.items()}}
+        )
+        return (
+            super().to_json()
+            | {"calls": self.calls, "usd": self.usd, "simulated": self.simulated}
+            | groups
+        )
+
+
+async def evaluate(
+    loaded: Loaded, source: Source | None, by: str | None, repeat: int, sample: int | None
+) -> Evaluation:
+    if repeat < 1 or (sample is not None and sample < 1):
+        raise UsageError("`repeat` and `sample` must be 1 or more")
+    target, learned, options = loaded.target, loaded.learned(), loaded.options
+    reader = reader_for(loaded, target, by)
+    examples = (
+        rows_to_test(target, reader) if source is None else reader.load(_laid_out(source, target))
+    )
+    if not examples:
+        raise DataError("there are no rows to score")
+    seeds = [options.seed + turn for turn in range(repeat)]
+    async with session(loaded, target) as runner:
+        evaluator = Evaluator(runner, target, options.progress)
+        plan = runner.plan(learned.overlay)
+        _check_affordable(evaluator, plan, examples, repeat)
+        options.progress.begin("scoring", len(examples) * repeat * (sample or 1))
+        runs: list[Scored] = []
+        for seed in seeds:
+            for score in _sampled(evaluator, learned, seed, sample) if sample else ():
+                runs += await evaluator.map(score, examples)
+            if not sample:
+                runs += await evaluator.score_all(plan, examples, seed)
+    check_scorable(runs)
+    summary, gateway = Summary.of(runs), runner.gateway
+    return Evaluation(
+        **vars(summary),
+        calls=gateway.paid_calls,
+        usd=gateway.paid_usd,
+        simulated=loaded.is_simulated,
+        by=summary.by_group() if by else None,
+    )
+
+
+def _laid_out(source: Source, target: Target) -> Source:
+    """Another file is read with the `columns` of the rows that it stands in for."""
+    usual = target.test or target.data or target.train
+    if isinstance(source, Rows) and usual:
+        return source.model_copy(update={"columns": usual.columns})
+    return source
+
+
+def _check_affordable(
+    evaluator: Evaluator, plan: Plan, examples: list[Example], repeat: int
+) -> None:
+    runner = evaluator.runner
+    each = forecast(
+        runner.swarm, plan.graph, plan.tunings, runner.gateway.models, [examples[0].row]
+    )
+    least, limit = (
+        each.calls.least * len({e.row.key for e in examples}) * repeat,
+        runner.gateway.budget.total.calls,
+    )
+    if least > limit:
+        message = (
+            f"scoring {len(examples):,} rows takes {least:,.0f} calls, "
+            f"and max_calls is {limit:,.0f}"
+        )
+        raise BudgetError(message, "raise it with --max-calls, or score fewer rows")
+
+
+def _sampled(
+    evaluator: Evaluator, learned: Learned, seed: int, count: int
+) -> list[Callable[[Example], Awaitable[Scored]]]:
+    """As GPTSwarm evaluates: each row meets graphs that are drawn from the learned
+    probabilities.
+    """
+    import numpy as np
+
+    from swarmlang.optimize.space import EdgeSpace
+
+    runner, section = evaluator.runner, learned.section
+    space = EdgeSpace(runner.wiring)
+    if section:
+        rest = section.other_edges.mean_probability if section.other_edges else 0.0
+        probabilities = space.spread(dict(learned.probabilities), rest)
+    else:
+        probabilities = space.prior
+
+    def scorer(draw: int) -> Callable[[Example], Awaitable[Scored]]:
+        def score(example: Example) -> Awaitable[Scored]:
+            rng = np.random.default_rng(seed_of(seed, "sample", draw, example.row.key))
+            on, _ = space.draw_in_order(rng.random(len(space)) < probabilities)
+            return evaluator.score(
+                runner.plan_of(space.edges(on), learned.overlay.tunings), example, seed
+            )
+
+        return score
+
+    return [scorer(draw) for draw in range(count)]

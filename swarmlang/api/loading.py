@@ -1,0 +1,175 @@
+"""A compiled spec on disk, with what its lock file adds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import NamedTuple
+
+from swarmlang import usercode
+from swarmlang.api.options import Options
+from swarmlang.compiler.program import Compilation, compile_file
+from swarmlang.diagnostics import (
+    Diagnostic,
+    Span,
+    SpecError,
+    SwarmError,
+    UsageError,
+    listing,
+    suggest,
+)
+from swarmlang.ir.graph import Swarm
+from swarmlang.ir.models import SimulatedModel, label_of
+from swarmlang.ir.overlay import Edge, Overlay
+from swarmlang.ir.program import Program
+from swarmlang.ir.target import Target
+from swarmlang.project.compiled import read_program
+from swarmlang.project.lock import Section, apply_section, lock_path, read_lock
+from swarmlang.project.sources import DiskReader
+from swarmlang.semantics.fingerprints import Fingerprint, fingerprint
+from swarmlang.semantics.wiring import Wiring
+
+
+class Learned(NamedTuple):
+    overlay: Overlay
+    probabilities: Mapping[Edge, float]
+    """Of the edges that the lock file lists."""
+    section: Section | None = None
+
+
+def compile_path(path: Path, overrides: Mapping[str, str]) -> Compilation:
+    """Compiles a spec, or reads IR that was compiled before."""
+    if not is_compiled(path):
+        return compile_file(str(path), DiskReader(), overrides)
+    if overrides:
+        raise UsageError(f"--set needs the spec, and {path} is already compiled")
+    return Compilation(read_program(path), [], {})
+
+
+def is_compiled(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(64).lstrip().startswith(b"{")
+    except OSError:
+        return False
+
+
+def check_path(path: Path, overrides: Mapping[str, str], lock: bool = True) -> Compilation:
+    """All that is wrong with a spec and its lock file, as diagnostics."""
+    try:
+        compilation = compile_path(path, overrides)
+    except UsageError:
+        raise
+    except SwarmError as error:
+        return Compilation(
+            None, [Diagnostic("error", error.message, Span(str(path)), error.hint)], {}
+        )
+    for name in compilation.program.swarms if compilation.program and lock else ():
+        loaded = Loaded(path, compilation, Options(swarm=name))
+        try:
+            loaded.locked()
+        except SwarmError as error:
+            found = Diagnostic("error", error.message, Span(str(loaded.lock_to_read)), error.hint)
+            if found not in compilation.diagnostics:
+                compilation.diagnostics.append(found)
+    return compilation
+
+
+@dataclass
+class Loaded:
+    path: Path
+    compilation: Compilation
+    options: Options
+
+    def __post_init__(self) -> None:
+        if self.compilation.program is None:
+            raise SpecError(self.compilation.diagnostics, self.compilation.sources)
+        self.program: Program = self.compilation.program
+        self.folder = self.path.parent / self.program.root
+
+    @cached_property
+    def swarm(self) -> Swarm:
+        swarms, name = self.program.swarms, self.options.swarm
+        if name is None and len(swarms) == 1:
+            return next(iter(swarms.values()))
+        if not swarms:
+            hint = "`swarm simulate` runs its simulations" if self.program.simulations else None
+            raise SwarmError(f"{self.path} declares no swarm", hint)
+        if name is None:
+            raise UsageError(
+                f"{self.path} has several swarms", f"choose with --swarm: {listing(swarms)}"
+            )
+        if name not in swarms:
+            raise UsageError(f"{self.path} has no swarm `{name}`", suggest(name, swarms, "swarms"))
+        return swarms[name]
+
+    @cached_property
+    def wiring(self) -> Wiring:
+        return Wiring(self.swarm)
+
+    @property
+    def target(self) -> Target:
+        if (name := self.swarm.name) not in self.program.targets:
+            hint = f"add `optimize {name} {{ ... }}` with the rows and what to maximize"
+            raise SwarmError(f"{self.path} has no `optimize` block for `{name}`", hint)
+        return self.program.targets[name]
+
+    @cached_property
+    def model_labels(self) -> dict[str, str]:
+        names = sorted({name for op in self.swarm.ops for name in op.models})
+        replaced = self.options.backend == "simulate"
+        return {
+            name: "simulated" if replaced else label_of(self.program.models[name]) for name in names
+        }
+
+    @property
+    def is_simulated(self) -> bool:
+        target = self.program.targets.get(self.swarm.name)
+        graphs = [self.swarm, *(target.graphs if target else ())]
+        models = [
+            self.program.models[name] for graph in graphs for op in graph.ops for name in op.models
+        ]
+        return self.options.backend == "simulate" or any(
+            isinstance(m, SimulatedModel) for m in models
+        )
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        return fingerprint(self.swarm, partial(usercode.code_hash, folder=self.folder))
+
+    @property
+    def lock_to_write(self) -> Path:
+        return lock_path(self.path, self.is_simulated)
+
+    @property
+    def lock_to_read(self) -> Path:
+        """A simulated run falls back on what real models learned; never the other way round."""
+        own = self.lock_to_write
+        return own if own.exists() else lock_path(self.path, simulated=False)
+
+    def locked(self, path: Path | None = None) -> Learned | None:
+        """What the lock file holds for the swarm. Raises `LockError` where that is stale."""
+        path = path or self.lock_to_read
+        if (section := read_lock(path).get(self.swarm.name)) is None:
+            return None
+        return Learned(*apply_section(section, self.wiring, self.fingerprint, path), section)
+
+    def learned(self) -> Learned:
+        """What a run uses, with a note where the user might expect something else."""
+        name, note = self.swarm.name, self.options.progress.note
+        if self.options.lock and name in self.program.overlays:
+            return Learned(self.program.overlays[name], {})
+        if self.options.lock and (learned := self.locked()) and learned.section:
+            before = set(learned.section.models.values())
+            if before != (now := set(self.model_labels.values())):
+                note(
+                    f"the lock file was learned on {', '.join(sorted(before))}, "
+                    f"and this runs {', '.join(sorted(now))}"
+                )
+            return learned
+        if self.wiring.potential:
+            note(
+                f"`{name}` is not optimized, so its potential edges follow "
+                f"their priors; `swarm optimize` learns them"
+            )
+        return Learned(Overlay(edges=self.wiring.start_edges()), {})

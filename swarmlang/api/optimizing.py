@@ -1,0 +1,92 @@
+"""Optimizes a swarm and writes its lock file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from swarmlang.api.loading import Learned, Loaded, is_compiled
+from swarmlang.api.session import reader_for, session
+from swarmlang.data.splits import split
+from swarmlang.diagnostics import LockError, UsageError, plural
+from swarmlang.evaluate.evaluator import Evaluator
+from swarmlang.ir.overlay import Edge
+from swarmlang.optimize import job
+from swarmlang.optimize.result import Optimization
+from swarmlang.optimize.search import Candidate, Odds, Search
+from swarmlang.optimize.space import EdgeOdds, EdgeSpace
+from swarmlang.project.lock import EdgeLine, OtherEdges, Section, read_lock, write_section
+
+
+async def optimize(loaded: Loaded) -> Optimization:
+    if is_compiled(loaded.path):
+        raise UsageError(f"{loaded.path} is compiled", "optimize the spec, then compile it again")
+    target, options, path = loaded.target, loaded.options, loaded.lock_to_write
+    read_lock(path)  # a damaged file must not be found only after the calls are paid for
+    locked = None
+    try:
+        if options.lock and (learned := loaded.locked(path)):
+            locked = Candidate("lock file", learned.overlay, _LockedOdds(learned))
+    except LockError as error:
+        options.progress.note(f"{error.message}; it will be replaced")
+    splits = split(target, reader_for(loaded, target))
+    async with session(loaded, target) as runner:
+        search = Search(Evaluator(runner, target, options.progress), splits, options.seed)
+        result = await job.optimize(search, locked)
+    result.simulated, result.lock_file = loaded.is_simulated, str(path)
+    write_section(path, loaded.swarm.name, _section(loaded, result))
+    rows = {d.row for tuning in result.kept.overlay.tunings.values() for d in tuning.demonstrations}
+    if rows:
+        result.notes.append(
+            f"the lock file holds {plural(len(rows), 'training row')} as demonstrations"
+        )
+    return result
+
+
+@dataclass
+class _LockedOdds:
+    learned: Learned
+
+    def listed(self, kept: Sequence[Edge]) -> tuple[dict[Edge, float], int, float]:
+        rest = self.learned.section and self.learned.section.other_edges
+        listed = dict.fromkeys(kept, 0.5) | dict(self.learned.probabilities)
+        return listed, rest.count if rest else 0, rest.mean_probability if rest else 0.0
+
+
+def _section(loaded: Loaded, result: Optimization) -> Section:
+    wiring, overlay = loaded.wiring, result.kept.overlay
+    odds: Odds | None = result.kept.odds
+    if odds is None:
+        odds = EdgeOdds(space := EdgeSpace(wiring), space.prior)
+    listed, others, mean = odds.listed(overlay.edges)
+    kept = set(overlay.edges)
+    lines = [
+        EdgeLine(
+            edge=wiring.edge_name(edge),
+            probability=round(listed.get(edge, 0.5), 3),
+            kept=edge in kept,
+        )
+        for edge in sorted(listed.keys() | kept)
+    ]
+    # Times are left out, since they differ from run to run.
+    keys = ("score", "interval", "rows", "calls_per_row", "gain", "gain_interval")
+    figures = result.figures().items()
+    return Section(
+        seed=loaded.options.seed,
+        models=loaded.model_labels,
+        data=result.data,
+        simulated=result.simulated,
+        held_out=result.held_out,
+        improved=result.improved,
+        test={
+            name: {key: _rounded(found[key]) for key in keys if key in found}
+            for name, found in figures
+        },
+        edges=tuple(lines),
+        other_edges=OtherEdges(count=others, mean_probability=round(mean, 5)) if others else None,
+        nodes=overlay.tunings,
+        spec=loaded.fingerprint,
+    )
+
+
+def _rounded(figure: Any) -> Any:
+    return [round(end, 4) for end in figure] if isinstance(figure, list) else round(figure, 4)

@@ -1,0 +1,37 @@
+"""How a job is run: the command line's shared flags."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from swarmlang.contracts import Progress
+from swarmlang.diagnostics import UsageError
+
+MAX_CONCURRENCY = 10_000
+
+
+@dataclass(frozen=True)
+class Options:
+    swarm: str | None = None
+    """Which swarm, where the file has several."""
+    seed: int = 0
+    concurrency: int = 32
+    """Model calls in flight."""
+    lock: bool = True
+    cache: bool = False
+    """Whether `run` uses the cache. `evaluate` and `optimize` always do."""
+    offline: bool = False
+    backend: Literal["real", "simulate"] = "real"
+    max_calls: int | None = None
+    max_usd: float | None = None
+    """These two replace the limits of the `optimize` block, and also apply to `run`."""
+    max_calls_per_row: int = 10_000
+    progress: Progress = field(default_factory=Progress)
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.concurrency <= MAX_CONCURRENCY:
+            raise UsageError(f"the concurrency must be from 1 to the limit of {MAX_CONCURRENCY:,}")
+        if self.backend not in ("real", "simulate"):
+            raise UsageError(f"the backend is `real` or `simulate`, not `{self.backend}`")
+        for name in ("max_calls", "max_usd", "max_calls_per_row"):
+            if (limit := getattr(self, name)) is not None and not limit > 0:
+                raise UsageError(f"`{name}` must be above 0")

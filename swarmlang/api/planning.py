@@ -1,0 +1,125 @@
+"""What a run and an optimization will cost, before anything is spent."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
+
+from swarmlang.api.loading import Loaded
+from swarmlang.api.session import budget_for, models_for, reader_for
+from swarmlang.contracts import Row
+from swarmlang.data.examples import Example, Source
+from swarmlang.data.splits import Splits, split
+from swarmlang.diagnostics import BudgetError, DataError
+from swarmlang.ir.overlay import Overlay
+from swarmlang.optimize.allowance import Costing, divide, likely_cost
+from swarmlang.runtime.forecast import Forecast, forecast
+from swarmlang.semantics.stand_ins import stand_in_row
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Tokens, dollars and seconds are always estimates. `usd` is None where a price is unknown."""
+
+    rows: int
+    calls: float
+    calls_are: Literal["exact", "an estimate"]
+    """Exact where every node emits, and every reply is valid the first time."""
+    least_calls: float
+    most_calls: float | None
+    """None where nothing but a budget bounds them."""
+    input_tokens: float
+    output_tokens: float
+    usd: float | None
+    seconds: float
+
+
+@dataclass(frozen=True)
+class CostPlan:
+    swarm: str
+    run: Cost
+    batch: Cost | None
+    eval: Cost | None
+    optimize: Cost | None
+    max_usd: float | None
+    notes: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def plan(loaded: Loaded, source: Source | None) -> CostPlan:
+    swarm, overlay, notes = loaded.swarm, loaded.learned().overlay, []
+    target = loaded.program.targets.get(swarm.name)
+    models, splits = models_for(loaded, target), None
+    batch, count = [], 0
+    for example in reader_for(loaded).stream(source) if source is not None else ():
+        if isinstance(example, Example) and (count := count + 1) <= 20:
+            batch.append(example.row)
+    try:
+        splits = split(target, reader_for(loaded, target)) if target else None
+    except DataError as error:
+        notes.append(f"the `optimize` block is left out: {error.message}")
+    rows = batch or ([example.row for example in splits.test[:20]] if splits else [])
+    if not rows:
+        notes.append("with no rows to read, each text input is taken to be about 100 tokens")
+        rows = [Row.of(stand_in_row(swarm.inputs))]
+    row = forecast(swarm, loaded.wiring.graph(overlay.edges), overlay.tunings, models, rows)
+    scoring = optimizing = None
+    if target and splits:
+        costing = Costing(loaded.wiring, target, models, splits)
+        scoring = _cost(
+            loaded,
+            costing.forecast(loaded.wiring.graph(overlay.edges), overlay.tunings),
+            len({e.row.key for e in splits.test}),
+        )
+        try:
+            optimizing = _optimizing(loaded, costing, splits)
+        except BudgetError as error:
+            notes.append(f"`swarm optimize` would be refused: {error.message}")
+    max_usd = budget_for(loaded, target).total.usd
+    return CostPlan(
+        swarm.name,
+        _cost(loaded, row, 1),
+        _cost(loaded, row, count) if source is not None else None,
+        scoring,
+        optimizing,
+        max_usd if math.isfinite(max_usd) else None,
+        notes,
+    )
+
+
+def _cost(loaded: Loaded, row: Forecast, count: float) -> Cost:
+    least, likely, most = (calls * count if count else 0 for calls in row.calls)
+    # A local model works on one batch at a time, however many calls wait.
+    local = any(label.startswith("local:") for label in loaded.model_labels.values())
+    crowded = row.call_seconds * count / (1 if local else loaded.options.concurrency)
+    return Cost(
+        rows=round(count),
+        calls=round(likely) if least == most else likely,
+        calls_are="exact" if least == most else "an estimate",
+        least_calls=least,
+        most_calls=most if math.isfinite(most) else None,
+        input_tokens=round(row.input_tokens * count),
+        output_tokens=round(row.output_tokens * count),
+        usd=None if row.usd is None else row.usd * count,
+        seconds=max(row.seconds, crowded) if count else 0,
+    )
+
+
+def _optimizing(loaded: Loaded, costing: Costing, splits: Splits) -> Cost:
+    start, total = (
+        Overlay(edges=loaded.wiring.start_edges()),
+        budget_for(loaded, costing.target).total,
+    )
+    row = costing.forecast(loaded.wiring.graph(start.edges), {})
+    calls, turns = likely_cost(costing, divide(costing, start, total), total)
+    cost = _cost(loaded, row, calls / row.calls.likely if row.calls.likely else 0)
+    return replace(
+        cost,
+        rows=len(splits.train) + len(splits.validation) + len(splits.test),
+        calls=round(calls),
+        calls_are="an estimate",
+        least_calls=row.calls.least * len(splits.test),
+        most_calls=total.calls if math.isfinite(total.calls) else None,
+        seconds=max(cost.seconds, turns * row.seconds),
+    )

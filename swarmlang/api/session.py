@@ -1,0 +1,67 @@
+"""Wires a swarm to its models, the cache and a budget for the length of one job."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from swarmlang.api.loading import Loaded
+from swarmlang.contracts import Model
+from swarmlang.data.examples import Reader
+from swarmlang.ir.target import RewriteStage, Target
+from swarmlang.models.registry import make_model
+from swarmlang.runtime.budget import Budget
+from swarmlang.runtime.cache import Cache
+from swarmlang.runtime.gateway import Gateway
+from swarmlang.runtime.scheduler import Runner
+
+
+def models_for(loaded: Loaded, target: Target | None) -> dict[str, Model]:
+    graphs = [loaded.swarm, *(target.graphs if target else ())]
+    names = {name for graph in graphs for op in graph.ops for name in op.models}
+    stages = (target.stages if target else None) or ()
+    names |= {stage.model for stage in stages if isinstance(stage, RewriteStage) and stage.model}
+    options, specs = loaded.options, loaded.program.models
+    simulate = options.backend == "simulate"
+    return {
+        name: make_model(specs[name], loaded.folder, options.progress, simulate)
+        for name in sorted(names)
+    }
+
+
+def budget_for(loaded: Loaded, target: Target | None) -> Budget:
+    options = loaded.options
+    return Budget(
+        options.max_calls or (target.max_calls if target else None),
+        options.max_usd or (target.max_usd if target else None),
+    )
+
+
+def reader_for(loaded: Loaded, target: Target | None = None, group_by: str | None = None) -> Reader:
+    labels = target.labels if target else ()
+    return Reader(loaded.swarm.inputs, labels, loaded.folder, loaded.options.offline, group_by)
+
+
+@asynccontextmanager
+async def session(loaded: Loaded, target: Target | None = None) -> AsyncIterator[Runner]:
+    """A job with a `target` is scored, and always uses the cache."""
+    options = loaded.options
+    cached = target is not None or options.cache or options.offline
+    async with AsyncExitStack() as stack:
+        models = models_for(loaded, target)
+        for model in models.values():
+            stack.push_async_callback(model.close)
+        if cache := Cache(loaded.folder) if cached else None:
+            stack.callback(cache.close)
+        if loaded.is_simulated:
+            options.progress.note(
+                "the models are simulated: replies, times and costs are stand-ins"
+            )
+        gateway = Gateway(
+            models,
+            budget=budget_for(loaded, target),
+            cache=cache,
+            remember=cached,
+            offline=options.offline,
+            concurrency=options.concurrency,
+            progress=options.progress,
+        )
+        yield Runner(loaded.wiring, gateway, loaded.folder, options.max_calls_per_row)

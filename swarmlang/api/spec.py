@@ -1,0 +1,213 @@
+"""The Python API. Each method imports what it needs, so loading a spec stays quick."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from swarmlang.api.loading import Loaded, check_path, compile_path
+from swarmlang.api.options import Options
+from swarmlang.diagnostics import Diagnostic, RunError
+from swarmlang.ir.program import Program
+from swarmlang.ir.target import Rows
+from swarmlang.project.compiled import dump_program
+
+if TYPE_CHECKING:
+    from swarmlang.api.evaluating import Evaluation
+    from swarmlang.api.planning import CostPlan
+    from swarmlang.api.running import Batch, Result
+    from swarmlang.contracts import Message
+    from swarmlang.optimize.result import Optimization
+    from swarmlang.simulate.result import SimulationResult
+
+Value = TypeVar("Value")
+FilePath = str | os.PathLike[str]
+Data = FilePath | Iterable[Mapping[str, Any]]
+"""A path, a glob or a URL, or the rows themselves."""
+
+
+def load(path: FilePath, *, set: Mapping[str, Any] | None = None, **options: Any) -> Spec:
+    """Compiles a spec, or reads compiled IR. Raises `SpecError` with all that is wrong.
+
+    `set` overrides `let`s and models, as `--set` does. The other arguments are those of `Options`.
+    """
+    return Spec(Loaded(Path(path), compile_path(Path(path), _as_source(set)), Options(**options)))
+
+
+def check(path: FilePath, *, set: Mapping[str, Any] | None = None) -> list[Diagnostic]:
+    """The errors and warnings of a spec and its lock file. None of its Python is run."""
+    return check_path(Path(path), _as_source(set)).diagnostics
+
+
+class Spec:
+    """A compiled spec. The lock file is read afresh by each call."""
+
+    def __init__(self, loaded: Loaded) -> None:
+        self.loaded = loaded
+
+    @property
+    def program(self) -> Program:
+        return self.loaded.program
+
+    def using(self, **options: Any) -> Spec:
+        """The same spec with other `Options`."""
+        return Spec(replace(self.loaded, options=replace(self.loaded.options, **options)))
+
+    def compile(self, destination: FilePath | None = None) -> str:
+        """The IR as JSON with the lock file applied, for a file in the folder `destination`."""
+        loaded, overlays = self.loaded, {}
+        for name in self.program.swarms if loaded.options.lock else ():
+            learned = self.using(swarm=name).loaded.locked()
+            if overlay := learned.overlay if learned else self.program.overlays.get(name):
+                overlays[name] = overlay
+        program = self.program.model_copy(update={"overlays": overlays})
+        return dump_program(program, loaded.folder, Path(destination or loaded.folder))
+
+    def run(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> Result:
+        """Runs one input. Raises `RunError` where the row fails."""
+        return wait(self.arun(inputs, **named))
+
+    async def arun(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> Result:
+        from swarmlang.api.running import run_one
+
+        result = await run_one(self.loaded, {**(inputs or {}), **named})
+        if result.error:
+            raise RunError(result.error)
+        return result
+
+    def run_all(self, data: Data) -> list[Result]:
+        """Runs many rows, and returns their results in order. A row that fails has an `error`."""
+        results: dict[int, Result] = {}
+        self.run_batch(data, on_result=results.__setitem__)
+        return [results[number] for number in range(len(results))]
+
+    def run_batch(
+        self,
+        data: Data,
+        out: FilePath | None = None,
+        *,
+        overwrite: bool = False,
+        on_result: Callable[[int, Result], None] = lambda number, result: None,
+    ) -> Batch:
+        """Streams rows to the JSON Lines file `out`.
+
+        Run again, it does only those that are missing.
+        """
+        from swarmlang.api.running import run_batch
+
+        path = Path(out) if out else None
+        return wait(run_batch(self.loaded, self._source(data), path, overwrite, on_result))
+
+    def evaluate(
+        self,
+        data: Data | None = None,
+        *,
+        by: str | None = None,
+        repeat: int = 1,
+        sample: int | None = None,
+    ) -> Evaluation:
+        """The score on the test rows, or on all of `data`."""
+        from swarmlang.api.evaluating import evaluate
+
+        source = None if data is None else self._source(data)
+        return wait(evaluate(self.loaded, source, by, repeat, sample))
+
+    def optimize(self) -> Optimization:
+        """Runs the stages, writes the lock file, and reports on the test rows."""
+        from swarmlang.api.optimizing import optimize
+
+        return wait(optimize(self.loaded))
+
+    def messages(
+        self, node: str, inputs: Mapping[str, Any] | None = None, /, **named: Any
+    ) -> dict[str, list[tuple[Message, ...]]]:
+        """What a node sends for one input, before and after optimization.
+
+        The nodes before it run.
+        """
+        from swarmlang.api.running import messages_of
+
+        return wait(messages_of(self.using(cache=True).loaded, node, {**(inputs or {}), **named}))
+
+    def plan(self, data: Data | None = None) -> CostPlan:
+        """The likely cost of a run, of a batch of `data`, and of an optimization.
+
+        Spends nothing.
+        """
+        from swarmlang.api.planning import plan
+
+        return plan(self.loaded, None if data is None else self._source(data))
+
+    def simulate(
+        self, name: str | None = None, *, threads: int | None = None, detail: bool = False
+    ) -> list[SimulationResult]:
+        """Runs the `simulate` blocks, or the one named. `detail` adds what only a report shows."""
+        from swarmlang.api.simulating import simulate
+
+        return simulate(self.loaded, name, threads, detail)
+
+    def export_dags(self, folder: FilePath, name: str | None = None) -> list[Path]:
+        """Writes the simulations' generated DAGs as files that `recorded(...)` reads."""
+        from swarmlang.api.simulating import export
+
+        return export(self.loaded, name, Path(folder))
+
+    def _source(self, data: Data) -> Any:
+        """A path that is given here starts from the working folder, not from the spec's."""
+        if not isinstance(data, str | os.PathLike):
+            return (
+                data.to_dict("records")
+                if hasattr(data, "columns") and hasattr(data, "to_dict")
+                else data
+            )
+        text = os.fspath(data)
+        if "://" not in text and not Path(text).is_absolute():
+            text = os.path.relpath(Path.cwd() / text, self.loaded.folder.resolve())
+        return Rows(source=text)
+
+
+def wait(coroutine: Coroutine[Any, Any, Value]) -> Value:
+    """Runs a coroutine to its end, also where a loop is already running, as in a notebook."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        in_loop = False
+    else:
+        in_loop = True
+    if not in_loop:
+        return asyncio.run(coroutine)
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(coroutine)
+
+    def run() -> Value:
+        with asyncio.Runner(loop_factory=lambda: loop):
+            return loop.run_until_complete(task)
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(run).result()
+        except KeyboardInterrupt:
+            loop.call_soon_threadsafe(task.cancel)  # or the job would go on spending unseen
+            raise
+
+
+def _as_source(values: Mapping[str, Any] | None) -> dict[str, str]:
+    """Text is taken as it would be after `--set NAME=`; other values are written out."""
+    return {
+        name: value if isinstance(value, str) else _literal(value)
+        for name, value in (values or {}).items()
+    }
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(f"{json.dumps(k)} = {_literal(v)}" for k, v in value.items()) + " }"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_literal, value)) + "]"
+    return "none" if value is None else json.dumps(value, default=os.fspath)

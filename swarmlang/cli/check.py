@@ -1,0 +1,38 @@
+import json
+from pathlib import Path
+
+import click
+
+from swarmlang.cli.shared import PATH, spec_options
+from swarmlang.diagnostics import plural
+
+
+@click.command("check")
+@click.argument("files", nargs=-1, required=True, type=PATH)
+@spec_options
+def command(files: tuple[Path, ...], overrides: dict[str, str], lock: bool, as_json: bool) -> None:
+    """Report the errors and warnings of specs and their lock files."""
+    from swarmlang.api.loading import check_path
+
+    compilations = [check_path(file, overrides, lock) for file in files]
+    sources = {file: text for found in compilations for file, text in found.sources.items()}
+    # A file that several of them import is reported once.
+    diagnostics = list(dict.fromkeys(d for found in compilations for d in found.diagnostics))
+    errors = sum(diagnostic.severity == "error" for diagnostic in diagnostics)
+    if as_json:
+        click.echo(
+            json.dumps(
+                {"diagnostics": [d.to_json() for d in diagnostics]}, indent=2, ensure_ascii=False
+            )
+        )
+    else:
+        for diagnostic in diagnostics:
+            heading, _, rest = diagnostic.render(sources).partition("\n")
+            colour = "red" if diagnostic.severity == "error" else "yellow"
+            click.echo(
+                f"{click.style(heading, fg=colour, bold=True)}\n{rest}".rstrip() + "\n", err=True
+            )
+        counts = f"{plural(errors, 'error')}, {plural(len(diagnostics) - errors, 'warning')}"
+        click.echo(f"{plural(len(files), 'file')} checked: {counts}", err=bool(errors))
+    if errors:
+        raise click.exceptions.Exit(1)

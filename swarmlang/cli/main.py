@@ -1,0 +1,81 @@
+"""The `swarm` command: finds the subcommand, and turns failures into one message and an exit
+code.
+"""
+
+import io
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from swarmlang.diagnostics import SpecError, SwarmError, UsageError
+
+# Each is the module of that name, imported only when it is used.
+COMMANDS = ("check", "compile", "run", "eval", "optimize", "messages", "plan", "simulate")
+
+
+class _Swarm(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"swarmlang.cli.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except KeyboardInterrupt:
+            click.echo("\nstopped; run the same command again to go on", err=True)
+            ctx.exit(130)
+        except Exception as error:
+            if ctx.meta.get("debug"):
+                raise
+            click.echo(_describe(error), err=True)
+            ctx.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, SpecError):
+        return str(error)
+    if isinstance(error, SwarmError | OSError):
+        return f"error: {error}"
+    return (
+        f"error: {type(error).__name__}: {error}\n  hint: "
+        f"this is a bug in swarmlang; --debug shows where"
+    )
+
+
+def remember_debug(ctx: click.Context, _: click.Parameter, value: bool) -> None:
+    if value:
+        ctx.meta["debug"] = True
+
+
+debug_option = click.option(
+    "--debug", is_flag=True, expose_value=False, callback=remember_debug, help="Show tracebacks."
+)
+
+
+@click.group("swarm", cls=_Swarm, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="swarmlang")
+@debug_option
+def swarm() -> None:
+    """Compile, run and optimize teams of LLM agents."""
+
+
+def main() -> None:
+    # Specs and results are UTF-8 wherever they are piped.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(encoding="utf-8-sig", newline=None)
+    # OpenMP's default busy-waiting slows torch many times over on a machine that has other work.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    swarm(prog_name="swarm")

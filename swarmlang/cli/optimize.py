@@ -1,0 +1,22 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from swarmlang.cli.shared import PATH, job, job_options
+
+
+@click.command("optimize")
+@click.argument("file", type=PATH)
+@job_options
+def command(file: Path, **options: Any) -> None:
+    """Learn edges and prompts, write FILE.lock, and report on the test rows."""
+    from swarmlang.report import scores
+
+    with job(file, **options) as current:
+        result = current.spec.optimize()
+        for note in [*result.notes, *scores.problems(result.test["optimized"])]:
+            current.note(note)
+        current.show(
+            result.to_json(), lambda: scores.optimization(result, current.spec.loaded.wiring)
+        )

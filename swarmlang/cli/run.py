@@ -1,0 +1,98 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from swarmlang.cli.shared import PATH, Job, job, job_options, read_inputs
+from swarmlang.diagnostics import RunError, UsageError, plural
+from swarmlang.report.numbers import spending
+from swarmlang.semantics.values import to_json, to_python, to_text
+
+if TYPE_CHECKING:
+    from swarmlang.api.running import Result
+
+
+@click.command("run")
+@click.argument("file", type=PATH)
+@click.argument("inputs", nargs=-1, metavar="[NAME=VALUE]...")
+@click.option("--data", metavar="ROWS", help="Run every row of this file, glob or URL.")
+@click.option(
+    "--out", type=PATH, help="The JSON Lines file for a batch's results, which lets it resume."
+)
+@click.option("--overwrite", is_flag=True, help="Replace --out in place of resuming it.")
+@click.option("--cache", is_flag=True, help="Use and fill the cache of replies.")
+@job_options
+def command(
+    file: Path,
+    inputs: tuple[str, ...],
+    data: str | None,
+    out: Path | None,
+    overwrite: bool,
+    **options: Any,
+) -> None:
+    """Run a swarm on one input, or on a batch of rows.
+
+    NAME=@path reads a file, and NAME=- standard input.
+    """
+    if data and inputs:
+        raise UsageError("give either NAME=VALUE or --data, not both")
+    if (out and not data) or (overwrite and not out):
+        raise UsageError("--out goes with --data, and --overwrite with --out")
+    with job(file, **options) as current:
+        program = current.spec.program
+        if options["backend"] == "simulate" and program.simulations and not program.swarms:
+            from swarmlang.cli.simulate import show_simulations
+
+            show_simulations(current, current.spec.simulate())
+        elif data:
+            _run_batch(current, data, out, overwrite)
+        else:
+            _run_one(current, read_inputs(inputs, current.spec))
+
+
+def _run_one(current: Job, inputs: dict[str, str]) -> None:
+    from swarmlang.api.running import run_one
+    from swarmlang.api.spec import wait
+
+    loaded = current.spec.loaded
+    result = wait(run_one(loaded, inputs))
+    for warning in result.warnings:
+        click.echo(f"warning: {warning}", err=True)
+    if current.as_json:
+        current.show(result.to_json() | {"simulated": loaded.is_simulated}, str)
+    elif not result.error:
+        current.print(to_text(to_python(result.output, str)))
+    if result.error:
+        raise RunError(result.error)
+
+
+def _run_batch(current: Job, data: str, out: Path | None, overwrite: bool) -> None:
+    waiting: dict[int, Result] = {}
+    printed = 0
+
+    def print_in_order(number: int, result: "Result") -> None:
+        nonlocal printed
+        waiting[number] = result
+        while printed in waiting:
+            print(
+                to_json({"row": printed} | waiting.pop(printed).to_json()),
+                file=current.stdout,
+                flush=True,
+            )
+            printed += 1
+
+    if out:
+        batch = current.spec.run_batch(data, out, overwrite=overwrite)
+    else:
+        batch = current.spec.run_batch(data, on_result=print_in_order)
+    current.finish()
+    earlier = f", {batch.already_done:,} done before" if batch.already_done else ""
+    click.echo(
+        f"{plural(batch.rows, 'row')}{earlier}, {batch.failed:,} failed; "
+        f"{spending(batch.calls, batch.usd)}",
+        err=True,
+    )
+    if out and current.as_json:
+        current.show(batch.to_json(), str)
+    if batch.failed:
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,164 @@
+"""The flags that commands share, and the job that they describe."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
+
+import click
+
+from swarmlang.cli.main import debug_option
+from swarmlang.diagnostics import UsageError
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from swarmlang.api.spec import Spec
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+PATH = click.Path(path_type=Path)
+
+
+def assignments(words: tuple[str, ...], what: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for word in words:
+        name, sign, value = word.partition("=")
+        if not sign or not name.strip().isidentifier():
+            raise UsageError(
+                f"expected {what}, found `{word[:60]}`", "quote a value that has spaces"
+            )
+        if name.strip() in found:
+            raise UsageError(f"`{name}` is given twice")
+        found[name.strip()] = value
+    return found
+
+
+def _options(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+spec_options = _options(
+    click.option(
+        "--set",
+        "overrides",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=lambda ctx, param, words: assignments(words, "NAME=VALUE"),
+        help="Override a `let` or a model.",
+    ),
+    click.option(
+        "--no-lock",
+        "lock",
+        is_flag=True,
+        flag_value=False,
+        default=True,
+        help="Ignore the lock file.",
+    ),
+    click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
+    debug_option,
+)
+job_options = _options(
+    click.option("--swarm", metavar="NAME", help="Which swarm, where the file has several."),
+    click.option("--seed", type=int, default=0, show_default=True, help="Decides draws and ties."),
+    click.option(
+        "--concurrency", type=int, default=32, show_default=True, help="Model calls in flight."
+    ),
+    click.option("--offline", is_flag=True, help="Use only what is in the cache."),
+    click.option(
+        "--backend",
+        type=click.Choice(["real", "simulate"]),
+        default="real",
+        help="`simulate` replaces every model by a simulated one.",
+    ),
+    click.option("--max-calls", type=int, help="A hard limit on the job's model calls."),
+    click.option("--max-usd", type=float, help="A hard limit on the job's cost."),
+    click.option(
+        "--max-calls-per-row",
+        type=int,
+        default=10_000,
+        show_default=True,
+        help="A row fails beyond this.",
+    ),
+    spec_options,
+)
+
+
+@dataclass
+class Job:
+    spec: Spec
+    as_json: bool
+    stdout: TextIO
+    note: Callable[[str], None]
+    finish: Callable[[], None]
+    """Takes the progress bars off the screen."""
+
+    def print(self, text: str) -> None:
+        self.finish()
+        click.echo(text, self.stdout, color=True)  # a model's text is printed as it is
+
+    def show(self, as_json: Any, as_text: Callable[[], RenderableType]) -> None:
+        if self.as_json:
+            return self.print(json.dumps(as_json, indent=2, ensure_ascii=False))
+        from rich.console import Console
+
+        self.finish()
+        width = None if self.stdout.isatty() else 100
+        Console(file=self.stdout, width=width, markup=False, emoji=False, highlight=False).print(
+            as_text()
+        )
+        return None
+
+
+@contextmanager
+def job(file: Path, overrides: dict[str, str], as_json: bool, **options: Any) -> Iterator[Job]:
+    """Loads the spec.
+
+    What users' Python prints goes to stderr, so that stdout holds only results.
+    """
+    from swarmlang.api.spec import load
+    from swarmlang.cli.progress import TerminalProgress
+
+    progress, stdout = TerminalProgress(), sys.stdout
+    spec = load(file, set=overrides, progress=progress, **options)
+    compilation = spec.loaded.compilation
+    for warning in compilation.diagnostics:
+        click.echo(warning.render(compilation.sources) + "\n", err=True)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield Job(spec, as_json, stdout, progress.note, progress.finish)
+    finally:
+        progress.finish()
+
+
+def read_inputs(words: tuple[str, ...], spec: Spec) -> dict[str, str]:
+    """`name=value`, where `@path` stands for a file's text and `-` for standard input."""
+    from swarmlang.project.sources import read_text
+
+    files = {
+        c.name
+        for c in spec.loaded.swarm.inputs
+        if c.type.kind != "list" and c.type.inner.kind == "file"
+    }
+    inputs = assignments(words, "name=value")
+    if list(inputs.values()).count("-") > 1:
+        raise UsageError("only one input can come from standard input")
+    for name, value in inputs.items():
+        if name in files:
+            inputs[name] = value.removeprefix("@")
+        elif value == "-":
+            inputs[name] = sys.stdin.read().removesuffix("\n")
+        elif value.startswith("@@"):
+            inputs[name] = value[1:]
+        elif value.startswith("@"):
+            inputs[name] = read_text(Path(value[1:]).expanduser()).removesuffix("\n")
+    return inputs

@@ -1,0 +1,122 @@
+"""The results of `eval` and `optimize` in a terminal."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from swarmlang.diagnostics import plural
+from swarmlang.report.numbers import dollars, spending
+
+if TYPE_CHECKING:
+    from swarmlang.evaluate.summary import Summary
+    from swarmlang.optimize.result import Optimization
+    from swarmlang.semantics.wiring import Wiring
+
+
+def plain_table(first: str, *others: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    table.add_column(first)
+    for heading in others:
+        table.add_column(heading, justify="right", no_wrap=True)
+    return table
+
+
+def _score_table(
+    first: str, summaries: Mapping[str, Summary], extra: Mapping[str, list[str]]
+) -> Table:
+    """`extra` holds more columns, by heading. The cost is left out where it is zero or unknown."""
+    columns = {
+        "score": [f"{s.score:.3f}" for s in summaries.values()],
+        "95% interval": ["{:.2f} to {:.2f}".format(*s.interval) for s in summaries.values()],
+        "calls/row": [f"{s.calls_per_row:.3g}" for s in summaries.values()],
+    }
+    if any(summary.usd_per_row for summary in summaries.values()):
+        columns["cost/row"] = [dollars(s.usd_per_row) for s in summaries.values()]
+    columns |= extra
+    table = plain_table(first, *columns)
+    for row in zip(summaries, *columns.values(), strict=True):
+        table.add_row(*map(Text, row))
+    return table
+
+
+def problems(summary: Summary) -> Iterator[str]:
+    """The commonest failures and warnings, which a mean would hide."""
+    if failed := [run for run in summary.runs if run.error]:
+        first = failed[0]
+        yield f"{plural(len(failed), 'row')} failed, such as {first.example.place}: {first.error}"
+    for warning, count in Counter(w for run in summary.runs for w in run.warnings).most_common(3):
+        yield f"{plural(count, 'time')}: {warning}"
+
+
+def evaluation(
+    summary: Summary,
+    groups: Mapping[str, Summary] | None,
+    paid: tuple[int, float | None],
+    simulated: bool,
+) -> RenderableType:
+    summaries = {"all rows": summary} | {
+        f"  {name or '(empty)'}": s for name, s in (groups or {}).items()
+    }
+    rows = {"rows": [f"{s.rows:,}" for s in summaries.values()]}
+    table = _score_table("simulated" if simulated else "", summaries, rows)
+    return Group(table, "", _bill(*paid, simulated))
+
+
+def optimization(result: Optimization, wiring: Wiring) -> RenderableType:
+    gains = [
+        "",
+        *(
+            "{:+.2f} ({:+.2f} to {:+.2f})".format(g, *i)
+            for g, i in map(result.gain, [*result.test][1:])
+        ),
+    ]
+    rows = f"{result.test['optimized'].rows:,} test rows"
+    parts: list[RenderableType] = [
+        Text(result.verdict, style="bold"),
+        "",
+        _score_table(rows, result.test, {"gain of optimized": gains}),
+    ]
+    if controls := [f"{name}: {tested.about}" for name, tested in [*result.tested.items()][2:]]:
+        parts.append(Text("; ".join(controls), style="dim"))
+    if len(front := result.frontier) > 1:
+        named = {entry.candidate.name: entry.validation for entry in front}
+        marks = [
+            "kept"
+            if e.candidate.overlay == result.kept.overlay
+            else ""
+            if e.allowed
+            else "over the limit"
+            for e in front
+        ]
+        parts += ["", _score_table("frontier (validation)", named, {"": marks})]
+    wrote = f"Wrote {result.lock_file}: {_learned(result, wiring)}."
+    return Group(*parts, "", wrote, _bill(result.calls, result.usd, result.simulated))
+
+
+def _bill(calls: int, usd: float | None, simulated: bool) -> str:
+    return f"{'Simulated' if simulated else 'Paid for'} {spending(calls, usd)}."
+
+
+def _learned(result: Optimization, wiring: Wiring) -> str:
+    overlay = result.kept.overlay
+    tunings = overlay.tunings.values()
+    potential = sum(fan.targets.bit_count() for fan in wiring.potential)
+    counts = {
+        "demonstration": sum(len(tuning.demonstrations) for tuning in tunings),
+        "rewritten instruction": sum(tuning.instruction is not None for tuning in tunings),
+        "upgraded model": sum(tuning.model is not None for tuning in tunings),
+    }
+    parts = [f"{len(overlay.edges):,} of {plural(potential, 'potential edge')} kept"] * bool(
+        potential
+    )
+    return (
+        ", ".join(parts + [plural(count, noun) for noun, count in counts.items() if count])
+        or "no change"
+    )
