@@ -1,19 +1,73 @@
 """The Python behind `std.decide`."""
 
-import json
+import re
+import unicodedata
+from collections import Counter
+from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from swarmlang import Context
 
+# No leading zero: "007" is a code, and not the number 7.
+_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,2}(,[0-9]{3})+|[1-9][0-9]*)(\.[0-9]+)?")
+_WRAPPING = " *`\"'“”‘’"
+
 
 def majority(votes: list[Any], ctx: Context) -> Any:
-    camps: dict[str, list[Any]] = {}
-    for vote in votes:
-        key = vote if isinstance(vote, str) else json.dumps(vote, sort_keys=True, default=str)
-        camps.setdefault(key, []).append(vote)
+    camps = _camps(votes)
     if not camps:
         return None
     most = max(map(len, camps.values()))
     # Sorted, so that a tie doesn't depend on who voted first.
     tied = sorted(key for key, camp in camps.items() if len(camp) == most)
-    return camps[tied[0] if len(tied) == 1 else ctx.rng.choice(tied)][0]
+    return _spokesman(camps[tied[0] if len(tied) == 1 else ctx.rng.choice(tied)])
+
+
+def top_k(values: list[Any], k: int, by: str | None, ctx: Context) -> list[Any]:
+    if k < 1:
+        raise ValueError(f"`k` must be 1 or more, not {k}")
+    camps = [camp for _, camp in sorted(_camps(values).items())]
+    ctx.rng.shuffle(camps)  # the sort is stable, so this breaks its ties
+    camps.sort(key=lambda camp: len(camp) if by is None else _field(camp[0], by), reverse=True)
+    return [_spokesman(camp) for camp in camps[:k]]
+
+
+def _field(value: Any, name: str) -> float:
+    found = value.get(name) if isinstance(value, dict) else None
+    if not isinstance(found, int | float):
+        raise ValueError(f"`by` must name a field that holds a number, and `{name}` does not")
+    return found
+
+
+def _camps(votes: list[Any]) -> dict[str, list[Any]]:
+    camps: dict[str, list[Any]] = {}
+    for vote in votes:
+        camps.setdefault(_said(vote) if type(vote) is str else _key(vote), []).append(vote)
+    return camps
+
+
+def _spokesman(camp: list[Any]) -> Any:
+    """The spelling that most of the camp used."""
+    if isinstance(camp[0], str) and camp.count(camp[0]) * 2 < len(camp):
+        return Counter(camp).most_common(1)[0][0]
+    return camp[0]
+
+
+def _key(value: Any) -> str:
+    if isinstance(value, dict):
+        return repr(sorted((name, _key(field)) for name, field in value.items()))
+    if isinstance(value, list):
+        return repr([_key(item) for item in value])
+    return _said(str(value)) if isinstance(value, str | int | float) else repr(value)
+
+
+@lru_cache(maxsize=4096)
+def _said(text: str) -> str:
+    """What a text says, without the differences that its writer didn't mean."""
+    folded = " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    bare = folded.lstrip(_WRAPPING).rstrip(_WRAPPING + ".") or folded
+    if not _NUMBER.fullmatch(bare):
+        return bare
+    digits = f"{Decimal(bare.replace(',', '')):f}"
+    return digits.rstrip("0").rstrip(".") if "." in digits else digits
