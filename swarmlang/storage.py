@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from swarmlang.diagnostics import SwarmError
+from swarmlang.semantics.values import to_json
 
 
 @contextmanager
@@ -36,6 +37,27 @@ def write_text(path: Path, text: str) -> None:
             file.write(text.encode(errors="backslashreplace"))
     except OSError as error:
         raise SwarmError(f"can't write {path}: {error.strerror}") from None
+
+
+def json_line(value: Any) -> bytes:
+    text = to_json(value)
+    if not text.isascii():
+        # JSON allows these raw, but many readers take them for line ends.
+        for separator in "\x85\u2028\u2029":
+            text = text.replace(separator, f"\\u{ord(separator):04x}")
+    return text.encode(errors="backslashreplace") + b"\n"
+
+
+def append(file: BinaryIO, data: bytes) -> None:
+    """Adds all of `data` to the end of an unbuffered file or, where the disk is full, none."""
+    written = 0
+    try:
+        while written < len(data):
+            written += file.write(data[written:])
+    except OSError:
+        with suppress(OSError):
+            file.truncate(file.seek(-written, os.SEEK_END))
+        raise
 
 
 def private_folder(folder: Path) -> Path:

@@ -1,5 +1,6 @@
 """How a job is run: the command line's shared flags."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -25,6 +26,12 @@ class Options:
     max_usd: float | None = None
     """These two replace the limits of the `optimize` block, and also apply to `run`."""
     max_calls_per_row: int = 10_000
+    trace: str | os.PathLike[str] | None = None
+    """A JSON Lines file that gets a line for each node and each model call."""
+    otel: bool = False
+    """Whether to emit OpenTelemetry spans."""
+    cluster: str | None = None
+    """The address of a Dask scheduler, whose workers then run the rows."""
     progress: Progress = field(default_factory=Progress)
 
     def __post_init__(self) -> None:

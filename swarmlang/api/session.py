@@ -1,22 +1,30 @@
 """Wires a swarm to its models, the cache and a budget for the length of one job."""
 
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from swarmlang.api.loading import Loaded
 from swarmlang.contracts import Model
 from swarmlang.data.examples import Reader
+from swarmlang.ir.models import LocalModel, SimulatedModel, label_of
 from swarmlang.ir.target import RewriteStage, Target
 from swarmlang.models.registry import make_model
 from swarmlang.runtime.budget import Budget
 from swarmlang.runtime.cache import Cache
 from swarmlang.runtime.gateway import Gateway
 from swarmlang.runtime.scheduler import Runner
+from swarmlang.runtime.trace_file import TraceFile
+from swarmlang.runtime.tracing import Sink, Tracer
+
+if TYPE_CHECKING:
+    from swarmlang.cluster.driver import Cluster
 
 
 def models_for(loaded: Loaded, target: Target | None) -> dict[str, Model]:
     graphs = [loaded.swarm, *(target.graphs if target else ())]
-    names = {name for graph in graphs for op in graph.ops for name in op.models}
+    names = {name for graph in graphs for name in graph.model_names()}
     stages = (target.stages if target else None) or ()
     names |= {stage.model for stage in stages if isinstance(stage, RewriteStage) and stage.model}
     options, specs = loaded.options, loaded.program.models
@@ -55,6 +63,7 @@ async def session(loaded: Loaded, target: Target | None = None) -> AsyncIterator
             options.progress.note(
                 "the models are simulated: replies, times and costs are stand-ins"
             )
+        cluster = _cluster_for(loaded, models) if options.cluster else None
         gateway = Gateway(
             models,
             budget=budget_for(loaded, target),
@@ -63,5 +72,39 @@ async def session(loaded: Loaded, target: Target | None = None) -> AsyncIterator
             offline=options.offline,
             concurrency=options.concurrency,
             progress=options.progress,
+            tracer=_tracer_for(loaded, stack),
         )
-        yield Runner(loaded.wiring, gateway, loaded.folder, options.max_calls_per_row)
+        runner = Runner(loaded.wiring, gateway, loaded.folder, options.max_calls_per_row)
+        if cluster:
+            await stack.enter_async_context(cluster.joined(gateway, loaded.folder))
+        yield runner
+
+
+def _cluster_for(loaded: Loaded, models: dict[str, Model]) -> "Cluster":
+    """Also replaces the local models among `models` by ones that run on the workers."""
+    from swarmlang.cluster.driver import Cluster, OnWorkers
+
+    options = loaded.options
+    cluster = Cluster(str(options.cluster), options.progress)
+    for name, model in models.items():
+        if (
+            isinstance(spec := loaded.program.models[name], LocalModel)
+            and options.backend == "real"
+        ):
+            models[name] = OnWorkers(name, spec, model, cluster)
+    return cluster
+
+
+def _tracer_for(loaded: Loaded, stack: AsyncExitStack) -> Tracer | None:
+    options, specs = loaded.options, dict(loaded.program.models)
+    if options.backend == "simulate":
+        specs = {name: SimulatedModel() for name in specs}
+    sinks: list[Sink] = []
+    if options.trace:
+        labels = {name: label_of(spec) for name, spec in specs.items()}
+        sinks.append(stack.enter_context(closing(TraceFile(Path(options.trace), labels))))
+    if options.otel:
+        from swarmlang.runtime.spans import Spans
+
+        sinks.append(stack.enter_context(closing(Spans(specs))))
+    return Tracer(sinks) if sinks else None

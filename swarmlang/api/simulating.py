@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import networkx as nx
 
@@ -13,6 +14,9 @@ from swarmlang.ir.simulation import Simulation, SwarmGraph
 from swarmlang.runtime.forecast import forecast
 from swarmlang.semantics.stand_ins import stand_in_row
 from swarmlang.simulate.result import SimulationResult
+
+if TYPE_CHECKING:
+    from swarmlang.simulate.experiment import Mapper
 
 _FREE_STEP_SECONDS = 0.001
 
@@ -32,6 +36,17 @@ def chosen(loaded: Loaded, name: str | None) -> list[Simulation]:
 
 def simulate(
     loaded: Loaded, name: str | None, threads: int | None, detail: bool
+) -> list[SimulationResult]:
+    if not loaded.options.cluster:
+        return _simulate(loaded, name, threads, detail, None)
+    from swarmlang.cluster.mapping import cluster_map
+
+    with cluster_map(loaded.options.cluster) as elsewhere:
+        return _simulate(loaded, name, threads, detail, elsewhere)
+
+
+def _simulate(
+    loaded: Loaded, name: str | None, threads: int | None, detail: bool, elsewhere: "Mapper | None"
 ) -> list[SimulationResult]:
     from swarmlang.simulate import run
 
@@ -55,6 +70,7 @@ def simulate(
                 threads=threads,
                 progress=advance,
                 detail=detail,
+                elsewhere=elsewhere,
             )
         )
     return results

@@ -19,9 +19,10 @@ from swarmlang.ir.target import Rows
 from swarmlang.project.compiled import dump_program
 
 if TYPE_CHECKING:
+    from swarmlang.api.batches import Batch
     from swarmlang.api.evaluating import Evaluation
     from swarmlang.api.planning import CostPlan
-    from swarmlang.api.running import Batch, Result
+    from swarmlang.api.running import Result
     from swarmlang.contracts import Message
     from swarmlang.optimize.result import Optimization
     from swarmlang.simulate.result import SimulationResult
@@ -99,7 +100,7 @@ class Spec:
 
         Run again, it does only those that are missing.
         """
-        from swarmlang.api.running import run_batch
+        from swarmlang.api.batches import run_batch
 
         path = Path(out) if out else None
         return wait(run_batch(self.loaded, self._source(data), path, overwrite, on_result))

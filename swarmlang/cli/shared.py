@@ -67,6 +67,9 @@ spec_options = _options(
     click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
     debug_option,
 )
+cluster_option = click.option(
+    "--cluster", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."
+)
 job_options = _options(
     click.option("--swarm", metavar="NAME", help="Which swarm, where the file has several."),
     click.option("--seed", type=int, default=0, show_default=True, help="Decides draws and ties."),
@@ -89,6 +92,11 @@ job_options = _options(
         show_default=True,
         help="A row fails beyond this.",
     ),
+    click.option(
+        "--trace", type=PATH, metavar="OUT.jsonl", help="Record every node and model call there."
+    ),
+    click.option("--otel", is_flag=True, help="Send OpenTelemetry spans to the OTLP endpoint."),
+    cluster_option,
     spec_options,
 )
 

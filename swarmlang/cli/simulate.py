@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from swarmlang.cli.shared import PATH, Job, job, spec_options
+from swarmlang.cli.shared import PATH, Job, cluster_option, job, spec_options
 from swarmlang.diagnostics import plural
 from swarmlang.storage import write_text
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 @click.option(
     "--seed", type=int, default=0, show_default=True, help="Decides the tasks and the runs."
 )
+@cluster_option
 @spec_options
 def command(
     file: Path,

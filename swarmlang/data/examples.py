@@ -96,9 +96,14 @@ class Reader:
             try:
                 if name not in record.cells and column.type.kind != "optional":
                     raise MisfitError("it is missing")
-                return coerce(record.cells.get(name), column.type, True, files_in(folder))
+                if isinstance(cell := record.cells.get(name), Exception):
+                    raise MisfitError(str(cell))
+                return coerce(cell, column.type, True, files_in(folder))
             except MisfitError as error:
                 raise DataError(f"{record.place}, column `{name}`: {error}") from None
+            except RecursionError:
+                problem = "it is past the limit on nesting"
+                raise DataError(f"{record.place}, column `{name}`: {problem}") from None
 
         inputs = {column.name: convert(column) for column in self.inputs}
         labels = {column.name: convert(column) for column in self.labels}

@@ -1,17 +1,22 @@
 """Reads one data file, by its extension."""
 
 import gzip
+import io
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
-from swarmlang.data.records import Record, Wanted, from_mappings
+from swarmlang.data.parquet import read_parquet
+from swarmlang.data.records import MAX_HELD_BYTES, Record, Wanted, from_mappings
 from swarmlang.data.tables import read_delimited
+from swarmlang.data.workbooks import read_workbook
 from swarmlang.diagnostics import DataError
 
-_FORMATS = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json")
+MAX_LINE_CHARACTERS = 50_000_000
+_TEXT = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json")
+_BINARY = {".xlsx": read_workbook, ".xlsm": read_workbook, ".parquet": read_parquet}
 
 
 def read_file(path: Path, name: str, wanted: Wanted) -> Iterator[Record]:
@@ -19,17 +24,20 @@ def read_file(path: Path, name: str, wanted: Wanted) -> Iterator[Record]:
     zipped = path.suffix.lower() == ".gz"
     suffix = Path(path.stem if zipped else path.name).suffix.lower()
     try:
+        if suffix in _BINARY and not zipped:
+            yield from _BINARY[suffix](path, name, wanted)
+            return
+        if suffix not in _TEXT:
+            hint = f"the formats are {', '.join(_BINARY)} and, also as .gz, {', '.join(_TEXT)}"
+            raise DataError(f"{name}: its extension is not that of a known format", hint)
         opener: Any = gzip.open if zipped else open
         with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-            if suffix in (".jsonl", ".ndjson"):
-                yield from from_mappings(_json_lines(file, name), wanted, name)
-            elif suffix == ".json":
-                yield from from_mappings(_json_items(file, name), wanted, name)
-            elif suffix in _FORMATS:
-                yield from read_delimited(file, name, wanted)
+            if suffix == ".json":
+                yield from from_mappings(_json_items(file, name, wanted), wanted, name)
+            elif suffix in (".jsonl", ".ndjson"):
+                yield from from_mappings(_json_lines(_lines(file, name), name), wanted, name)
             else:
-                hint = f"the formats are {', '.join(_FORMATS)}, each also as .gz"
-                raise DataError(f"{name}: its extension is not that of a known format", hint)
+                yield from read_delimited(_lines(file, name), name, wanted)
     except UnicodeDecodeError as error:
         near = error.object[max(0, error.start - 20) : error.end + 20].decode(errors="replace")
         hint = 'save it as UTF-8; in Excel that is "CSV UTF-8"'
@@ -38,8 +46,16 @@ def read_file(path: Path, name: str, wanted: Wanted) -> Iterator[Record]:
         raise DataError(f"can't read {name}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _json_lines(file: TextIO, name: str) -> Iterator[tuple[str, Any]]:
-    for number, line in enumerate(file, 1):
+def _lines(file: TextIO, name: str) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
+        if len(line) > MAX_LINE_CHARACTERS:
+            limit = f"the limit of {MAX_LINE_CHARACTERS:,} characters"
+            raise DataError(f"{name}, line {number}: it is past {limit}")
+        yield line.removeprefix("\ufeff")  # files joined end to end keep their byte-order marks
+
+
+def _json_lines(lines: Iterable[str], name: str) -> Iterator[tuple[str, Any]]:
+    for number, line in enumerate(lines, 1):
         if line.strip():
             try:
                 item = json.loads(line)
@@ -50,17 +66,35 @@ def _json_lines(file: TextIO, name: str) -> Iterator[tuple[str, Any]]:
             yield f"{name}, line {number}", item
 
 
-def _json_items(file: TextIO, name: str) -> Iterator[tuple[str, Any]]:
+def _json_items(file: TextIO, name: str, wanted: Wanted) -> Iterator[tuple[str, Any]]:
+    text = io.StringIO()
+    while chunk := file.read(1 << 20):
+        if text.write(chunk) and text.tell() > MAX_HELD_BYTES:
+            message = f"{name} is past the limit of {MAX_HELD_BYTES:,} characters"
+            raise DataError(message, "save it as JSON Lines, which is streamed")
     try:
-        items = json.load(file)
+        items = json.loads(text.getvalue())
     except json.JSONDecodeError as error:
-        hint = "if each line is a row, name the file .jsonl" if error.msg == "Extra data" else None
-        raise DataError(
-            f"{name}, line {error.lineno}: it is not valid JSON: {error.msg}", hint
-        ) from None
-    except RecursionError:
-        raise DataError(f"{name} is past the limit on nesting") from None
-    if not isinstance(items, list):
-        raise DataError(f"{name} must hold an array of rows")
-    for number, item in enumerate(items, 1):
+        if error.msg == "Extra data" and "\n" not in error.doc[: error.pos].strip():
+            file.seek(0)  # pandas and Hugging Face save JSON Lines under this extension
+            yield from _json_lines(_lines(file, name), name)
+            return
+        message = f"{name}, line {error.lineno}: it is not valid JSON: {error.msg}"
+        raise DataError(message) from None
+    except (ValueError, RecursionError):
+        raise DataError(f"{name} is past the limit on nesting or on the size of a number") from None
+    for number, item in enumerate(_rows_in(items, name, wanted), 1):
         yield f"{name}, item {number}", item
+
+
+def _rows_in(document: Any, name: str, wanted: Wanted) -> list[Any]:
+    """An array of rows, a single row, or an export that wraps its rows: `{"data": [...]}`."""
+    if isinstance(document, list):
+        return document
+    if isinstance(document, dict):
+        if wanted.required and document.keys() >= set(wanted.required):
+            return [document]
+        lists = [v for v in document.values() if isinstance(v, list) and v]
+        if len(found := [rows for rows in lists if isinstance(rows[0], dict)]) == 1:
+            return found[0]
+    raise DataError(f"{name} must hold an array of rows")

@@ -2,15 +2,21 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from swarmlang.diagnostics import DataError, listing, suggest
+
+MAX_HELD_BYTES = 250_000_000
+"""Of what can't be streamed: a JSON document, or the text of a workbook."""
 
 
 class Record(NamedTuple):
     place: str
     """The file and the line or item, as a message names them."""
     cells: dict[str, Any]
+    """A cell that can't be read holds the exception that says why."""
     problem: str | None = None
     """Why the cells could not be read."""
 
@@ -41,6 +47,24 @@ def match(names: Iterable[str], wanted: Wanted, place: str) -> dict[str, str]:
         if found:
             matched[column] = found[0]
     return matched
+
+
+def match_all(names: list[str], wanted: Wanted, place: str) -> dict[str, str]:
+    matched = match(names, wanted, place)
+    if not matched.keys() >= set(wanted.required):
+        raise missing_column(place, matched, wanted, names)
+    return matched
+
+
+def plain_cell(value: Any) -> Any:
+    """Dates, times and exact decimals as text, since the language has no types for them."""
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, list | tuple):
+        return list(map(plain_cell, value))
+    if isinstance(value, dict):
+        return {name: plain_cell(item) for name, item in value.items()}
+    return str(value) if isinstance(value, Decimal | timedelta) else value
 
 
 def missing_column(

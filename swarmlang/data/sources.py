@@ -24,12 +24,9 @@ def records_of(
 ) -> Iterator[tuple[Record, Path]]:
     """Each record, with the folder that its `file` cells are relative to."""
     source = rows.source
-    path, _, name = source.rpartition(":")
-    if path.endswith(".py") and name.isidentifier():
-        items = _returned_by(Function(path=path, name=name), folder)
-        yield from (
-            (record, (folder / path).parent) for record in from_mappings(items, wanted, source)
-        )
+    if function := _function_in(source):
+        items, beside = _returned_by(function, folder), (folder / function.path).parent
+        yield from ((record, beside) for record in from_mappings(items, wanted, source))
         return
     is_url = "://" in source
     paths = [_download(rows, folder, offline)] if is_url else _paths(source, folder)
@@ -37,7 +34,20 @@ def records_of(
         _verify(paths, rows)
     for file in paths:
         shown = _public(source) if is_url else os.path.normpath(file)
-        yield from ((record, file.parent) for record in read_file(file, shown, wanted))
+        beside = file.parent
+        yield from ((record, beside) for record in read_file(file, shown, wanted))
+
+
+def local_files(rows: Rows, folder: Path) -> list[Path]:
+    """The user's files that the rows come from."""
+    if function := _function_in(rows.source):
+        return [folder / function.path]
+    return [] if "://" in rows.source else _paths(rows.source, folder)
+
+
+def _function_in(source: str) -> Function | None:
+    path, _, name = source.rpartition(":")
+    return Function(path=path, name=name) if path.endswith(".py") and name.isidentifier() else None
 
 
 def _returned_by(function: Function, folder: Path) -> Iterator[tuple[str, Any]]:

@@ -2,10 +2,11 @@
 
 import csv
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
-from typing import Any, TextIO
+from typing import Any
 
-from swarmlang.data.records import Record, Wanted, loosely, match, missing_column
+from swarmlang.data.records import Record, Wanted, loosely, match_all
 from swarmlang.diagnostics import DataError
 
 MAX_CELL_CHARACTERS = 10_000_000
@@ -16,7 +17,7 @@ Line = tuple[int, list[Any]]
 """A row's number in its file, and its cells."""
 
 
-def read_delimited(file: TextIO, name: str, wanted: Wanted) -> Iterator[Record]:
+def read_delimited(file: Iterator[str], name: str, wanted: Wanted) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     head = list(islice(file, 200))
     usual = "\t" if ".tsv" in name.lower() else ","
@@ -26,11 +27,23 @@ def read_delimited(file: TextIO, name: str, wanted: Wanted) -> Iterator[Record]:
 
 def _evidence(head: list[str], separator: str, wanted: Wanted) -> tuple[int, int]:
     """How well a separator explains the first lines: by the columns that the job needs."""
-    rows = [row for row in islice(csv.reader(head, delimiter=separator), _ROWS_ABOVE_HEADER) if row]
+    rows: list[list[str]] = []
+    with suppress(csv.Error):  # it is reported with its line when the rows are read
+        rows += filter(None, islice(csv.reader(head, delimiter=separator), _ROWS_ABOVE_HEADER))
     if wanted.given:
         return sum(len(row) == len(wanted.given) for row in rows), 0
     best = max(((_named(row, wanted), len(row)) for row in rows), default=(0, 0))
     return best if best[0] else (0, len(rows[0]) if rows else 0)
+
+
+def columns_named(lines: Iterable[Line], wanted: Wanted) -> int:
+    """How many of the wanted columns the best of the first rows names."""
+    top = islice(_filled(lines), _ROWS_ABOVE_HEADER)
+    return max((_named(cells, wanted) for _, cells in top), default=-1)
+
+
+def _filled(lines: Iterable[Line]) -> Iterator[Line]:
+    return ((number, cells) for number, cells in lines if any(str(c).strip() for c in cells))
 
 
 def _named(cells: list[Any], wanted: Wanted) -> int:
@@ -56,9 +69,12 @@ def _lines(text: Iterable[str], separator: str, name: str) -> Iterator[Line]:
 
 
 def read_table(
-    lines: Iterable[Line], name: str, wanted: Wanted, unit: str = "line"
+    lines: Iterable[Line], name: str, wanted: Wanted, is_grid: bool = False
 ) -> Iterator[Record]:
-    rows = ((number, cells) for number, cells in lines if any(str(cell).strip() for cell in cells))
+    """In a grid a cell can't slip into the next column, so rows may be short or have notes beside
+    them.
+    """
+    rows, unit = _filled(lines), "row" if is_grid else "line"
     top = list(islice(rows, _ROWS_ABOVE_HEADER))
     if not top:
         return
@@ -77,12 +93,14 @@ def read_table(
         ):
             at += 1
         header, top = [str(cell) for cell in top[at][1]], top[at + 1 :]
-    matched = match(header, wanted, name)
-    if not matched.keys() >= set(wanted.required):
-        raise missing_column(name, matched, wanted, header)
+    matched = match_all(header, wanted, name)
     positions = {column: header.index(found) for column, found in matched.items()}
     for number, cells in chain(top, rows):
         place = f"{name}, {unit} {number}"
+        if is_grid:
+            cells = (cells + [""] * len(header))[: len(header)]
+            if not any(str(cell).strip() for cell in cells):
+                continue
         if len(header) > 1 and cells == header:
             continue  # files joined end to end repeat their header
         if any(str(cell).strip() for cell in cells[len(header) :]):

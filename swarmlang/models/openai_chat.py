@@ -1,23 +1,19 @@
 """Any server that speaks Chat Completions, through the `openai` package."""
 
-import asyncio
 import json
 import os
 import time
-from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 from swarmlang.contracts import Reply, Request, Traits, TransientError
-from swarmlang.diagnostics import ModelError
+from swarmlang.diagnostics import ModelError, OutageError
 from swarmlang.ir.models import OpenAIModel
 from swarmlang.models import openai_wire as wire
+from swarmlang.models.openai_link import Link
 from swarmlang.models.prices import Pricing, published, stated
 from swarmlang.semantics.values import digest
-
-if TYPE_CHECKING:
-    from openai import AsyncOpenAI
 
 _DEFAULT_URL = "https://api.openai.com/v1"
 _HINTS = {
@@ -40,7 +36,7 @@ class OpenAIChat:
         )
         self._max_tokens_field = next(fields, "max_tokens")
         self._sends_schema = True
-        self._client: AsyncOpenAI | None = None
+        self._link: Link | None = None
         self.traits = Traits(
             label=f"{spec.name} at {address.scheme}://{address.netloc.rpartition('@')[2]}",
             identity=digest([self._url, spec.name, spec.temperature, spec.extra]),
@@ -65,60 +61,38 @@ class OpenAIChat:
             raise ModelError(f"the key in {self._variable} has characters that no key has")
         if urlsplit(self._url).scheme not in ("http", "https"):
             raise ModelError("OPENAI_BASE_URL must start with http:// or https://")
-        import openai
-
-        # The aiohttp transport and a raw `post` take half the CPU of the package's defaults.
-        self._client = openai.AsyncOpenAI(
-            api_key=self._key,
-            base_url=self._url,
-            max_retries=0,
-            timeout=None,
-            http_client=openai.DefaultAioHttpClient(follow_redirects=False),
-        )
-        if self._spec.base_url:
-            self._forget_environment(self._client)
+        self._link = Link(self._url, self._key, openais_account=not self._spec.base_url)
         if probe:
-            await self._probe(self._client)
-
-    @staticmethod
-    def _forget_environment(client: "AsyncOpenAI") -> None:
-        """The package adds OpenAI's account and custom headers from the environment to any
-        server.
-        """
-        client.organization = client.project = client.admin_api_key = None
-        client._custom_headers = {}
-
-    async def _probe(self, client: "AsyncOpenAI") -> None:
-        """A free request, so that another model isn't paid before this one is found to be down."""
-        import openai
-
-        try:
-            async with asyncio.timeout(10):
-                await client.get("/models", cast_to=bytes)
-        except (openai.APIStatusError, TimeoutError):
-            pass
-        except openai.APIConnectionError as error:
-            if _never_connected(error):
-                raise self.traits.unreachable(self._redacted(_root_cause(error))) from error
+            # A free request, so that another model isn't paid before this one is found to be down.
+            try:
+                await self._link.send("/models", None, timeout=10)
+            except TransientError as error:
+                if error.unreachable:
+                    raise self.traits.unreachable(error.cause) from error
+            except OutageError:
+                pass
 
     async def complete(self, request: Request) -> Reply:
-        body = self._body(request)
+        assert self._link
+        body, label = self._body(request), self.traits.label
         started = time.perf_counter()
-        status, headers, answer = await self._post(body)
+        status, headers, answer = await self._link.send(
+            "/chat/completions", json.dumps(body).encode(), self._spec.timeout
+        )
         seconds = time.perf_counter() - started
-        if status == 200 and not (isinstance(answer, dict) and answer.get("error")):
-            try:
-                text, finish, read, written, cached, calls = wire.read_completion(answer)
-            except TransientError as error:
-                raise TransientError(self._redacted(error.cause)) from None
+        if status == 200 and not wire.is_error(answer):
+            text, finish, read, written, cached, calls = wire.read_completion(answer)
             usd = None if read is None or written is None else self._pricing(read, written, cached)
             return Reply(text, finish, read, written, usd, seconds, calls)
-        cause = self._redacted(f"status {status}: {wire.error_text(answer)}")
+        status = wire.true_status(status, answer)
+        cause = f"status {status}: {wire.error_text(answer)}"
         match wire.judge(status, answer):
             case "too long" | "refused" as unusable:
                 return Reply("", unusable, 0, 0, 0.0, seconds)
             case "transient":
-                raise TransientError(cause, wire.retry_after(headers))
+                raise TransientError(cause, wire.retry_after(status, headers))
+            case "bad request":
+                raise OutageError(f"{label} rejected the request of `{request.draw.node}`: {cause}")
             case "no schema" if (
                 "response_format" in body and "response_format" not in self._spec.extra
             ):
@@ -127,7 +101,7 @@ class OpenAIChat:
         hint = _HINTS.get(status, "").format(
             variable=self._variable or "the variable that `api_key_env` names"
         )
-        raise ModelError(f"{self.traits.label} answered with {cause}", hint or None)
+        raise ModelError(f"{label} answered with {cause}", hint or None)
 
     def _body(self, request: Request) -> dict[str, Any]:
         """Only what the spec sets is sent, since some models reject each of the options."""
@@ -143,35 +117,11 @@ class OpenAIChat:
             body[self._max_tokens_field] = request.max_tokens
         if request.tools:
             body["tools"] = list(map(wire.wire_tool, request.tools))
+            if request.must_answer:
+                body["tool_choice"] = "none"
         if self._sends_schema and (schema := wire.response_format(request.reply_type)):
             body["response_format"] = schema
         return body | spec.extra
-
-    async def _post(self, body: dict[str, Any]) -> tuple[int, Any, Any]:
-        import openai
-
-        assert self._client
-        status = 200
-        headers: Mapping[str, str] = {}
-        try:
-            async with asyncio.timeout(self._spec.timeout):
-                content = json.dumps(body).encode()
-                raw = await self._client.post("/chat/completions", cast_to=bytes, content=content)
-        except TimeoutError:
-            raise TransientError(f"no reply within {self._spec.timeout:g} s") from None
-        except openai.APIStatusError as error:
-            status, headers, raw = error.status_code, error.response.headers, error.response.content
-        except openai.APIConnectionError as error:
-            cause = self._redacted(_root_cause(error))
-            raise TransientError(cause, unreachable=_never_connected(error)) from error
-        try:
-            return status, headers, json.loads(raw)
-        except (ValueError, RecursionError):
-            return status, headers, raw.decode(errors="replace")
-
-    def _redacted(self, text: str) -> str:
-        """Some servers quote the key back in their errors."""
-        return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
 
     @cached_property
     def _pricing(self) -> Pricing:
@@ -185,22 +135,5 @@ class OpenAIChat:
         return 0.5 + input_tokens / 10_000 + output_tokens / 60
 
     async def close(self) -> None:
-        if self._client:
-            await self._client.close()
-
-
-def _causes(error: BaseException | None) -> list[BaseException]:
-    return [error, *_causes(error.__cause__)] if error else []
-
-
-def _root_cause(error: BaseException) -> str:
-    root = _causes(error)[-1]
-    if isinstance(root, ConnectionError) and root.errno:
-        return os.strerror(root.errno).lower()
-    return str(root) or type(root).__name__
-
-
-def _never_connected(error: BaseException) -> bool:
-    from aiohttp import ClientConnectorError
-
-    return any(isinstance(cause, ClientConnectorError) for cause in _causes(error))
+        if self._link:
+            await self._link.close()

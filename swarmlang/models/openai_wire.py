@@ -32,8 +32,15 @@ _TOO_LONG = re.compile(
 )
 _FILTERED = re.compile(r"content[ _](filter|policy|management)|invalid_prompt|moderation")
 _NO_SCHEMA = re.compile(r"response_format|json_schema|response_schema|structured output")
+# What is wrong with the model's settings or key is wrong with every request.
+_SETTINGS = re.compile(
+    r"parameter|argument|unknown (name|field)|extra inputs|temperature|max_(completion_)?tokens"
+    r"|api[ _]key|not a valid model|invalid model|unknown model|model.{0,80}not (found|exist)"
+    r"|not support|unsupported value"
+)
+_OVERLOADED = (429, 503, 529)
 
-Verdict = Literal["transient", "fatal", "too long", "refused", "no schema"]
+Verdict = Literal["transient", "fatal", "bad request", "too long", "refused", "no schema"]
 
 
 class Completion(NamedTuple):
@@ -117,26 +124,49 @@ def error_text(body: Any) -> str:
     return " ".join((body if isinstance(body, str) else json.dumps(body)).split())[:300]
 
 
+def is_error(body: Any) -> bool:
+    return bool(_error_in(body))
+
+
+def _error_in(body: Any) -> Any:
+    body = body[0] if isinstance(body, list) and body else body
+    return body.get("error") if isinstance(body, dict) else None
+
+
+def true_status(status: int, body: Any) -> int:
+    """A proxy that has already said 200 gives the real status as the error's code."""
+    code = error.get("code") if isinstance(error := _error_in(body), dict) else None
+    return code if status == 200 and type(code) is int and 400 <= code < 600 else status
+
+
 def judge(status: int, body: Any) -> Verdict:
     """What an error means for the job."""
-    text = (body if isinstance(body, str) else json.dumps(body)).lower()
+    text = (body if isinstance(body, str) else json.dumps(body))[:10_000].lower()
     if _SPENT.search(text):
         return "fatal"
-    if status == 413 or (status in (400, 422, 429) and _TOO_LONG.search(text)):
+    # "Too many tokens" with a 429 is a rate limit; only a request above the whole rate never fits.
+    if status == 413 or (status == 429 and "request too large" in text):
+        return "too long"
+    if status in (400, 422) and _TOO_LONG.search(text):
         return "too long"
     if status in (400, 403) and _FILTERED.search(text):
         return "refused"
     if status in (400, 422) and _NO_SCHEMA.search(text):
         return "no schema"
+    if status in (400, 422) and not _SETTINGS.search(error_text(body).lower()):
+        return "bad request"
     return "transient" if status in (200, 408, 409, 425, 429) or status >= 500 else "fatal"
 
 
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    """Seconds to wait, from a number of seconds or of milliseconds, or from a date."""
+def retry_after(status: int, headers: Mapping[str, str]) -> float | None:
+    """Seconds to wait, from a number of seconds or of milliseconds, or from a date.
+
+    It is 0 where the server is overloaded and doesn't say for how long.
+    """
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         if re.fullmatch(r"\d+(\.\d+)?", value := headers.get(name, "").strip()):
             return float(value) * unit
     try:
         return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
-    except ValueError:
-        return None
+    except (ValueError, OverflowError):
+        return 0.0 if status in _OVERLOADED else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 
 from swarmlang.ir.models import Price
 
@@ -31,6 +31,7 @@ def published(name: str, url: str) -> Pricing:
         return lambda *_: None
     prices = found.model_price
 
+    @lru_cache(maxsize=4096)  # the library's exact arithmetic is slow
     def price(read: int, written: int, cached: int) -> float:
         usage = Usage(input_tokens=read, output_tokens=written, cache_read_tokens=min(cached, read))
         return float(prices.calc_price(usage)["total_price"])

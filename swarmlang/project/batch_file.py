@@ -10,8 +10,7 @@ from typing import Any, BinaryIO
 from filelock import FileLock, Timeout
 
 from swarmlang.diagnostics import DataError
-from swarmlang.semantics.values import to_json
-from swarmlang.storage import atomic_file
+from swarmlang.storage import append, atomic_file, json_line
 
 RESULTS_VERSION = 1
 _ABSENT = -1
@@ -27,6 +26,12 @@ class BatchFile:
         self._offsets = array("q", [_ABSENT]) * len(inputs)
         self.done = bytearray(len(inputs))
         self._file: BinaryIO
+        self._end = 0
+
+    @property
+    def journal(self) -> Path:
+        """Where the calls of unfinished rows wait."""
+        return self._path.with_name(f".{self._path.name}.calls")
 
     @contextmanager
     def opened(self, overwrite: bool) -> Iterator[None]:
@@ -37,39 +42,45 @@ class BatchFile:
         try:
             with FileLock(guard, timeout=0):
                 try:
-                    with path.open("w+b" if overwrite else "a+b") as self._file:
-                        self._resume()
+                    with path.open("a+b") as file:
+                        if overwrite:
+                            file.truncate(0)
+                        self._resume(file)
+                    with path.open("ab", buffering=0) as self._file:
                         yield
-                        self._put_in_order()
+                    self._put_in_order()
                 finally:
                     with suppress(OSError):
                         guard.unlink()
         except Timeout:
             raise DataError(f"another job is writing {path}") from None
         except OSError as error:
-            hint = "finished rows are kept; run the same command again"
-            raise DataError(f"can't write {path}: {error.strerror}", hint) from error
+            raise self._unwritable(error) from error
 
     def add(self, line: dict[str, Any]) -> None:
-        self._offsets[line["row"]] = self._file.tell()
-        self.done[line["row"]] = line["error"] is None
-        stamp = {"inputs": f"{self._inputs[line['row']]:016x}", "graph": self._graph}
-        text = to_json(line | stamp | {"version": RESULTS_VERSION})
-        # JSON allows these raw, but many readers take them for line ends.
-        for separator in "\x85\u2028\u2029":
-            text = text.replace(separator, f"\\u{ord(separator):04x}")
-        self._file.write(text.encode(errors="backslashreplace") + b"\n")
-        self._file.flush()
+        row = line["row"]
+        stamp = {"inputs": f"{self._inputs[row]:016x}", "graph": self._graph}
+        data = json_line(line | stamp | {"version": RESULTS_VERSION})
+        try:
+            append(self._file, data)
+        except OSError as error:
+            raise self._unwritable(error) from error
+        self._offsets[row], self.done[row] = self._end, line["error"] is None
+        self._end += len(data)
 
-    def _resume(self) -> None:
-        file, offset = self._file, 0
+    def _unwritable(self, error: OSError) -> DataError:
+        hint = "finished rows are kept; run the same command again"
+        return DataError(f"can't write {self._path}: {error.strerror}", hint)
+
+    def _resume(self, file: BinaryIO) -> None:
+        offset = 0
         file.seek(0)
         for number, raw in enumerate(file, 1):
             place = f"{self._path}, line {number}"
             try:
                 if raw.strip():
                     self._recall(json.loads(raw), offset, place)
-            except (ValueError, KeyError, TypeError):
+            except (ValueError, KeyError, TypeError, RecursionError):
                 if raw.endswith(b"\n") or not b'{"row": '.startswith(raw[:8]):
                     raise DataError(f"{place}: this is not a result of a batch", _REMEDY) from None
                 file.truncate(offset)  # the job was killed in the middle of this line
@@ -79,7 +90,7 @@ class BatchFile:
             file.seek(offset - 1)
             if file.read(1) != b"\n":
                 file.write(b"\n")
-        file.seek(0, 2)
+        self._end = file.seek(0, 2)
 
     def _recall(self, line: dict[str, Any], offset: int, place: str) -> None:
         row = line["row"]
@@ -94,8 +105,8 @@ class BatchFile:
         self._offsets[row], self.done[row] = offset, True
 
     def _put_in_order(self) -> None:
-        with atomic_file(self._path) as ordered:
+        # The inner file is closed first, since Windows can't replace one that is open.
+        with atomic_file(self._path) as ordered, self._path.open("rb") as file:
             for offset in self._offsets:
-                self._file.seek(offset)
-                ordered.write(self._file.readline())
-            self._file.close()  # Windows can't replace a file that is open
+                file.seek(offset)
+                ordered.write(file.readline())

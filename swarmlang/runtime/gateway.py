@@ -4,21 +4,28 @@ import asyncio
 import math
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from swarmlang.contracts import Model, Progress, Reply, Request
-from swarmlang.diagnostics import ModelError
+from swarmlang.diagnostics import ModelError, SwarmError
 from swarmlang.ir.types import Type
 from swarmlang.runtime.budget import Budget
-from swarmlang.runtime.cache import Cache
+from swarmlang.runtime.cache import Cache, Journal, Store, StoreError
 from swarmlang.runtime.lane import Lane
+from swarmlang.runtime.tracing import CallRecord, Tracer
 from swarmlang.semantics.tokens import most_tokens
 from swarmlang.semantics.values import digest
+
+if TYPE_CHECKING:
+    from swarmlang.runtime.scheduler import Elsewhere
 
 MAX_TOKENS_UNDER_MAX_USD = 4096
 """A dollar limit is hard only if replies are bounded, so this applies where the spec sets none."""
 
 
 class Gateway:
+    """One job has one, so it also holds what all the job's runners share."""
+
     def __init__(
         self,
         models: Mapping[str, Model],
@@ -29,16 +36,20 @@ class Gateway:
         offline: bool = False,
         concurrency: int = 32,
         progress: Progress | None = None,
+        tracer: Tracer | None = None,
     ) -> None:
         """With `remember`, a request that repeats is made and counted once."""
         self.models, self.budget, self.cache = models, budget, cache
-        self.concurrency = concurrency
+        self.concurrency, self.tracer = concurrency, tracer
+        self.journal: Journal | None = None
+        """Keeps the calls of unfinished rows, where there is no cache."""
+        self.cluster: Elsewhere | None = None
         self.paid_calls = 0
         self.paid_usd: float | None = 0.0
         self._remember, self._offline = remember, offline
         self._progress = progress or Progress()
         permits = asyncio.Semaphore(concurrency)
-        self._lanes = {name: Lane(model, permits) for name, model in models.items()}
+        self._lanes = {name: Lane(model, permits, concurrency) for name, model in models.items()}
         self._in_flight: dict[str, asyncio.Task[Reply]] = {}
         self._preparing: asyncio.Task[None] | None = None
         self._prepared = False
@@ -53,24 +64,41 @@ class Gateway:
                     "give it in dollars per million tokens: price = { input = 0.15, output = 0.6 }",
                 )
 
+    def stop(self, error: SwarmError) -> None:
+        """No call is paid for from here on, since its reply could not be kept."""
+        for lane in self._lanes.values():
+            lane.stop(error)
+
     async def call(self, name: str, request: Request) -> Reply:
-        model = self.models[name]
         if request.max_tokens is None:
             default = MAX_TOKENS_UNDER_MAX_USD if self.budget.limits_usd else None
-            request = request._replace(max_tokens=model.traits.max_tokens or default)
-        if not self._remember:
-            return await self._charged(name, request, None)
-        identity = model.traits.identity or name
-        key = digest([identity, _type_name(request.reply_type), request[0], *request[2:6]], 16)
-        if (task := self._in_flight.get(key)) is None:
-            task = self._in_flight[key] = asyncio.create_task(self._charged(name, request, key))
+            if most := self.models[name].traits.max_tokens or default:
+                request = request._replace(max_tokens=most)
+        call = self._shared if self._remember else self._charged
+        if self.tracer is None:
+            return await call(name, request, None)
+        with self.tracer.call(name, request) as record:
+            record.reply = await call(name, request, record)
+            return record.reply
+
+    def key(self, name: str, request: Request) -> str:
+        """Two calls with the same key are the same call."""
+        identity = self.models[name].traits.identity or name
+        return digest([identity, _type_name(request.reply_type), request[0], *request[2:6]], 16)
+
+    async def _shared(self, name: str, request: Request, record: CallRecord | None) -> Reply:
+        if (task := self._in_flight.get(key := self.key(name, request))) is None:
+            task = asyncio.create_task(self._charged(name, request, record, key))
+            self._in_flight[key] = task
             task.add_done_callback(lambda _: self._in_flight.pop(key))
         return await task
 
-    async def _charged(self, name: str, request: Request, key: str | None) -> Reply:
+    async def _charged(
+        self, name: str, request: Request, record: CallRecord | None, key: str | None = None
+    ) -> Reply:
         model, budget = self.models[name], self.budget
         if budget.has_counted(key):
-            return await self._answer(name, request, key, repeat=True)
+            return await self._answer(name, request, record, key, repeat=True)
         most = 0.0
         if budget.limits_usd:
             bound = model.price(
@@ -80,16 +108,20 @@ class Gateway:
         await budget.reserve(key, most)
         usd: float | None = 0.0
         try:
-            reply = await self._answer(name, request, key, repeat=False)
+            reply = await self._answer(name, request, record, key, repeat=False)
             usd = reply.usd
             return reply
         finally:
             budget.settle(most, usd)
 
-    async def _answer(self, name: str, request: Request, key: str | None, repeat: bool) -> Reply:
+    async def _answer(
+        self, name: str, request: Request, record: CallRecord | None, key: str | None, repeat: bool
+    ) -> Reply:
         traits = self.models[name].traits
-        cache = self.cache if traits.identity else None
-        if cache and key and (stored := cache.get(key)):
+        store: Store | None = self.cache if traits.identity else None
+        if self.journal and traits.identity:
+            store, key = self.journal, request.draw.row + self.key(name, request)
+        if store and key and (stored := store.get(key)):
             return Reply(**stored)
         if self._offline and traits.identity:
             message = f"the cache has no reply from {traits.label} for `{request.draw.node}`"
@@ -99,13 +131,21 @@ class Gateway:
             await self._preparing
         reply = await self._lanes[name].send(request)
         if not repeat:
-            self.paid_calls += 1
-            known = self.paid_usd is not None and reply.usd is not None
-            self.paid_usd = (self.paid_usd or 0) + (reply.usd or 0) if known else None
-            self._progress.spent(self.paid_calls, self.paid_usd)
-        if cache and key:
-            cache.put(key, reply._asdict())
-        return reply
+            self._count_paid(reply, record)
+        try:
+            earlier = store and key and store.put(key, reply._asdict())
+        except StoreError as error:
+            self.stop(error)
+            raise
+        return Reply(**earlier) if earlier else reply
+
+    def _count_paid(self, reply: Reply, record: CallRecord | None) -> None:
+        self.paid_calls += 1
+        known = self.paid_usd is not None and reply.usd is not None
+        self.paid_usd = (self.paid_usd or 0) + (reply.usd or 0) if known else None
+        self._progress.spent(self.paid_calls, self.paid_usd)
+        if record:
+            record.paid = True
 
     async def _prepare(self) -> None:
         """Before the first call is paid for, makes sure that every model can be used."""

@@ -7,30 +7,39 @@ import time
 from aiolimiter import AsyncLimiter
 
 from swarmlang.contracts import Model, Reply, Request, TransientError
-from swarmlang.diagnostics import ModelError, OutageError, plural
+from swarmlang.diagnostics import ModelError, OutageError, SwarmError, plural
+from swarmlang.runtime.window import Window
 from swarmlang.semantics.tokens import likely_tokens
 
 FIRST_WAIT = 0.5
 LONGEST_WAIT = 30.0
 LONGEST_RETRY_AFTER = 600.0
 OUTAGES_TO_STOP = 20
+MOST_TRIES_WHILE_BUSY = 30
+_LATER = "run the same command again when it is back; finished work is kept"
 
 
 class Lane:
-    def __init__(self, model: Model, permits: asyncio.Semaphore) -> None:
+    """A `TransientError` with a `retry_after`, even of 0, says that the server is overloaded."""
+
+    def __init__(self, model: Model, permits: asyncio.Semaphore, concurrency: int) -> None:
         traits = model.traits
         self._model, self._permits = model, permits
-        self._own_permits = asyncio.Semaphore(traits.concurrency or 1 << 30)
-        # Servers apply a limit per minute over shorter spans too, so it is spread over seconds.
-        self._rpm = _per_second(traits.rpm)
-        self._tpm = _per_second(traits.tpm)
+        self._window = Window(min(concurrency, traits.concurrency or concurrency))
+        self._rpm = _Rate(traits.rpm) if traits.rpm else None
+        self._tpm = _Rate(traits.tpm) if traits.tpm else None
+        self._turn = asyncio.Lock()
         self._paused_until = 0.0
         self._reached = False
-        self._outages = 0
-        self._fatal: ModelError | None = None
+        self._answers = self._outages = 0
+        self._fatal: SwarmError | None = None
+
+    def stop(self, error: SwarmError) -> None:
+        """Every request that has not been sent yet fails with `error`."""
+        self._fatal = self._fatal or error
 
     async def send(self, request: Request) -> Reply:
-        traits, tries = self._model.traits, 0
+        traits, tries, failures, answers = self._model.traits, 0, 0, self._answers
         while True:
             tries += 1
             try:
@@ -38,60 +47,115 @@ class Lane:
             except TransientError as error:
                 self._reached |= not error.unreachable
                 if not self._reached and tries > min(1, traits.retries):
-                    self._fatal = traits.unreachable(error.cause)
-                    raise self._fatal from error
-                if tries > traits.retries or (error.retry_after or 0) > LONGEST_RETRY_AFTER:
-                    raise self._give_up(error, tries) from error
-                await self._back_off(error, tries)
+                    self.stop(unreachable := traits.unreachable(error.cause))
+                    raise unreachable from error
+                # A busy server that answers others is not down: this request only lost its turn.
+                busy = error.retry_after is not None and answers != self._answers
+                failures += not (busy and traits.retries and tries < MOST_TRIES_WHILE_BUSY)
+                answers = self._answers
+                if failures > traits.retries:
+                    raise self._count(_outage(traits.label, error, tries)) from error
+                wait = min(LONGEST_WAIT, FIRST_WAIT * 2 ** max(0, failures - 1))
+                await asyncio.sleep(max(error.retry_after or 0, wait * random.uniform(0.5, 1)))
+            except OutageError as error:
+                raise self._count(error) from error
             else:
                 self._reached, self._outages = True, 0
+                self._answers += 1
                 return reply
 
     async def _once(self, request: Request) -> Reply:
-        async with self._own_permits:
-            if self._rpm:
-                await self._rpm.acquire()
-            if self._tpm:
-                await _acquire(
-                    self._tpm, likely_tokens(request.messages) + (request.max_tokens or 0)
-                )
-            async with self._permits:
-                while (pause := self._paused_until - time.monotonic()) > 0:
+        tokens = likely_tokens(request.messages, request.tools) if self._tpm else 0
+        tokens += request.max_tokens or 0
+        await self._window.acquire()
+        try:
+            await self._take_permit(tokens)
+            try:
+                reply = await self._model.complete(request)
+            finally:
+                self._permits.release()
+            self._window.answered()
+        except TransientError as error:
+            # A server that queues what it can't serve shows its load only by timing out.
+            if error.retry_after is not None or isinstance(error.__cause__, TimeoutError):
+                self._window.overloaded()
+                self._pause(error)
+            raise
+        except ModelError as error:
+            self.stop(error)
+            raise
+        finally:
+            self._window.release()
+        if self._tpm:
+            self._tpm.spend((reply.input_tokens or 0) + (reply.output_tokens or 0) - tokens)
+        return reply
+
+    async def _take_permit(self, tokens: int) -> None:
+        """One request at a time waits here, so none saves up its rate for a burst, and a lane
+        that is held back leaves the job's permits to other models.
+        """
+        async with self._turn:
+            for rate in (self._rpm, self._tpm):
+                if rate and not self._fatal:
+                    await rate.paid_off()
+            await self._permits.acquire()
+            try:
+                while not self._fatal and (pause := self._paused_until - time.monotonic()) > 0:
                     await asyncio.sleep(pause)
                 if self._fatal:
                     raise self._fatal
-                try:
-                    return await self._model.complete(request)
-                except ModelError as error:
-                    self._fatal = error
-                    raise
+            except BaseException:
+                self._permits.release()
+                raise
+            if self._rpm:
+                self._rpm.spend(1)
+            if self._tpm:
+                self._tpm.spend(tokens)
 
-    async def _back_off(self, error: TransientError, tries: int) -> None:
-        if error.retry_after is not None:
-            # The server means all of this model's requests, not only the one that it refused.
-            self._paused_until = max(self._paused_until, time.monotonic() + error.retry_after)
-        wait = min(LONGEST_WAIT, FIRST_WAIT * 2 ** (tries - 1)) * random.uniform(0.5, 1)
-        await asyncio.sleep(wait if error.retry_after is None else error.retry_after)
+    def _pause(self, error: TransientError) -> None:
+        """The server means all of this model's requests, not only the one that it refused."""
+        wait = error.retry_after or 0
+        if wait <= LONGEST_RETRY_AFTER:
+            self._paused_until = max(self._paused_until, time.monotonic() + wait)
+        else:
+            message = f"{self._model.traits.label} asks for a wait of {wait / 60:,.0f} minutes"
+            self.stop(fatal := ModelError(f"{message}: {error.cause}", _LATER))
+            raise fatal from error
 
-    def _give_up(self, error: TransientError, tries: int) -> Exception:
-        message = f"{self._model.traits.label} failed {plural(tries, 'time')}: {error.cause}"
-        hint = "run the same command again when it is back; finished work is kept"
+    def _count(self, outage: OutageError) -> SwarmError:
+        """An outage fails its row. Many in a row stop the job, since the rest would fail too."""
         self._outages += 1
-        if self._outages < OUTAGES_TO_STOP:
-            return OutageError(message, hint)
-        self._fatal = self._fatal or ModelError(message, hint)
-        return self._fatal
+        if self._outages >= OUTAGES_TO_STOP:
+            self.stop(ModelError(outage.message, outage.hint))
+        return self._fatal or outage
 
 
-def _per_second(per_minute: int | None) -> AsyncLimiter | None:
-    if per_minute is None:
-        return None
-    burst = max(1, per_minute // 60)
-    return AsyncLimiter(burst, 60 * burst / per_minute)
+def _outage(label: str, error: TransientError, tries: int) -> OutageError:
+    return OutageError(f"{label} failed {plural(tries, 'time')}: {error.cause}", _LATER)
 
 
-async def _acquire(limiter: AsyncLimiter, amount: float) -> None:
-    """Takes more than the limiter holds at once, a piece at a time."""
-    while amount > 0:
-        await limiter.acquire(piece := min(amount, limiter.max_rate))
-        amount -= piece
+class _Rate:
+    """A limit per minute. A request goes first and is paid for after, so a large one isn't held
+    back by its own size, and tokens that were not foreseen can be added.
+    """
+
+    def __init__(self, per_minute: int) -> None:
+        # Servers apply the limit over shorter spans too, so it is spread over seconds. The first
+        # second's share and one request come on top of the steady rate, hence the margin.
+        self._limiter = AsyncLimiter(per_minute / 62, 1)
+        self._owed = 0.0
+        self._paying: asyncio.Task[None] | None = None
+
+    def spend(self, amount: int) -> None:
+        self._owed += max(0, amount)
+        if self._paying is None or self._paying.done():
+            self._paying = asyncio.create_task(self._pay())
+
+    async def paid_off(self) -> None:
+        while self._paying and not self._paying.done():
+            await asyncio.shield(self._paying)
+
+    async def _pay(self) -> None:
+        while self._owed > 0:
+            await self._limiter.acquire(piece := min(self._owed, self._limiter.max_rate))
+            self._owed -= piece

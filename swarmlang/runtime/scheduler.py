@@ -1,16 +1,19 @@
 """The dataflow scheduler: each node starts as soon as its own inputs are ready."""
 
 import asyncio
+import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from swarmlang.contracts import Message, Row
 from swarmlang.diagnostics import OutageError, RunError
 from swarmlang.ir.overlay import Edge, Overlay, Tuning
 from swarmlang.runtime.gateway import Gateway
 from swarmlang.runtime.results import NodeResult, Outcome, Received
+from swarmlang.runtime.tracing import Ran
 from swarmlang.runtime.worker import RowState, Worker, guarded
 from swarmlang.semantics.templates import expression
 from swarmlang.semantics.values import Value, canonical
@@ -36,6 +39,14 @@ class Plan:
         self.roots = sorted((node for node, feeds in graph.items() if not feeds), reverse=True)
 
 
+class Elsewhere(Protocol):
+    """Runs rows on other machines, by `Runner.run_here`."""
+
+    async def run(
+        self, runner: "Runner", plan: Plan, state: RowState, memo: Memo | None
+    ) -> Ran: ...
+
+
 class Runner:
     def __init__(
         self,
@@ -49,6 +60,7 @@ class Runner:
         by_op = [Worker(op, gateway, folder) for op in self.swarm.ops]
         self.workers = [by_op[node.op] for node in self.swarm.nodes]
         self.names = [node.name for node in self.swarm.nodes]
+        self._is_free = all(op.is_free for op in self.swarm.ops)
 
     def plan(self, overlay: Overlay) -> Plan:
         return self.plan_of(overlay.edges, overlay.tunings)
@@ -61,9 +73,23 @@ class Runner:
 
     async def run(self, plan: Plan, state: RowState, memo: Memo | None = None) -> Outcome:
         """Runs one row. A failure of the row is in the outcome; one of the job is raised."""
-        run = _Run(self, plan, state, memo)
+        if tracer := self.gateway.tracer:
+            with tracer.run(self.swarm, state.row, state.seed) as record:
+                ran = record.ran = await self._run_anywhere(plan, state, memo)
+        else:
+            ran = await self._run_anywhere(plan, state, memo)
+        return self._outcome(plan.graph, ran.results, ran.errors)
+
+    def _run_anywhere(self, plan: Plan, state: RowState, memo: Memo | None) -> Awaitable[Ran]:
+        """A graph that costs nothing, as most scores do, is not worth the trip to a cluster."""
+        if self.gateway.cluster and not self._is_free:
+            return self.gateway.cluster.run(self, plan, state, memo)
+        return self.run_here(plan, state, memo, timed=self.gateway.tracer is not None)
+
+    async def run_here(self, plan: Plan, state: RowState, memo: Memo | None, timed: bool) -> Ran:
+        run = (_TimedRun if timed else _Run)(self, plan, state, memo)
         await run.to_the_end()
-        return self._outcome(plan.graph, run.results, run.errors)
+        return Ran(run.results, run.errors, run.times())
 
     async def messages(self, plan: Plan, state: RowState) -> list[tuple[Message, ...]]:
         """What the plan's last node would send, one entry a call. Only the nodes before it run."""
@@ -179,7 +205,7 @@ class _Run:
             try:
                 result = self._start(node)
             except Exception as error:
-                self.errors[node] = error
+                self._fail(node, error)
                 continue
             if result is not None:
                 self._finish(node, result, ready)
@@ -219,9 +245,15 @@ class _Run:
             self._finish(node, task.result(), ready)
             self.advance(ready)
         else:
-            self.errors[node] = error
+            self._fail(node, error)
         if not self.running:
             self.idle.set_result(None)
+
+    def times(self) -> dict[int, tuple[float, float]]:
+        return {}
+
+    def _fail(self, node: int, error: BaseException) -> None:
+        self.errors[node] = error
 
     def _finish(self, node: int, result: NodeResult, ready: list[int]) -> None:
         self.results[node] = result
@@ -230,3 +262,27 @@ class _Run:
             waiting[successor] -= 1
             if not waiting[successor]:
                 ready.append(successor)
+
+
+class _TimedRun(_Run):
+    """Kept apart so that a run with no trace never reads the clock."""
+
+    def __init__(self, runner: Runner, plan: Plan, state: RowState, memo: Memo | None) -> None:
+        super().__init__(runner, plan, state, memo)
+        self._started: dict[int, float] = {}
+        self._ended: dict[int, float] = {}
+
+    def times(self) -> dict[int, tuple[float, float]]:
+        return {node: (self._started[node], ended) for node, ended in self._ended.items()}
+
+    def _start(self, node: int) -> NodeResult | None:
+        self._started[node] = time.time()
+        return super()._start(node)
+
+    def _fail(self, node: int, error: BaseException) -> None:
+        self._ended[node] = time.time()
+        super()._fail(node, error)
+
+    def _finish(self, node: int, result: NodeResult, ready: list[int]) -> None:
+        self._ended[node] = time.time()
+        super()._finish(node, result, ready)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from swarmlang.diagnostics import DataError, UsageError
 from swarmlang.ir.simulation import Simulation, Synthetic, dags_explored
-from swarmlang.simulate.experiment import FAMILY, Experiment
+from swarmlang.simulate.experiment import FAMILY, Experiment, Mapper
 from swarmlang.simulate.result import SimulationResult, TeamResult
 from swarmlang.simulate.summary import Summary, summarize
 from swarmlang.simulate.tasks import GrownTasks, load_tasks
@@ -33,12 +33,14 @@ def simulate(
     threads: int | None = None,
     progress: Callable[[int, int], None] | None = None,
     detail: bool = False,
+    elsewhere: Mapper | None = None,
 ) -> SimulationResult:
     """Run every team of the block.
 
     A recorded DAG's path is relative to `folder`, and `graphs` has each swarm's DAG by name.
     `progress` is told how many jobs are done, and of how many. `detail` adds what only the
-    report shows: the arena at other widths, and a timeline.
+    report shows: the arena at other widths, and a timeline. `elsewhere` runs the jobs in place of
+    this machine's threads.
     """
     if threads is not None and threads < 1:
         raise UsageError(f"the number of threads must be at least 1, not {threads}")
@@ -50,7 +52,7 @@ def simulate(
             "use fewer runs, teams, tasks or steps",
         )
     widths = _other_widths(simulation, seed) if detail else {}
-    summary, *others = _run_all([main, *widths.values()], threads, progress)
+    summary, *others = _run_all([main, *widths.values()], threads, progress, elsewhere)
     winner, goal = decide(summary)
     generated = isinstance(simulation.tasks, Synthetic)
     shown = winner if winner.agents > 1 else max(main.listed, key=lambda entrant: entrant.agents)
@@ -89,7 +91,10 @@ def _other_widths(simulation: Simulation, seed: int) -> dict[int, Experiment]:
 
 
 def _run_all(
-    experiments: list[Experiment], threads: int | None, progress: Callable[[int, int], None] | None
+    experiments: list[Experiment],
+    threads: int | None,
+    progress: Callable[[int, int], None] | None,
+    elsewhere: Mapper | None,
 ) -> list[Summary]:
     total, done = sum(experiment.jobs for experiment in experiments), 0
     room = _HELD_BY_ALL_THREADS // max(experiment.held_steps for experiment in experiments)
@@ -97,7 +102,7 @@ def _run_all(
 
     def mapper(function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
         nonlocal done
-        for found in pool.map(function, jobs):
+        for found in (elsewhere or pool.map)(function, jobs):
             done += 1
             if progress:
                 progress(done, total)

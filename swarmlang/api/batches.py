@@ -1,0 +1,157 @@
+"""Runs a batch of rows: streamed, and able to go on from wherever it stopped."""
+
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from swarmlang.api.loading import Loaded
+from swarmlang.api.running import Result, result_of
+from swarmlang.api.session import reader_for, session
+from swarmlang.contracts import Simulated
+from swarmlang.data.examples import Example, Source
+from swarmlang.data.sources import local_files
+from swarmlang.diagnostics import DataError, OutageError, UsageError, plural
+from swarmlang.ir.overlay import Overlay
+from swarmlang.ir.target import Rows
+from swarmlang.project.batch_file import BatchFile
+from swarmlang.runtime.cache import Journal
+from swarmlang.runtime.gateway import Gateway
+from swarmlang.runtime.pool import for_each
+from swarmlang.runtime.scheduler import Runner
+from swarmlang.semantics.values import digest
+
+ERRORS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: int
+    failed: int
+    already_done: int
+    calls: int
+    usd: float | None
+    simulated: bool
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+async def run_batch(
+    loaded: Loaded,
+    source: Source,
+    out: Path | None,
+    overwrite: bool,
+    on_result: Callable[[int, Result], None],
+) -> Batch:
+    """Streams the rows twice: once to find what is wrong before anything is spent, then to run."""
+    options, reader, overlay = loaded.options, reader_for(loaded), loaded.learned().overlay
+    source = source if isinstance(source, Rows) else list(source)
+    if out:
+        _check_apart(out, source, loaded)
+    keys = _scan(reader.stream(source), options.progress.note)
+    marks = {"simulated": True} if loaded.is_simulated else {}
+    async with session(loaded) as runner:
+        gateway, plan, failed = runner.gateway, runner.plan(overlay), 0
+        results = BatchFile(out, _graph_hash(loaded, overlay, runner), keys) if out else None
+
+        async def work(numbered: tuple[int, Example | DataError]) -> None:
+            nonlocal failed
+            number, example = numbered
+            settled = None
+            if isinstance(example, DataError):
+                result = Result(None, example.message, 0, 0.0, 0.0, [])
+            else:
+                outcome = await runner.run(plan, runner.state(example.row, options.seed))
+                result = result_of(outcome)
+                if result.error and failed < ERRORS_SHOWN:
+                    options.progress.note(f"{example.place}: {result.error}")
+                # After an outage the row's other replies are still good. After any other failure
+                # they may be its cause, so it starts afresh.
+                settled = None if isinstance(outcome.error, OutageError) else example.row.key
+            failed += result.error is not None
+            if results:
+                try:
+                    results.add({"row": number} | result.to_json() | marks)
+                except DataError as error:
+                    gateway.stop(error)
+                    raise
+            if gateway.journal and settled:
+                gateway.journal.forget(settled)
+            on_result(number, result)
+            options.progress.advance()
+
+        with ExitStack() as stack:
+            if results:
+                stack.enter_context(results.opened(overwrite))
+                if not gateway.cache and gateway.models:
+                    stack.enter_context(_journalling(gateway, results, overwrite))
+            done = results.done if results else bytearray(len(keys))
+            already_done = sum(done)
+            options.progress.begin("running", len(keys) - already_done)
+            rows = (row for row in _unchanged(reader.stream(source), keys) if not done[row[0]])
+            await for_each(rows, work, 2 * options.concurrency)
+        paid = (gateway.paid_calls, gateway.paid_usd)
+        return Batch(len(keys), failed, already_done, *paid, loaded.is_simulated)
+
+
+@contextmanager
+def _journalling(gateway: Gateway, results: BatchFile, overwrite: bool) -> Iterator[None]:
+    journal = gateway.journal = Journal(results.journal, resume=not overwrite)
+    try:
+        yield
+    finally:
+        journal.close(finished=all(results.done))
+
+
+def _check_apart(out: Path, source: Source, loaded: Loaded) -> None:
+    """`--overwrite` must never empty a file that the job reads or writes otherwise."""
+    data = local_files(source, loaded.folder) if isinstance(source, Rows) else []
+    others = {"the data file": data, "the spec": [loaded.path]}
+    others["the trace"] = [Path(trace)] if (trace := loaded.options.trace) else []
+    for what, paths in others.items():
+        if out.resolve() in (path.resolve() for path in paths):
+            raise UsageError(f"{out} is {what}, and can't take the results too")
+
+
+def _key(example: Example | DataError) -> int:
+    return int(example.row.key, 16) if isinstance(example, Example) else 0
+
+
+def _scan(examples: Iterable[Example | DataError], note: Callable[[str], None]) -> "array[int]":
+    keys, bad = array("Q"), 0
+    for example in examples:
+        keys.append(_key(example))
+        if isinstance(example, DataError) and (bad := bad + 1) <= ERRORS_SHOWN:
+            note(example.message)
+    if bad > ERRORS_SHOWN:
+        note(f"{plural(bad, 'row')} can't be read; each gets its error in the results")
+    return keys
+
+
+def _unchanged(
+    examples: Iterable[Example | DataError], keys: "array[int]"
+) -> Iterator[tuple[int, Example | DataError]]:
+    count = 0
+    for count, example in enumerate(examples, 1):
+        if count > len(keys) or _key(example) != keys[count - 1]:
+            break
+        yield count - 1, example
+    else:
+        if count == len(keys):
+            return
+    raise DataError(
+        "the rows changed while they were being run", "run it again on a file that stays the same"
+    )
+
+
+def _graph_hash(loaded: Loaded, overlay: Overlay, runner: Runner) -> str:
+    """All that a row's result depends on, besides its inputs and the seed."""
+    models = runner.gateway.models
+    identities = {name: isinstance(m, Simulated) or m.traits.identity for name, m in models.items()}
+    calling = {node.name: loaded.swarm.ops[node.op].models for node in loaded.swarm.nodes}
+    edges = sorted(map(loaded.wiring.edge_name, overlay.edges))
+    tunings = overlay.model_dump(mode="json", exclude_defaults=True).get("tunings")
+    return digest([loaded.fingerprint.model_dump(mode="json"), edges, tunings, identities, calling])

@@ -1,0 +1,219 @@
+"""Deals a job's rows out to workers, and answers their model calls.
+
+The rows run there. The budget, the cache, the rate limits and the keys stay here, so they hold
+across all workers, and a worker that dies takes no paid call with it.
+"""
+
+import asyncio
+import itertools
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, nullcontext
+from contextvars import Context, copy_context
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+from swarmlang.cluster import connection
+from swarmlang.cluster.line import LineLostError
+from swarmlang.cluster.member import Member
+from swarmlang.cluster.station import Setup, code_hashes
+from swarmlang.contracts import Model, Progress, Reply, Request
+from swarmlang.diagnostics import OutageError, SwarmError
+from swarmlang.ir.graph import Swarm
+from swarmlang.ir.models import LocalModel
+from swarmlang.runtime.gateway import Gateway
+from swarmlang.runtime.scheduler import Memo, Plan, Runner
+from swarmlang.runtime.tracing import Ran
+from swarmlang.runtime.worker import RowState
+
+Result = TypeVar("Result")
+
+LOSSES_TO_SUSPECT = 2
+LOSSES_TO_FAIL = 4
+_LOOK_SECONDS = 0.5
+
+
+@dataclass
+class _Row:
+    context: Context = field(default_factory=copy_context)
+    calls: dict[str, asyncio.Task[Reply]] = field(default_factory=dict)
+    earlier: dict[str, asyncio.Task[Reply]] = field(default_factory=dict)
+    """The calls that it made on workers that have died."""
+
+
+class Cluster:
+    def __init__(self, address: str, progress: Progress) -> None:
+        self._address, self._progress = address, progress
+        self._members: dict[str, Member] = {}
+        self._tickets = itertools.count()
+        self._rows: dict[int | None, _Row] = {}
+        self._graphs: dict[int, Swarm] = {}
+        self._homes: dict[int, Member] = {}
+        self._sharing = Counter[int]()
+        self._one_suspect = asyncio.Lock()
+        self._failure: SwarmError | None = None
+
+    @asynccontextmanager
+    async def joined(self, gateway: Gateway, folder: Path) -> AsyncIterator[None]:
+        traits = {name: model.traits for name, model in gateway.models.items()}
+        cached = gateway.cache is not None
+        setup = Setup(version("swarmlang"), folder.resolve(), traits, gateway.concurrency, cached)
+        with connection.reaching(self._address):
+            client = await connection.client(self._address, asynchronous=True)
+        self._gateway, gateway.cluster = gateway, self
+        watching = asyncio.create_task(self._watch(client, setup))
+        try:
+            yield
+        finally:
+            watching.cancel()
+            await asyncio.gather(*(member.close() for member in self._members.values()))
+            await client.close()
+
+    async def run(self, runner: Runner, plan: Plan, state: RowState, memo: Memo | None) -> Ran:
+        ticket, graph = next(self._tickets), id(runner.swarm)
+        row = self._rows[ticket] = _Row()
+        self._graphs[graph] = runner.swarm  # held, so that no other graph gets its id
+        shared, timed = None if memo is None else id(memo), self._gateway.tracer is not None
+
+        async def run_on(member: Member) -> Ran:
+            row.earlier |= row.calls
+            if graph not in member.graphs:
+                member.graphs[graph] = asyncio.create_task(self._load(member, graph, runner.folder))
+            await asyncio.shield(member.graphs[graph])
+            ran: Ran = await member.line.ask("run", graph, ticket, plan, state, shared, timed)
+            return ran
+
+        self._sharing[shared or 0] += 1
+        try:
+            return await self._anywhere("run", run_on, shared)
+        except _KillsWorkersError as error:
+            return Ran({}, {next(iter(plan.graph)): error}, {})
+        except asyncio.CancelledError:
+            for task in [*row.calls.values(), *row.earlier.values()]:
+                task.cancel()
+            raise
+        finally:
+            del self._rows[ticket]
+            self._sharing[shared or 0] -= 1
+            if shared and not self._sharing[shared]:
+                del self._sharing[shared]
+                self._homes.pop(shared, None)
+
+    async def complete(self, name: str, spec: LocalModel, request: Request) -> Reply:
+        return await self._anywhere(  # type: ignore[no-any-return]
+            "complete", lambda member: member.line.ask("complete", name, spec, request)
+        )
+
+    async def _anywhere(
+        self, kind: str, work: Callable[[Member], Awaitable[Result]], shared: int | None = None
+    ) -> Result:
+        """Work that shares a memo goes to one worker. Work that has seen workers die goes one at
+        a time, which tells what kills them from what only ran beside it.
+        """
+        for losses in range(LOSSES_TO_FAIL):
+            suspect = losses >= LOSSES_TO_SUSPECT and kind == "run"
+            async with self._one_suspect if suspect else nullcontext():
+                member = await self._least_busy(kind)
+                if shared:
+                    home = self._homes.get(shared)
+                    member = self._homes[shared] = (
+                        home if home and not home.line.is_lost else member
+                    )
+                member.load[kind] += 1
+                try:
+                    return await work(member)
+                except LineLostError:
+                    if member.failure:
+                        raise member.failure from None
+                    self._progress.note(f"lost the worker {member.address}; its work goes on")
+                finally:
+                    member.load[kind] -= 1
+        message = f"{LOSSES_TO_FAIL} workers died while they ran this row"
+        raise _KillsWorkersError(message, "look in their logs for a crash or a lack of memory")
+
+    async def _least_busy(self, kind: str) -> Member:
+        deadline = time.monotonic() + connection.NO_WORKER_SECONDS
+        while not (alive := [m for m in self._members.values() if not m.line.is_lost]):
+            unfit = (member.failure for member in self._members.values())
+            if failure := self._failure or next(filter(None, unfit), None):
+                raise failure
+            if time.monotonic() > deadline:
+                raise connection.no_workers(self._address)
+            await asyncio.sleep(0.05)
+        return min(alive, key=lambda member: member.load[kind])
+
+    async def _load(self, member: Member, graph: int, folder: Path) -> None:
+        swarm = self._graphs[graph]
+        try:
+            await member.line.ask(
+                "load", graph, swarm.model_dump_json(), code_hashes(swarm, folder)
+            )
+        except SwarmError as error:
+            raise member.unfit(error) from None
+
+    async def _watch(self, client: Any, setup: Setup) -> None:
+        """Workers may come and go while the job runs."""
+        try:
+            while True:
+                present = await client.nthreads()
+                for address in self._members.keys() - present.keys():
+                    self._members.pop(address).lose()
+                for address in present:
+                    known = self._members.get(address)
+                    if known is None or (known.line.is_lost and not known.failure):
+                        self._members[address] = Member(client, address, setup, self._handle)
+                if not present:
+                    self._progress.note(f"waiting for a worker to join {self._address}")
+                await asyncio.sleep(_LOOK_SECONDS)
+        except Exception as error:
+            hint = "run the same command again when it is back; finished work is kept"
+            self._failure = SwarmError(f"lost the cluster at {self._address}: {error}", hint)
+            for member in self._members.values():
+                member.failure = self._failure
+                member.lose()
+
+    async def _handle(self, what: str, *arguments: Any) -> Any:
+        if what == "call":
+            return await self._call(*arguments)
+        assert self._gateway.cache
+        try:
+            return getattr(self._gateway.cache, what)(*arguments)
+        except SwarmError as error:
+            self._gateway.stop(error)
+            raise
+
+    async def _call(self, ticket: int | None, name: str, request: Request) -> Reply:
+        if (row := self._rows.get(ticket)) is None:
+            raise SwarmError("the row that made this call has been stopped")
+        key = self._gateway.key(name, request)
+        if key in row.earlier:
+            row.calls[key] = row.earlier.pop(key)
+        else:
+            call = self._gateway.call(name, request)
+            row.calls[key] = asyncio.create_task(call, context=row.context.copy())
+        return await asyncio.shield(row.calls[key])
+
+
+class _KillsWorkersError(OutageError):
+    """It says nothing of the swarm's answers, so like any outage it has no score."""
+
+
+class OnWorkers:
+    """A local model that is loaded on the workers, and not here."""
+
+    def __init__(self, name: str, spec: LocalModel, model: Model, cluster: Cluster) -> None:
+        self._name, self._spec, self._cluster = name, spec, cluster
+        self.traits = model.traits
+        self.price, self.likely_seconds = model.price, model.likely_seconds
+
+    async def prepare(self, probe: bool) -> None:
+        pass
+
+    async def complete(self, request: Request) -> Reply:
+        return await self._cluster.complete(self._name, self._spec, request)
+
+    async def close(self) -> None:
+        pass

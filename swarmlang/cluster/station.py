@@ -1,0 +1,153 @@
+"""A job's end on one worker: it runs rows with the usual scheduler, and relays their calls."""
+
+import asyncio
+import pickle
+import threading
+import time
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from contextlib import AsyncExitStack
+from contextvars import ContextVar
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple, cast
+from weakref import WeakValueDictionary
+
+from swarmlang import usercode
+from swarmlang.cluster.line import Line
+from swarmlang.contracts import Model, Progress, Reply, Request, Traits
+from swarmlang.diagnostics import SwarmError
+from swarmlang.ir.graph import Swarm
+from swarmlang.ir.models import LocalModel
+from swarmlang.models.registry import make_model
+from swarmlang.runtime.budget import Budget
+from swarmlang.runtime.cache import Cache
+from swarmlang.runtime.gateway import Gateway
+from swarmlang.runtime.scheduler import Memo, Plan, Runner
+from swarmlang.runtime.tracing import Ran
+from swarmlang.runtime.worker import RowState
+from swarmlang.semantics.wiring import Wiring
+
+POLL_SECONDS = 5.0
+_ABANDONED_SECONDS = 600.0
+
+_ticket: ContextVar[int | None] = ContextVar("ticket", default=None)
+"""The driver's number for the row that is running."""
+
+
+class Setup(NamedTuple):
+    """All that a worker learns of a job. No key is part of it."""
+
+    version: str
+    folder: Path
+    traits: dict[str, Traits]
+    concurrency: int
+    cached: bool
+
+
+def code_hashes(swarm: Swarm, folder: Path) -> dict[str, str]:
+    functions = {op.python for graph in swarm.graphs() for op in graph.ops if op.python}
+    return {str(function): usercode.code_hash(function, folder) for function in functions}
+
+
+class _Memo(Memo):
+    """A plain dict can't be held weakly."""
+
+
+class Station:
+    """A Dask actor. Its public methods run on Dask's event loop.
+
+    The rows have a loop and a thread of their own, so that a slow op doesn't silence the worker.
+    """
+
+    def __init__(self, setup: bytes) -> None:
+        self._setup: Setup = pickle.loads(setup)
+        if self._setup.version != (own := version("swarmlang")):
+            raise SwarmError(f"it has swarmlang {own}, and this machine {self._setup.version}")
+        self._line = Line(self._handle)
+        self._runners: dict[int, Runner] = {}
+        self._local: dict[str, asyncio.Task[Model]] = {}
+        self._memos: WeakValueDictionary[int, _Memo] = WeakValueDictionary()
+        self._heard, self._closed = time.monotonic(), False
+        self._closing = AsyncExitStack()
+        self._gateway = _Relay(self._setup, self)
+        self._rows_loop = asyncio.new_event_loop()
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    async def deliver(self, batch: list[bytes]) -> None:
+        self._dask_loop = asyncio.get_running_loop()
+        self._line.receive(batch)
+
+    async def collect(self) -> list[bytes]:
+        self._heard = time.monotonic()
+        return await self._line.collect(POLL_SECONDS)
+
+    async def close(self) -> None:
+        self._closed = True
+        self._line.lose()
+
+    def ask_driver(self, *request: Any) -> Future[Any]:
+        return asyncio.run_coroutine_threadsafe(self._line.ask(*request), self._dask_loop)
+
+    def _serve(self) -> None:
+        async def until_the_job_ends() -> None:
+            async with self._closing:
+                # A driver that was killed never says that it is done.
+                while not self._closed and time.monotonic() - self._heard < _ABANDONED_SECONDS:
+                    await asyncio.sleep(0.2)
+
+        with asyncio.Runner(loop_factory=lambda: self._rows_loop) as runner:
+            runner.run(until_the_job_ends())
+
+    async def _handle(self, what: str, *arguments: Any) -> Any:
+        work: Coroutine[Any, Any, Any] = getattr(self, f"_{what}")(*arguments)
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._rows_loop))
+
+    async def _load(self, graph: int, as_json: str, hashes: dict[str, str]) -> None:
+        swarm, folder = Swarm.model_validate_json(as_json), self._setup.folder
+        for name, found in code_hashes(swarm, folder).items():
+            if found != hashes[name]:
+                raise SwarmError(f"its {name} differs from the one on this machine")
+        self._runners[graph] = Runner(Wiring(swarm), self._gateway, folder)
+
+    async def _run(
+        self, graph: int, ticket: int, plan: Plan, state: RowState, memo: int | None, timed: bool
+    ) -> Ran:
+        _ticket.set(ticket)
+        shared = None if memo is None else self._memos.setdefault(memo, _Memo())
+        return await self._runners[graph].run_here(plan, state, shared, timed)
+
+    async def _complete(self, name: str, spec: LocalModel, request: Request) -> Reply:
+        if name not in self._local:
+            self._local[name] = asyncio.create_task(self._prepared(spec))
+        return await (await self._local[name]).complete(request)
+
+    async def _prepared(self, spec: LocalModel) -> Model:
+        model = make_model(spec, self._setup.folder, Progress())
+        self._closing.push_async_callback(model.close)
+        await model.prepare(probe=False)
+        return model
+
+
+class _Relay(Gateway):
+    """Hands every call to the driver, which keeps the one budget, cache and rate of the job."""
+
+    def __init__(self, setup: Setup, station: Station) -> None:
+        models = {name: cast(Model, SimpleNamespace(traits=t)) for name, t in setup.traits.items()}
+        self._ask = station.ask_driver
+        # A Python op reads the cache without `await`, so the rows' loop waits for the answer.
+        cache = SimpleNamespace(
+            get=lambda key: self._ask("get", key).result(), put=partial(self._ask, "put")
+        )
+        super().__init__(
+            models,
+            budget=Budget(),
+            cache=cast(Cache, cache) if setup.cached else None,
+            concurrency=setup.concurrency,
+        )
+
+    async def call(self, name: str, request: Request) -> Reply:
+        reply: Reply = await asyncio.wrap_future(self._ask("call", _ticket.get(), name, request))
+        return reply

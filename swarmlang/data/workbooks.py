@@ -1,0 +1,104 @@
+"""Reads the rows of an Excel workbook, one at a time."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from datetime import datetime, time
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+from swarmlang.data.records import MAX_HELD_BYTES, Record, Wanted, plain_cell
+from swarmlang.data.tables import Line, columns_named, read_table
+from swarmlang.diagnostics import DataError, SwarmError, listing
+from swarmlang.extras import require
+
+
+def read_workbook(path: Path, name: str, wanted: Wanted) -> Iterator[Record]:
+    try:
+        with ExitStack() as stack:
+            _check_size(path, name)
+            book = _Book(path, stack)
+            title = _sheet_with(book, wanted, name)
+            place = name if len(book.titles) == 1 else f"{name}, sheet `{title}`"
+            yield from read_table(book.lines(title), place, wanted, is_grid=True)
+    except (SwarmError, OSError):
+        raise
+    except Exception as error:  # the library fails on a damaged file in many ways
+        hint = "save it again as an Excel workbook with no password, or as CSV"
+        raise DataError(f"{name} can't be read as a workbook: {error}", hint) from error
+
+
+def _check_size(path: Path, name: str) -> None:
+    """All but the sheets is read into memory, and may be far larger than the zipped file."""
+    with ZipFile(path) as archive:
+        parts = [part for part in archive.infolist() if part.filename.endswith(".xml")]
+    if sum(p.file_size for p in parts if "worksheets/" not in p.filename) > MAX_HELD_BYTES:
+        message = f"{name} is past the limit of {MAX_HELD_BYTES:,} bytes of text"
+        raise DataError(message, "save it as CSV, which is streamed")
+
+
+def _sheet_with(book: "_Book", wanted: Wanted, name: str) -> str:
+    """The one visible sheet that has the columns."""
+    counts = {title: columns_named(book.lines(title), wanted) for title in book.titles}
+    best = [title for title, count in counts.items() if count == max(counts.values())]
+    if len(best) > 1 and counts[best[0]] >= max(1, len(wanted.required)):
+        hint = "keep the rows on one sheet, and hide or remove the others"
+        raise DataError(f"{name}: the sheets {listing(best)} all have the columns", hint)
+    return best[0]
+
+
+class _Book:
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        self._path, self._stack = path, stack
+        self._library = require("openpyxl", "tables")
+        self._values = self._open(data_only=True)
+        sheets = self._values.worksheets
+        self.titles = [sheet.title for sheet in sheets if sheet.sheet_state == "visible"]
+
+    def _open(self, data_only: bool) -> Any:
+        with warnings.catch_warnings(action="ignore"):  # of styles and extensions that it drops
+            book = self._library.load_workbook(self._path, read_only=True, data_only=data_only)
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # some programs state a size that is too small
+        return self._stack.enter_context(closing(book))
+
+    @cached_property
+    def _formulas(self) -> Any:
+        return self._open(data_only=False)
+
+    def lines(self, title: str) -> Iterator[Line]:
+        written: Iterator[tuple[int, Any]] | None = None
+        for number, row in enumerate(self._values[title].iter_rows(), 1):
+            cells = list(map(self._value, row))
+            # A formula that no spreadsheet has computed looks like a cell with only a style.
+            blanks = [i for i, c in enumerate(row) if _may_hide_a_formula(c)]
+            if blanks:
+                written = written or enumerate(self._formulas[title].iter_rows(), 1)
+                same = next(found for at, found in written if at == number)
+                for index in (i for i in blanks if same[i].data_type == "f"):
+                    cells[index] = ValueError("its formula has no value; open the file and save it")
+            yield number, cells
+
+    def _value(self, cell: Any) -> Any:
+        value = cell.value
+        if value is None:
+            return ""
+        if cell.data_type == "e":
+            return ValueError(f"it holds the error {value}")
+        if isinstance(value, str):
+            return self._library.utils.escape.unescape(value)
+        if isinstance(value, datetime) and value.time() == time():
+            return value.date().isoformat()
+        if type(value) is float:
+            value = float(f"{value:.15g}")  # as many digits as Excel shows
+            value = int(value) if value.is_integer() else value
+        if type(value) is int and re.fullmatch("00+", cell.number_format):
+            return str(value).zfill(len(cell.number_format))  # shown as 007
+        return plain_cell(value)
+
+
+def _may_hide_a_formula(cell: Any) -> bool:
+    return cell.value is None and cell.data_type == "n" and hasattr(cell, "row")

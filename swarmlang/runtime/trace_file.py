@@ -1,0 +1,109 @@
+"""A trace as JSON Lines: one line for each node that ran, and one for each model call."""
+
+import uuid
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from swarmlang.contracts import Message, Reply
+from swarmlang.diagnostics import SwarmError, UsageError
+from swarmlang.runtime.results import NodeResult
+from swarmlang.runtime.tracing import CallRecord, RunRecord, describe
+from swarmlang.storage import append, json_line
+
+TRACE_VERSION = 1
+_START = b'{"trace": '
+
+
+class TraceFile:
+    """Lines are added to the file, so a job that resumes keeps what it traced before."""
+
+    def __init__(self, path: Path, labels: Mapping[str, str]) -> None:
+        self._path, self._labels = path, labels
+        try:
+            self._file = path.open("a+b" if path.is_file() else "ab", buffering=0)
+            if self._file.readable():
+                self._join_on()
+        except OSError as error:
+            raise SwarmError(f"can't write {path}: {error.strerror}") from None
+
+    def _join_on(self) -> None:
+        file = self._file
+        file.seek(0)
+        if not _START.startswith(start := file.read(len(_START))):
+            file.close()
+            raise UsageError(f"{self._path} is not a trace", "give --trace a file of its own")
+        if start and file.seek(-1, 2) and file.read(1) != b"\n":
+            file.write(b"\n")  # a job was killed in the middle of a line
+
+    def run(self, run: RunRecord) -> None:
+        name = uuid.uuid4().hex[:16]
+        nodes = (self._node(run, node) for node in run.ran.times)
+        self._write(name, [*map(self._call, run.calls), *nodes])
+
+    def call(self, call: CallRecord) -> None:
+        self._write(None, [self._call(call)])
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _write(self, run: str | None, lines: Iterable[dict[str, Any]]) -> None:
+        head = {"trace": TRACE_VERSION, "run": run}
+        try:
+            append(self._file, b"".join(json_line(head | line) for line in lines))
+        except OSError as error:
+            raise SwarmError(f"can't write {self._path}: {error.strerror}") from None
+
+    def _node(self, run: RunRecord, node: int) -> dict[str, Any]:
+        result = run.ran.results.get(node) or NodeResult({})
+        started, ended = run.ran.times[node]
+        replies = [reply for exchange in result.exchanges for reply in exchange.replies]
+        return {
+            "kind": "node",
+            "swarm": run.swarm.name,
+            "row": run.row.key,
+            "seed": run.seed,
+            "node": run.swarm.nodes[node].name,
+            "op": run.swarm.op(node).name,
+            "input": run.row.inputs,
+            "received": result.received,
+            "output": result.values,
+            "skipped": result.skipped,
+            "warnings": result.warnings,
+            "error": describe(run.ran.errors.get(node)),
+            "calls": len(replies),
+            **_costs(replies),
+            "started": started,
+            "seconds": ended - started,
+        }
+
+    def _call(self, call: CallRecord) -> dict[str, Any]:
+        reply = call.reply
+        return {
+            "kind": "call",
+            **call.request.draw._asdict(),
+            "model": self._labels[call.model],
+            "messages": list(map(_message, call.request.messages)),
+            "reply": reply and reply.text,
+            "tool_calls": reply.tool_calls if reply else [],
+            "finish": reply and reply.finish,
+            "error": describe(call.error),
+            "cached": bool(reply) and not call.paid,
+            **_costs([reply] if reply else []),
+            "started": call.started,
+            "seconds": call.ended - call.started,
+        }
+
+
+def _message(message: Message) -> dict[str, Any]:
+    extras = {"images": message.images, "tool_calls": message.tool_calls}
+    return {"role": message.role, "content": message.text} | {k: v for k, v in extras.items() if v}
+
+
+def _costs(replies: list[Reply]) -> dict[str, float | None]:
+    """A sum is unknown where any part of it is."""
+    parts = {
+        name: [getattr(reply, name) for reply in replies]
+        for name in ("input_tokens", "output_tokens", "usd")
+    }
+    return {name: None if None in values else sum(values) for name, values in parts.items()}
