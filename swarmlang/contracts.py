@@ -66,6 +66,8 @@ class Request(NamedTuple):
     tools: tuple[Tool, ...] = ()
     heard: tuple[Value, ...] = ()
     """What other nodes said, which is in the messages too. Only a simulated model reads it."""
+    must_answer: bool = False
+    """On the last turn of a tool loop: the tools are still described, and none may be called."""
 
 
 class Reply(NamedTuple):
@@ -103,6 +105,8 @@ class Traits:
     tpm: int | None = None
     max_tokens: int | None = None
     retries: int = 0
+    types_beside_tools: bool = False
+    """Whether it can still call a tool when it is told the reply's type. Many servers can't."""
 
     def unreachable(self, cause: str) -> ModelError:
         hint = "check `base_url` or OPENAI_BASE_URL, and that the server is running"

@@ -116,7 +116,7 @@ class Loaded:
 
     @cached_property
     def model_labels(self) -> dict[str, str]:
-        names = sorted({name for op in self.swarm.ops for name in op.models})
+        names = sorted(self.swarm.model_names())
         replaced = self.options.backend == "simulate"
         return {
             name: "simulated" if replaced else label_of(self.program.models[name]) for name in names
@@ -126,9 +126,7 @@ class Loaded:
     def is_simulated(self) -> bool:
         target = self.program.targets.get(self.swarm.name)
         graphs = [self.swarm, *(target.graphs if target else ())]
-        models = [
-            self.program.models[name] for graph in graphs for op in graph.ops for name in op.models
-        ]
+        models = [self.program.models[name] for graph in graphs for name in graph.model_names()]
         return self.options.backend == "simulate" or any(
             isinstance(m, SimulatedModel) for m in models
         )

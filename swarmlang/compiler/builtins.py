@@ -23,6 +23,7 @@ from swarmlang.compiler.values import (
 from swarmlang.diagnostics import Span
 from swarmlang.ir import types
 from swarmlang.ir.base import Frozen
+from swarmlang.ir.graph import McpServer
 from swarmlang.ir.models import MODELS, LocalModel, ModelSpec
 from swarmlang.ir.simulation import TASKS, TEAMS
 from swarmlang.ir.target import STAGES, Rows
@@ -67,6 +68,13 @@ def _choose(positional: list[Given], named: dict[str, Given], span: Span) -> Mod
     if len(positional) < 2:
         raise CompileError(span, "`choose` needs two models or more", "write choose(cheap, strong)")
     return ModelChoice(tuple(given.value for given in positional))
+
+
+def _mcp(positional: list[Given], named: dict[str, Given], span: Span) -> McpServer:
+    parameters = [field for field in McpServer.model_fields if field != "folder"]
+    given = match_arguments("mcp", parameters, positional, named)
+    folder = given["server"].module.path(".") if "server" in given else "."
+    return construct(McpServer, "mcp", given, span, folder=folder)
 
 
 def _record(
@@ -116,5 +124,6 @@ BUILTINS: dict[str, Any] = {
     "len": Builtin("len", _len),
     "choose": Builtin("choose", _choose),
     "nodes": Builtin("nodes", _nodes),
+    "mcp": Builtin("mcp", _mcp),
     **{name: Builtin(name, partial(_record, name, record)) for name, record in _RECORDS.items()},
 }

@@ -16,7 +16,16 @@ from swarmlang.compiler.links import LinkDraft, draft_links
 from swarmlang.compiler.parameters import bind
 from swarmlang.compiler.signatures import Signature, signature_of
 from swarmlang.compiler.types import type_arguments
-from swarmlang.compiler.values import UNKNOWN, AgentRef, Given, NodeRef, Recipe, Scope, describe
+from swarmlang.compiler.values import (
+    UNKNOWN,
+    AgentRef,
+    Given,
+    NodeRef,
+    Recipe,
+    Scope,
+    describe,
+    recursion,
+)
 from swarmlang.diagnostics import Span
 from swarmlang.ir.types import Type
 from swarmlang.syntax import tree
@@ -51,6 +60,8 @@ class Expansion:
         """Turns the recipes in `value` into nodes. Nodes that exist stay as they are."""
         self.findings.spend(span)
         match value:
+            case Recipe() if value.declaration in value.within:
+                raise recursion(value, value.within)
             case Recipe(declaration=tree.Op() as op):
                 return self._node(value, op, name, span, inherited)
             case Recipe(declaration=tree.Agent() as agent):
@@ -80,11 +91,6 @@ class Expansion:
     def _agent(
         self, recipe: Recipe, agent: tree.Agent, name: str, inherited: dict[str, Given]
     ) -> AgentRef:
-        if agent in recipe.within:
-            cycle = [*recipe.within[recipe.within.index(agent) :], agent]
-            path = " -> ".join(step.name.text for step in cycle)
-            hint = "a graph must be finite; repeat steps with `for i in range(n)`"
-            raise CompileError(recipe.span, f"the agent `{recipe.name}` is recursive: {path}", hint)
         if self._depth >= MAX_AGENT_DEPTH:
             raise LimitError(recipe.span, f"agents here nest past the limit of {MAX_AGENT_DEPTH}")
         self.used.add(agent)
@@ -109,7 +115,10 @@ class Expansion:
         members: dict[str, Any] = {}
         spans: dict[str, Span] = {}
         # Names come first, so that an edge may be written above the nodes that it joins.
+        about = about_of(graph)
         for item in graph.body:
+            if isinstance(item, tree.Binding) and item.value is about:
+                continue
             if isinstance(item, tree.Binding | tree.Let):
                 name, span, value = item.name.text, item.name.span, UNKNOWN
                 if spans.setdefault(name, span) != span:
@@ -170,6 +179,15 @@ class Expansion:
             hint = "send several nodes to one that decides, such as decide.Majority()"
             raise CompileError(span, f"the output must be one node, not {describe(node)}", hint)
         raise AlreadyReportedError
+
+
+def about_of(graph: tree.Agent | tree.Swarm) -> tree.String | None:
+    """The text of an agent's `about = "..."`. Bound to anything else, `about` is a node."""
+    for item in graph.body if isinstance(graph, tree.Agent) else ():
+        match item:
+            case tree.Binding(name=tree.Name(text="about"), value=tree.String() as text):
+                return text
+    return None
 
 
 def _entries(nodes: list[NodeRef], links: list[LinkDraft], output: NodeRef) -> tuple[NodeRef, ...]:

@@ -1,5 +1,6 @@
 """Lowers one node's op, with its arguments and types known, to the IR."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,10 +18,10 @@ from swarmlang.ir.graph import Argument, Expression, Function, Op
 from swarmlang.ir.models import ModelSpec
 from swarmlang.ir.types import ANY, TEXT, Type, list_of
 from swarmlang.semantics.fitting import holds, same
-from swarmlang.semantics.reading import templates_of, variables_of
+from swarmlang.semantics.reading import own_templates_of, variables_of
 from swarmlang.syntax import tree
 
-_FOR_MODELS = ("system", "require", "tune", *CALL_SETTINGS)
+_FOR_MODELS = ("system", "require", "tune", "tools", "max_turns", *CALL_SETTINGS)
 _FOR_PYTHON = ("pure", "timeout", "on_error")
 _SETTINGS = ("prompt", "python", "value", "about", *_FOR_MODELS, *_FOR_PYTHON)
 
@@ -31,6 +32,10 @@ class Surroundings:
 
     reader: Reader
     root: Module
+    lower_tools: "Callable[[Given, OpLowering], dict[str, Any]]"
+    """Handed in, since a tool is a graph, and graphs are made of ops."""
+    open_tools: list[Recipe] = field(default_factory=list)
+    """The tools that are being lowered, from the outermost."""
     models: dict[str, ModelSpec] = field(default_factory=dict)
     used: set[tree.Op | tree.Agent] = field(default_factory=set)
 
@@ -75,7 +80,7 @@ class OpLowering:
         self.op, self.recipe, self.module = recipe.declaration, recipe, recipe.module
         self.outer, self.surroundings, self.sketch = outer, surroundings, sketch
         self.findings = self.module.findings
-        self.scope = Scope(self.module, dict(types))
+        self.scope = Scope(self.module, dict(types), (*recipe.within, self.op))
         self.ports, self.result = signature_of(self.op, self.scope)
         self.whole_result = list_of(self.result) if self.op.many else self.result
         self.settings = settings_of(self.op.body, _SETTINGS, "an op", self.findings)
@@ -100,9 +105,13 @@ class OpLowering:
                 self._check_settings_agree()
             reply = self._reply()
             values = self._values(reply or self.whole_result, inherited)
-            built = construct(
-                Op, op.name.text, values, op.name.span, arguments=arguments, reply=reply, **known
-            )
+            more = {"arguments": arguments, "reply": reply}
+            if (tools := values.pop("tools", None)) and "prompt" in values:
+                more |= self.surroundings.lower_tools(tools, self)
+            if "prompt" in values and holds(reply or self.result, "file"):
+                # Its replies name one row's files, so they would be no use as demonstrations.
+                values["tune"] = Given(False, op.name.span, self.module)
+            built = construct(Op, op.name.text, values, op.name.span, **more, **known)
             if self.findings.failures == failures:
                 self._check_whole(built)
                 return built
@@ -133,7 +142,8 @@ class OpLowering:
         if "python" in settings and "value" in settings:
             span = settings["value"].name.span
             raise CompileError(span, "an op has `python` or `value`, not both", "remove one")
-        for owner, owned in (("prompt", _FOR_MODELS), ("python", _FOR_PYTHON)):
+        owners = {"prompt": _FOR_MODELS, "python": _FOR_PYTHON, "tools": ("max_turns",)}
+        for owner, owned in owners.items():
             for setting in owned if owner not in settings else ():
                 if setting in settings:
                     message = f"`{setting}` means nothing in an op with no `{owner}`"
@@ -212,11 +222,8 @@ class OpLowering:
         return expression
 
     def _check_whole(self, op: Op) -> None:
-        if op.calls_model and holds(op.reply_type, "file"):
-            hint = "ask for its name as text, and look the file up in a Python op"
-            raise CompileError(self.op.name.span, "a model can't reply with a `file`", hint)
         if op.python is None:
-            read = {name for template in templates_of(op) for name in variables_of(template)}
+            read = {name for template in own_templates_of(op) for name in variables_of(template)}
             for port in self.op.body:
                 if isinstance(port, tree.Port) and port.name.text not in read:
                     message = f"the port `{port.name.text}` is never read"

@@ -17,12 +17,13 @@ from swarmlang.compiler.values import (
     is_data,
 )
 from swarmlang.diagnostics import Span
+from swarmlang.ir.graph import McpServer
 from swarmlang.ir.types import Type
 from swarmlang.semantics.coercion import MisfitError, coerce
 from swarmlang.syntax import tree
 
 _COMPILE_TIME: dict[str, tuple[Any, str]] = {
-    "op": (Recipe, "the recipe of an op or an agent"),
+    "op": (Recipe | McpServer, "the recipe of an op or an agent"),
     "model": (ModelRef | ModelChoice, "a model"),
 }
 

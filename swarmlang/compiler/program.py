@@ -11,6 +11,7 @@ from swarmlang.compiler.graphs import lower_swarm, sketch
 from swarmlang.compiler.modules import Loader, Reader
 from swarmlang.compiler.ops import Surroundings
 from swarmlang.compiler.targets import lower_target
+from swarmlang.compiler.tools import lower_tools
 from swarmlang.compiler.values import Given, Module, Scope, leaves
 from swarmlang.diagnostics import Diagnostic, suggest
 from swarmlang.ir.graph import Swarm
@@ -45,7 +46,7 @@ def compile_file(file: str, reader: Reader, overrides: Mapping[str, str]) -> Com
 
 def _lower(root: Module, loader: Loader) -> Program:
     findings = root.findings
-    surroundings = Surroundings(loader.reader, root)
+    surroundings = Surroundings(loader.reader, root, lower_tools)
     swarms: dict[str, Swarm] = {}
     for declaration in _blocks(root, tree.Swarm):
         with findings.attempt(declaration.name.span):

@@ -2,13 +2,14 @@
 
 from swarmlang.compiler.code_check import check_expression, could_be
 from swarmlang.compiler.expansion import Expansion
+from swarmlang.compiler.feeding import ends_of, source_of
 from swarmlang.compiler.findings import CompileError
 from swarmlang.compiler.graph_check import GraphCheck
 from swarmlang.compiler.graphs import lower_graph
 from swarmlang.compiler.links import LinkDraft
 from swarmlang.compiler.ops import Surroundings
 from swarmlang.compiler.types import variables_in
-from swarmlang.compiler.values import AgentRef, Given, Module, Recipe, describe
+from swarmlang.compiler.values import Given, Module, Recipe, describe
 from swarmlang.diagnostics import Span
 from swarmlang.ir.graph import Node, Op, Swarm
 from swarmlang.ir.types import ANY, BOOL, FLOAT, Type
@@ -21,7 +22,7 @@ def scored_type(setting: Given, default: Type) -> Type:
     if isinstance(setting.value, Recipe):
         graph = Expansion(setting.module.findings)
         made = graph.make(setting.value, "score", setting.span, {})
-        for node in made.entries if isinstance(made, AgentRef) else [made]:
+        for node in ends_of(made)[0]:
             for port in graph.nodes[node.index].signature.ports:
                 return default if variables_in(port.type) else port.type
     return default
@@ -58,7 +59,7 @@ def _score_graph(
     failures = module.findings.failures
     graph = Expansion(module.findings)
     made = graph.make(recipe, "score", span, {})
-    entries, last = (made.entries, made.output) if isinstance(made, AgentRef) else ([made], made)
+    entries, last = ends_of(made)
     fed = tuple(node.index for node in entries if graph.nodes[node.index].signature.ports)
     output = outer["output"]
     # A list goes whole to a port that takes lists, and else value by value.
@@ -68,23 +69,8 @@ def _score_graph(
         for port in graph.nodes[node].signature.ports
     )
     if fed:
-        source = graph.make(_source(output, spread, span, module), "output", span, {})
+        source = graph.make(source_of("output", output, spread, span, module), "output", span, {})
         graph.links.insert(0, LinkDraft((source.index,), fed, False, span, module))
     swarm = Swarm(name="score", output=last.index, **lower_graph(graph, outer, surroundings))
     GraphCheck(swarm, graph, span).run(since=failures)
     return swarm
-
-
-def _source(output: Type, spread: bool, span: Span, module: Module) -> Recipe:
-    """`op output[T](value: any) -> T { value = {{ value }} }`, given `{{ output }}`."""
-
-    def name(text: str) -> tree.Name:
-        return tree.Name(span, text)
-
-    def code(text: str) -> tree.Code:
-        return tree.Code(span, tree.String(span, text, span))
-
-    param = tree.Param(name("value"), tree.NamedType(span, name("any")), code("output"))
-    result, body = tree.NamedType(span, name("T")), tree.Binding(name("value"), code("value"))
-    op = tree.Op(name("output"), [tree.TypeParam(name("T"), None)], [param], result, spread, [body])
-    return Recipe(op, module, (output.inner if spread else output,), {}, span)

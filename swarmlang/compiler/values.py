@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from swarmlang.compiler.findings import AlreadyReportedError, CompileError, Findings
 from swarmlang.diagnostics import Span, plural, suggest
 from swarmlang.ir.base import Frozen
+from swarmlang.ir.graph import McpServer
 from swarmlang.ir.models import ModelSpec
 from swarmlang.ir.types import Type
 from swarmlang.semantics.values import shorten
@@ -53,8 +54,8 @@ class Module:
 class Scope:
     module: Module
     names: dict[str, Any] = field(default_factory=dict)
-    within: tuple[tree.Agent, ...] = ()
-    """The agents whose text led here, to tell recursion from one agent passed to itself."""
+    within: tuple[tree.Agent | tree.Op, ...] = ()
+    """The declarations whose text led here, to tell recursion from one passed to itself."""
 
     def child(self, names: dict[str, Any]) -> Scope:
         return Scope(self.module, self.names | names, self.within)
@@ -92,7 +93,7 @@ class Recipe(NamedTuple):
     types: tuple[Type, ...]
     arguments: dict[str, Given]
     span: Span
-    within: tuple[tree.Agent, ...] = ()
+    within: tuple[tree.Agent | tree.Op, ...] = ()
 
     @property
     def name(self) -> str:
@@ -185,9 +186,21 @@ def describe(value: Any) -> str:
         case NodeRef() | AgentRef() | SwarmRef() | Builtin():
             noun = "function" if isinstance(value, Builtin) else type(value).__name__[:-3].lower()
             return f"the {noun} `{value.name}`"
+        case McpServer():
+            return "`mcp(...)`"
         case Frozen():
             return f"`{getattr(value, 'kind', 'rows')}(...)`"
     return _NOUNS[type(value)]
+
+
+def recursion(recipe: Recipe, steps: Sequence[tree.Agent | tree.Op]) -> CompileError:
+    """`steps` are the declarations that led to `recipe`, its own among them."""
+    cycle = [*steps[steps.index(recipe.declaration) :], recipe.declaration]
+    path = " -> ".join(step.name.text for step in cycle)
+    noun, hint = "agent", "a graph must be finite; repeat steps with `for i in range(n)`"
+    if any(isinstance(step, tree.Op) for step in cycle):
+        noun, hint = "tool", "a tool can't lead back to itself; `max_turns` lets a model repeat it"
+    return CompileError(recipe.span, f"the {noun} `{recipe.name}` is recursive: {path}", hint)
 
 
 def leaves(value: Any) -> Iterator[Any]:

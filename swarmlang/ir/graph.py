@@ -1,8 +1,11 @@
 """A swarm as a flat graph: agents are expanded, loops unrolled and types resolved."""
 
+import shlex
+from collections.abc import Iterator
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, JsonValue, NonNegativeInt, model_validator
+from pydantic import Field, JsonValue, NonNegativeInt, field_validator, model_validator
 
 from swarmlang.ir.base import Frozen
 from swarmlang.ir.types import TEXT, Type, list_of
@@ -53,6 +56,68 @@ class Function(Frozen):
         return f"{self.path}:{self.name}"
 
 
+class GraphTool(Frozen):
+    """An op or an agent that a model may call, as a small graph of its own."""
+
+    name: str
+    about: str = ""
+    parameters: Type
+    """A record of what the model fills in."""
+    variable: str
+    """The name by which the graph's expressions read that record."""
+    graph: "Swarm"
+
+
+class McpServer(Frozen):
+    """The arguments of `mcp(...)`."""
+
+    server: str | tuple[str, ...]
+    """A URL, or the command that starts it."""
+    only: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    env: tuple[str, ...] = ()
+    """The names of the environment variables that the command gets."""
+    api_key_env: str | None = None
+    timeout: Seconds = 60
+    folder: str = "."
+    """Where the command runs."""
+
+    @field_validator("server")
+    @classmethod
+    def _is_a_url_or_a_command(cls, server: str | tuple[str, ...]) -> str | tuple[str, ...]:
+        if isinstance(server, str) and server.startswith(("http://", "https://")):
+            if not (parts := urlsplit(server)).hostname or parts.username or parts.password:
+                raise ValueError("a URL needs a host, and no password; use `api_key_env`")
+        elif not (shlex.split(server) if isinstance(server, str) else server):
+            raise ValueError("it must be a URL or a command")
+        return server
+
+    @field_validator("env", "api_key_env")
+    @classmethod
+    def _are_names(cls, names: tuple[str, ...] | str | None) -> tuple[str, ...] | str | None:
+        if not all(map(str.isidentifier, [names] if isinstance(names, str) else names or ())):
+            raise ValueError("it takes the names of environment variables, not their values")
+        return names
+
+    @model_validator(mode="after")
+    def _secrets_suit_the_transport(self) -> Self:
+        if self.env if self.url else self.api_key_env:
+            raise ValueError("`env` is for a command, and `api_key_env` for a URL")
+        return self
+
+    @property
+    def url(self) -> str | None:
+        is_url = isinstance(self.server, str) and self.server.startswith(("http://", "https://"))
+        return str(self.server) if is_url else None
+
+    @property
+    def command(self) -> list[str]:
+        return shlex.split(self.server) if isinstance(self.server, str) else list(self.server)
+
+    def __str__(self) -> str:
+        """Without a URL's query, which may hold a key."""
+        return self.url.partition("?")[0] if self.url else shlex.join(self.command)
+
+
 class Op(Frozen):
     """What a node does, with its arguments bound. Replicas share one."""
 
@@ -75,6 +140,10 @@ class Op(Frozen):
     max_tokens: Count | None = None
     samples: Annotated[int, Field(ge=1, le=10_000)] = 1
     tune: bool = True
+    tools: tuple[GraphTool, ...] = ()
+    servers: tuple[McpServer, ...] = ()
+    max_turns: Annotated[int, Field(ge=2, le=1_000)] = 8
+    """The most requests in the tool loop. The last one must answer."""
 
     value: Expression | None = None
     python: Function | None = None
@@ -85,6 +154,10 @@ class Op(Frozen):
     @property
     def calls_model(self) -> bool:
         return self.prompt is not None
+
+    @property
+    def has_tools(self) -> bool:
+        return bool(self.tools or self.servers)
 
     @property
     def is_free(self) -> bool:
@@ -140,6 +213,17 @@ class Swarm(Frozen):
 
     def op(self, node: int) -> Op:
         return self.ops[self.nodes[node].op]
+
+    def graphs(self) -> Iterator["Swarm"]:
+        """This graph, and those of its tools at any depth."""
+        yield self
+        for op in self.ops:
+            for tool in op.tools:
+                yield from tool.graph.graphs()
+
+    def model_names(self) -> set[str]:
+        """The models that it may call, in its tools too."""
+        return {name for graph in self.graphs() for op in graph.ops for name in op.models}
 
     @property
     def output_type(self) -> Type:

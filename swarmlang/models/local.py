@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from swarmlang.contracts import Progress, Reply, Request, Traits
 from swarmlang.diagnostics import ModelError
 from swarmlang.ir.models import LocalModel
+from swarmlang.models.local_tools import as_plain_chat, read_turn
 from swarmlang.semantics.schema import as_asked
 from swarmlang.semantics.values import digest
 
@@ -30,7 +31,11 @@ class Local:
         stamps = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file()]
         identity = digest([spec.name, spec.revision, spec.dtype, spec.temperature, stamps])
         self.traits = Traits(
-            f"the local model {spec.name}", identity, WRAPS, max_tokens=spec.max_tokens
+            f"the local model {spec.name}",
+            identity,
+            WRAPS,
+            max_tokens=spec.max_tokens,
+            types_beside_tools=True,
         )
         self._engine: Engine | None = None
         self._waiting: list[tuple[Request, asyncio.Future[Reply]]] = []
@@ -53,11 +58,16 @@ class Local:
             )
         if request.temperature is None:
             request = request._replace(temperature=self._spec.temperature)
+        if request.tools:
+            request = as_plain_chat(request)
+        if not request.tools:
+            request = request._replace(reply_type=as_asked(request.reply_type, WRAPS))
         future: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         self._waiting.append((request, future))
         if self._dispatcher is None or self._dispatcher.done():
             self._dispatcher = asyncio.create_task(self._dispatch())
-        return await future
+        reply = await future
+        return read_turn(reply, request.reply_type) if request.tools else reply
 
     async def _dispatch(self) -> None:
         assert self._engine
@@ -68,7 +78,7 @@ class Local:
             self._waiting = [entry for entry in self._waiting if all(entry is not e for e in batch)]
             started, failure = time.perf_counter(), None
             try:
-                requests = [r._replace(reply_type=as_asked(r.reply_type, WRAPS)) for r, _ in batch]
+                requests = [request for request, _ in batch]
                 replies = await asyncio.to_thread(self._engine.answer, requests, self._stop)
             except Exception as error:
                 failure = ModelError(f"{self.traits.label} failed: {error}")

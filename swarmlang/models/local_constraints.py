@@ -90,11 +90,15 @@ class Constraints:
             words = list(type_.options or ("true", "false"))
             options = self._tokenizer(words, add_special_tokens=False, split_special_tokens=True)
             return _Options(options["input_ids"], self._ends[0])
+        return self.of_schema(json_schema(type_))
+
+    def of_schema(self, schema: dict[str, Any]) -> Constraint:
         from llguidance import LLMatcher
 
         # Fixed spacing lets the keys be filled in without the model, and rules out endless blanks.
         layout = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-        grammar = LLMatcher.grammar_from_json_schema(json.dumps(json_schema(type_)), layout)  # type: ignore[arg-type]
+        layout["lenient"] = True  # an MCP server's schema may use keywords that can't be enforced
+        grammar = LLMatcher.grammar_from_json_schema(json.dumps(schema), layout)  # type: ignore[arg-type]
         return _Grammar(LLMatcher(self._guide, grammar, log_level=0), self._ends)
 
     @cached_property

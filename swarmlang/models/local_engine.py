@@ -20,6 +20,7 @@ from transformers.cache_utils import DynamicCache, DynamicLayer
 from swarmlang.contracts import Message, Reply, Request
 from swarmlang.diagnostics import ModelError
 from swarmlang.models.local_constraints import Constraint, Constraints, common_length
+from swarmlang.models.local_tools import turn_schema
 from swarmlang.semantics.values import seed_of
 
 MAX_PACKED_TOKENS = 1024
@@ -145,9 +146,11 @@ class Engine:
         prompt = self.encode(request.messages)
         room = min(request.max_tokens or self._context, self._context - len(prompt))
         generator = torch.Generator().manual_seed(seed_of(*request.draw))
-        return _Decoding(
-            request, prompt, self._constraints.new(request.reply_type), room, generator
-        )
+        if request.tools:
+            constraint = self._constraints.of_schema(turn_schema(request))
+        else:
+            constraint = self._constraints.new(request.reply_type)
+        return _Decoding(request, prompt, constraint, room, generator)
 
     def _finish(self, decoding: _Decoding) -> Reply:
         read, written = len(decoding.prompt), len(decoding.reply)

@@ -24,7 +24,9 @@ class StandIn:
         self._pricing = stated(spec.price or Price(input=0, output=0))
         self._truths: dict[str, Value] = {}
         max_tokens = real.traits.max_tokens if real else None
-        self.traits = Traits("the simulated model", identity=None, max_tokens=max_tokens)
+        self.traits = Traits(
+            "the simulated model", identity=None, max_tokens=max_tokens, types_beside_tools=True
+        )
 
     def tell(self, row: Row, labels: dict[str, Value]) -> None:
         if self._spec.truth and row.key not in self._truths:
@@ -38,6 +40,7 @@ class StandIn:
         pass
 
     async def complete(self, request: Request) -> Reply:
+        # It calls no tool: a tool may change things, and its arguments would be made up.
         # Seeded by the draw alone: what a node hears changes its reply only by swaying it.
         rng, type_ = random.Random(seed_of(*request.draw)), request.reply_type
         right, swayed = rng.random() < self._spec.accuracy, rng.random() < self._spec.sway
@@ -54,7 +57,7 @@ class StandIn:
             guesses = (stand_in(type_, rng) for _ in range(100))
             value = next((guess for guess in guesses if guess not in truths), stand_in(type_, rng))
         text = value if type_.kind in ("text", "enum") else to_json(value)
-        read, written = likely_tokens(request.messages), 1 + len(text) // 4
+        read, written = likely_tokens(request.messages, request.tools), 1 + len(text) // 4
         written = min(written, request.max_tokens or written)
         return Reply(
             text,

@@ -27,6 +27,7 @@ def read_program(path: Path) -> Program:
         *program.swarms.items(),
         *((None, g) for t in program.targets.values() for g in t.graphs),
     ]
+    graphs += [(None, tool) for _, swarm in graphs for tool in list(swarm.graphs())[1:]]
     for name, swarm in graphs:
         if any(
             op.calls_model and not (op.models and set(op.models) <= program.models.keys())

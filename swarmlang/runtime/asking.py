@@ -1,18 +1,24 @@
-"""A node's model call: the messages that it sends, and the re-asks until the reply is valid."""
+"""A node's model call: its messages, its turns with tools, and re-asks until the reply is valid."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
 from swarmlang.contracts import Draw, Message, Reply, Request
 from swarmlang.ir.graph import Op
 from swarmlang.ir.overlay import Tuning
+from swarmlang.ir.types import TEXT, Type
 from swarmlang.runtime.gateway import Gateway
 from swarmlang.runtime.replies import format_note, read_reply, write_reply
-from swarmlang.runtime.results import Exchange
-from swarmlang.semantics.coercion import MisfitError
+from swarmlang.runtime.results import Exchange, ToolUse
+from swarmlang.runtime.tool_calls import Call, read_call
+from swarmlang.semantics.coercion import MisfitError, OwnFiles, coerce
+from swarmlang.semantics.fitting import holds
+from swarmlang.semantics.schema import naming_files
 from swarmlang.semantics.templates import Variables, expression, render
 from swarmlang.semantics.values import File, Value
 
 REASKS = 2
+LAST_TURN = "No more tools can be called. Answer now, from what you have."
 
 _UNUSABLE = {
     "cut off": "the reply was cut off; raise `max_tokens`",
@@ -33,7 +39,7 @@ def build_messages(
     system = tuning.instruction
     if system is None and op.system is not None:
         system = render(op.system, variables, images).rstrip("\n")
-    reply_type = op.reply_type
+    reply_type = asked_type(op, variables)
     system = "\n\n".join(filter(None, [system, format_note(reply_type, wraps)]))
     messages = [Message("system", system)] if system else []
     for demonstration in tuning.demonstrations:
@@ -44,40 +50,101 @@ def build_messages(
     return (*messages, Message("user", prompt, tuple(images)))
 
 
+class ToolLoop(NamedTuple):
+    max_turns: int
+    use: Callable[[list[Call], Draw], Awaitable[list[ToolUse]]]
+
+
 async def ask(
     gateway: Gateway,
     model: str,
     request: Request,
     meets: Callable[[Value], str | None],
     count_call: Callable[[], None],
+    loop: ToolLoop | None = None,
 ) -> tuple[Exchange, str | None]:
     """One draw, and why it gave nothing. `meets` says what is wrong with a well-typed reply."""
-    first, replies = request.messages, list[Reply]()
-    for attempt in range(REASKS + 1):
+    first, replies, turns, reasks = request.messages, list[Reply](), list[list[ToolUse]](), 0
+    typed = loop is None or gateway.models[model].traits.types_beside_tools
+    problem: str | None
+    while True:
         count_call()
-        replies.append(reply := await gateway.call(model, request))
-        if reply.finish != "stop":
-            return Exchange(model, first, replies, False), _UNUSABLE[reply.finish]
-        try:
-            value = read_reply(reply.text, request.reply_type)
-            problem = meets(value)
-        except MisfitError as error:
-            problem = str(error)
-        if problem is None:
-            return Exchange(model, first, replies, True, value), None
-        correction = Message("user", f"That reply can't be used: {problem}. Reply again.")
-        messages = (
-            *request.messages,
-            Message("assistant", reply.text.strip() or "..."),
-            correction,
+        # Held to a schema, many servers can no longer call a tool. The prompt states the format.
+        sent = (
+            request if typed or reasks or request.must_answer else request._replace(reply_type=TEXT)
         )
-        request = request._replace(messages=messages, draw=Draw(*request.draw[:-1], attempt + 1))
-    return Exchange(
-        model, first, replies, False
-    ), f"no valid reply in {len(replies)} tries: {problem}"
+        replies.append(reply := await gateway.call(model, sent))
+        if reply.finish != "stop":
+            problem = _UNUSABLE[reply.finish]
+            break
+        if loop and reply.tool_calls:
+            if request.must_answer:
+                problem = f"it was still calling tools after `max_turns = {loop.max_turns}`"
+                break
+            calls = [
+                read_call(raw, f"call{len(turns):03}{i:02}")
+                for i, raw in enumerate(reply.tool_calls)
+            ]
+            turns.append(await loop.use(calls, request.draw))
+            request = request._replace(must_answer=len(turns) + 1 >= loop.max_turns)
+            added = _turn_messages(reply, calls, turns[-1], request.must_answer)
+        else:
+            try:
+                value = read_reply(reply.text, request.reply_type)
+                if (problem := meets(value)) is None:
+                    return Exchange(model, first, replies, True, value, turns), None
+            except MisfitError as error:
+                problem = str(error)
+            if (reasks := reasks + 1) > REASKS:
+                problem = f"no valid reply in {reasks} tries: {problem}"
+                break
+            added = [
+                Message("assistant", reply.text.strip() or "..."),
+                Message("user", f"That reply can't be used: {problem}. Reply again."),
+            ]
+        draw = request.draw._replace(attempt=len(replies))
+        request = request._replace(messages=(*request.messages, *added), draw=draw)
+    return Exchange(model, first, replies, False, None, turns), problem
+
+
+def _turn_messages(
+    reply: Reply, calls: list[Call], uses: list[ToolUse], is_last: bool
+) -> list[Message]:
+    messages = [Message("assistant", reply.text, tool_calls=[call.wire for call in calls])]
+    for call, use in zip(calls, uses, strict=True):
+        messages.append(Message("tool", use.text, call_id=call.id))
+    if images := tuple(dict.fromkeys(image for use in uses for image in use.images)):
+        # Only a user's turn can hold an image.
+        messages.append(Message("user", "The images in those results:", images))
+    if is_last:
+        messages[-1] = messages[-1]._replace(text=f"{messages[-1].text}\n\n{LAST_TURN}")
+    return messages
 
 
 def requirement(op: Op, variables: Variables, value: Value) -> str | None:
+    try:
+        value = with_files(op, variables, value)
+    except MisfitError as error:
+        return str(error)
     if op.require is None or expression(op.require.code)({**variables, "reply": value}):
         return None
     return f"it must satisfy `{op.require.code}`"
+
+
+def with_files(op: Op, variables: Variables, reply: Value) -> Value:
+    """A reply with the files that it names in place of their names."""
+    if not holds(type_ := op.reply_type, "file"):
+        return reply
+    return coerce(reply, type_, False, own_files(op, variables))
+
+
+def own_files(op: Op, variables: Variables) -> OwnFiles:
+    """The files that a model may name: the row's, and those that the spec handed to this node."""
+    names = ["input", *(a.name for a in op.arguments), *(port.name for port in op.ports)]
+    return OwnFiles([variables[name] for name in names])
+
+
+def asked_type(op: Op, variables: Variables) -> Type:
+    if not holds(type_ := op.reply_type, "file"):
+        return type_
+    return naming_files(type_, own_files(op, variables).names)

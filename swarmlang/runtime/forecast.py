@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from swarmlang.contracts import Message, Model, Row
@@ -12,12 +12,16 @@ from swarmlang.ir.overlay import Tuning
 from swarmlang.runtime.asking import build_messages, model_of
 from swarmlang.runtime.replies import write_reply
 from swarmlang.runtime.scheduler import UNTUNED
+from swarmlang.runtime.tool_calls import MAX_CALLS_PER_TURN, describe_tool
 from swarmlang.semantics.stand_ins import TYPICAL_ITEMS, stand_in
 from swarmlang.semantics.tokens import likely_tokens
 from swarmlang.semantics.values import Value, to_json
-from swarmlang.semantics.wiring import Feed, Graph, in_order
+from swarmlang.semantics.wiring import Feed, Graph, Wiring, in_order
 
 _HUGE = 1e15
+# Guesses at a tool loop, which only the model decides.
+_LIKELY_TOOL_TURNS = 2
+_CALL_TOKENS, _RESULT_TOKENS, _SERVER_TOKENS = 40, 400, 600
 
 
 class Count(NamedTuple):
@@ -68,6 +72,18 @@ class Forecast:
             self.call_seconds + other.call_seconds,
         )
 
+    def times(self, count: Count) -> "Forecast":
+        """This, done `count` times in a row."""
+        likely = count.likely
+        return Forecast(
+            self.calls.times(count),
+            self.input_tokens * likely,
+            self.output_tokens * likely,
+            None if self.usd is None else self.usd * likely,
+            self.seconds * likely,
+            self.call_seconds * likely,
+        )
+
 
 def forecast(
     swarm: Swarm,
@@ -81,6 +97,7 @@ def forecast(
     runs: dict[int, Count] = {}
     emits: dict[int, Count] = {}
     finished: dict[int, float] = {}
+    node_seconds: dict[int, float] = {}
     for node in in_order(graph):
         op, feeds = swarm.op(node), graph[node]
         arriving = {port.name: Count() for port in op.ports}
@@ -101,16 +118,38 @@ def forecast(
             tuning = tunings.get(swarm.nodes[node].name, UNTUNED)
             model = models[model_of(op, tuning)]
             read, written = _tokens(op, tuning, model, arriving, rows, rng)
-            seconds, usd = model.likely_seconds(read, written), model.price(read, written)
-            total.calls = total.calls.plus(calls)
-            total.input_tokens += calls.likely * read
-            total.output_tokens += calls.likely * written
-            total.call_seconds += calls.likely * seconds
-            total.usd = None if total.usd is None or usd is None else total.usd + calls.likely * usd
-            total.node_seconds[node] = seconds * min(1, calls.likely)
-            finished[node] += total.node_seconds[node]
-    total.seconds = finished[next(iter(graph))]
-    return total
+            draw = _request(model, read, written)
+            if op.has_tools:
+                draw = _tool_loop(op, model, read, written, models, rows)
+            total = total.then(draw.times(calls))
+            node_seconds[node] = draw.seconds * min(1, calls.likely)
+            finished[node] += node_seconds[node]
+    return replace(total, seconds=finished[next(iter(graph))], node_seconds=node_seconds)
+
+
+def _request(model: Model, read: int, written: int) -> Forecast:
+    seconds = model.likely_seconds(read, written)
+    return Forecast(ONE, read, written, model.price(read, written), seconds, seconds)
+
+
+def _tool_loop(
+    op: Op, model: Model, read: int, written: int, models: Mapping[str, Model], rows: Sequence[Row]
+) -> Forecast:
+    """The guess is a few turns of one call each. The bound is every turn full of the dearest."""
+    wirings = [Wiring(tool.graph) for tool in op.tools]
+    tools = [forecast(w.swarm, w.graph(w.start_edges()), {}, models, rows) for w in wirings]
+    read += likely_tokens([], [describe_tool(tool, ()) for tool in op.tools])
+    read += _SERVER_TOKENS * len(op.servers)
+    total = Forecast()
+    for _ in range(min(_LIKELY_TOOL_TURNS, op.max_turns - 1)):
+        total = total.then(_request(model, read, _CALL_TOKENS))
+        for tool in tools:
+            total = total.then(tool.times(Count.exactly(1 / (len(tools) + len(op.servers)))))
+        read += _CALL_TOKENS + _RESULT_TOKENS
+    total = total.then(_request(model, read, written))
+    dearest = max((tool.calls.most for tool in tools), default=0)
+    most = op.max_turns + (op.max_turns - 1) * MAX_CALLS_PER_TURN * dearest
+    return replace(total, calls=Count(1, total.calls.likely, most))
 
 
 def _travelling(feed: Feed, emits: dict[int, Count]) -> Count:

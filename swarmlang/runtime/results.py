@@ -1,16 +1,31 @@
 """What a node and a row come to."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from swarmlang.contracts import Message, Reply
 from swarmlang.diagnostics import RunError
-from swarmlang.semantics.values import Value
+from swarmlang.semantics.values import File, Value
 from swarmlang.semantics.wiring import Graph
 
 Received = dict[str, list[Value]]
 """The values that arrived at each port."""
+
+
+class ToolUse(NamedTuple):
+    """One call of a tool by a model."""
+
+    name: str
+    arguments: dict[str, Value]
+    text: str
+    """The result or the error, as the model read it."""
+    images: tuple[File, ...] = ()
+    exchanges: Sequence["Exchange"] = ()
+    """The tool's own model calls."""
+    seconds: float = 0
+    warnings: tuple[str, ...] = ()
 
 
 class Exchange(NamedTuple):
@@ -21,6 +36,21 @@ class Exchange(NamedTuple):
     replies: list[Reply]
     valid: bool
     value: Value = None
+    turns: Sequence[Sequence[ToolUse]] = ()
+    """The tools that it called, turn by turn."""
+
+    @property
+    def seconds(self) -> float:
+        tools = sum(max(use.seconds for use in turn) for turn in self.turns)
+        return tools + sum(reply.seconds for reply in self.replies)
+
+    def nested(self) -> Iterator["Exchange"]:
+        """This exchange, and those inside its tools at any depth."""
+        yield self
+        for turn in self.turns:
+            for use in turn:
+                for exchange in use.exchanges:
+                    yield from exchange.nested()
 
 
 @dataclass(slots=True)
@@ -54,10 +84,13 @@ class Outcome:
                 pending += [feed.source for feed in self.graph[node]]
         return {node: result for node, result in self.results.items() if node in needed}
 
+    @property
+    def exchanges(self) -> list[Exchange]:
+        return [exchange for node in sorted(self.used) for exchange in self.used[node].exchanges]
+
     @cached_property
     def replies(self) -> list[Reply]:
-        results = (self.used[node] for node in sorted(self.used))
-        return [reply for r in results for exchange in r.exchanges for reply in exchange.replies]
+        return [r for outer in self.exchanges for inner in outer.nested() for r in inner.replies]
 
     @property
     def calls(self) -> int:

@@ -12,12 +12,23 @@ from swarmlang.contracts import Draw, Message, Request, Row
 from swarmlang.diagnostics import RunError
 from swarmlang.ir.graph import Op
 from swarmlang.ir.overlay import Tuning
-from swarmlang.runtime.asking import ask, build_messages, model_of, requirement
+from swarmlang.ir.types import Type
+from swarmlang.runtime.asking import (
+    ToolLoop,
+    ask,
+    asked_type,
+    build_messages,
+    model_of,
+    own_files,
+    requirement,
+    with_files,
+)
 from swarmlang.runtime.functions import PythonCall
 from swarmlang.runtime.gateway import Gateway
 from swarmlang.runtime.pool import gather
-from swarmlang.runtime.results import NodeResult, Received
-from swarmlang.semantics.coercion import MisfitError, coerce, files_in
+from swarmlang.runtime.results import Exchange, NodeResult, Received
+from swarmlang.semantics.coercion import FindFile, MisfitError, OwnFiles, coerce, files_in
+from swarmlang.semantics.reading import as_template, variables_of
 from swarmlang.semantics.templates import DRAW, Variables, expression
 from swarmlang.semantics.values import Value
 
@@ -34,15 +45,22 @@ class RowState:
     outer: dict[str, Value] = field(default_factory=dict)
     """What a score's expressions see besides `input`."""
     calls: int = 0
+    caller: "RowState | None" = None
+    """Inside a tool, the state of the row itself, which keeps the count."""
+
+    def within(self, seed: int, variable: str, arguments: Value) -> "RowState":
+        """The state of one call of a tool."""
+        outer = {**self.outer, variable: arguments}
+        return RowState(self.row, seed, self.max_calls, outer, caller=self.caller or self)
 
     def check_room(self, calls: int) -> None:
-        if self.calls + calls > self.max_calls:
+        if (self.caller or self).calls + calls > self.max_calls:
             message = f"this row is past the limit of {self.max_calls:,} calls"
             raise RunError(message, "if that is meant, raise --max-calls-per-row")
 
     def count_call(self) -> None:
         self.check_room(1)
-        self.calls += 1
+        (self.caller or self).calls += 1
 
 
 def guarded(node: str, part: str, code: Callable[..., Result], *arguments: Any) -> Result:
@@ -62,12 +80,20 @@ class Worker:
         self.is_inline = not op.calls_model and (self.python is None or self.python.is_inline)
         self.each_ports = [port.name for port in op.ports if port.mode == "each"]
         self._computed = [argument for argument in op.arguments if argument.expression]
+        self._toolbox = None
+        if op.has_tools:
+            from swarmlang.runtime.toolbox import Toolbox  # a tool is a graph of workers
+
+            self._toolbox = Toolbox(op, gateway, folder)
         self._constants: dict[str, Value] = {}
         for argument in op.arguments:
             if not argument.expression:
                 self._constants[argument.name] = self._typed(
-                    op.name, argument.name, argument.value, argument.type
+                    op.name, argument.name, argument.value, argument.type, self._find_file
                 )
+        # A path that the spec spells out may be any file. One made from a row or a reply may not.
+        read = variables_of(as_template(op.value.code)) if op.value else frozenset()
+        self._value_is_fixed = read <= self._constants.keys()
 
     def calls(
         self, name: str, received: Received, state: RowState
@@ -81,7 +107,8 @@ class Worker:
             value = guarded(
                 name, f"argument `{argument.name}`", expression(argument.expression.code), outer
             )
-            variables[argument.name] = self._typed(name, argument.name, value, argument.type)
+            files = OwnFiles(row.inputs)
+            variables[argument.name] = self._typed(name, argument.name, value, argument.type, files)
         if not self.each_ports:
             yield Draw(state.seed, row.key, name), variables
             return
@@ -101,7 +128,7 @@ class Worker:
         result = NodeResult(received)
         for draw, variables in self.calls(name, received, state):
             if self.python:
-                emit = partial(self._emit, name)
+                emit = partial(self._emit, name, self._find_file)
                 result.values += self.python.call_inline(variables, draw, emit, result.warnings)
             else:
                 result.values += self._compute(name, variables)
@@ -130,23 +157,17 @@ class Worker:
     ) -> NodeResult:
         op, name, result = self.op, draw.node, NodeResult(received)
         if op.calls_model:
-            heard = tuple(value for values in received.values() for value in values)
-            messages = self.messages(draw, variables, tuning)
-            request = Request(
-                messages, op.reply_type, op.temperature, op.max_tokens, draw, heard=heard
-            )
-            meets = partial(guarded, name, "`require`", requirement, op, variables)
-            exchange, problem = await ask(
-                self._gateway, model_of(op, tuning), request, meets, state.count_call
-            )
+            exchange, problem = await self._ask(draw, variables, received, state, tuning)
             result.exchanges.append(exchange)
-            result.seconds = sum(reply.seconds for reply in exchange.replies)
+            result.seconds = exchange.seconds
+            for turn in exchange.turns:
+                result.warnings += [f"{name}: {text}" for use in turn for text in use.warnings]
             if problem:
-                result.warnings.append(f"{name}: {problem}")
+                result.warnings.insert(0, f"{name}: {problem}")  # a failed row quotes the first
                 return result
-            variables = {**variables, "reply": exchange.value}
+            variables = {**variables, "reply": with_files(op, variables, exchange.value)}
         if self.python:
-            emit, cache = partial(self._emit, name), self._gateway.cache
+            emit, cache = partial(self._emit, name, self._find_file), self._gateway.cache
             result.values, seconds = await self.python.call(
                 variables, draw, emit, result.warnings, cache
             )
@@ -157,11 +178,28 @@ class Worker:
             result.values = list(variables["reply"]) if op.many else [variables["reply"]]
         return result
 
+    async def _ask(
+        self, draw: Draw, variables: Variables, received: Received, state: RowState, tuning: Tuning
+    ) -> tuple[Exchange, str | None]:
+        op, loop = self.op, None
+        heard = tuple(value for values in received.values() for value in values)
+        messages, type_ = self.messages(draw, variables, tuning), asked_type(op, variables)
+        request = Request(messages, type_, op.temperature, op.max_tokens, draw, heard=heard)
+        meets = partial(guarded, draw.node, "`require`", requirement, op, variables)
+        if toolbox := self._toolbox:
+            files = own_files(op, variables)
+            request = request._replace(tools=await toolbox.offer(files))
+            loop = ToolLoop(op.max_turns, partial(toolbox.use, state, files))
+        model = model_of(op, tuning)
+        return await ask(self._gateway, model, request, meets, state.count_call, loop)
+
     def _compute(self, name: str, variables: Variables) -> list[Value]:
         assert self.op.value
-        return self._emit(name, guarded(name, "value", expression(self.op.value.code), variables))
+        value = guarded(name, "value", expression(self.op.value.code), variables)
+        files = self._find_file if self._value_is_fixed else own_files(self.op, variables)
+        return self._emit(name, files, value)
 
-    def _emit(self, name: str, returned: Any) -> list[Value]:
+    def _emit(self, name: str, files: FindFile, returned: Any) -> list[Value]:
         op = self.op
         if not op.many:
             items = [returned]
@@ -173,14 +211,16 @@ class Worker:
             items = guarded(name, "value", list, returned)
         keep_none = op.result.kind == "optional"
         return [
-            self._typed(name, None, item, op.result)
+            self._typed(name, None, item, op.result, files)
             for item in items
             if keep_none or item is not None
         ]
 
-    def _typed(self, name: str, argument: str | None, value: Any, type_: Any) -> Value:
+    def _typed(
+        self, name: str, argument: str | None, value: Any, type_: Type, files: FindFile
+    ) -> Value:
         try:
-            return coerce(value, type_, False, self._find_file)
+            return coerce(value, type_, False, files)
         except MisfitError as error:
             part = f"argument `{argument}`" if argument else "result"
             raise RunError(f"{name}: its {part} is of the wrong type: {error}") from None

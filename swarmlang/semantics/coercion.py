@@ -9,11 +9,12 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from enum import Enum
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from swarmlang.ir.types import ANY, Type
-from swarmlang.semantics.values import File, Value, shorten
+from swarmlang.semantics.values import File, Value, shorten, to_python
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 _BOOLS = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(
@@ -42,6 +43,35 @@ def files_in(folder: Path) -> FindFile:
 
 
 _from_here = files_in(Path())
+
+
+class OwnFiles:
+    """Looks a name up among the files in some values, and never on disk.
+
+    Text that a model or a request wrote becomes a `file` only this way.
+    """
+
+    def __init__(self, values: Value) -> None:
+        self._values = values
+
+    @cached_property
+    def _files(self) -> set[File]:
+        found: set[File] = set()
+        to_python(self._values, found.add)
+        return found
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(sorted({file.name for file in self._files}))
+
+    def __call__(self, name: Any) -> File:
+        found = [file for file in self._files if file.name == name]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise MisfitError(f"several of this row's files are called {shorten(name)}")
+        has = f"it has {shorten(self.names, 200)}" if self.names else "it has none"
+        raise MisfitError(f"{shorten(name)} is not one of this row's files; {has}")
 
 
 def coerce(

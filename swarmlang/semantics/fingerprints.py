@@ -51,7 +51,7 @@ def _differences(noun: str, old: dict[str, str], new: dict[str, str]) -> list[st
 def fingerprint(swarm: Swarm, code_hash: Callable[[Function], str]) -> Fingerprint:
     ops = [_op_hash(op) for op in swarm.ops]
     # The standard library's Python is left out, so that an upgrade leaves lock files valid.
-    functions = {str(op.python): op.python for op in swarm.ops if op.python}
+    functions = {str(op.python): op.python for g in swarm.graphs() for op in g.ops if op.python}
     return Fingerprint(
         inputs={c.name: f"{'private ' * c.private}{c.type}" for c in swarm.inputs},
         nodes={node.name: ops[node.op] for node in swarm.nodes},
@@ -63,7 +63,13 @@ def fingerprint(swarm: Swarm, code_hash: Callable[[Function], str]) -> Fingerpri
 
 def _op_hash(op: Op) -> str:
     # Defaults are left out, so that a field added to the IR changes no hash.
-    return digest(op.model_dump(mode="json", exclude_defaults=True, exclude={"models"}), size=6)
+    return digest(op.model_dump(mode="json", exclude_defaults=True, exclude=_models(op)), size=6)
+
+
+def _models(op: Op) -> dict[str, Any]:
+    """The places where an op and its tools name models, in pydantic's form for `exclude`."""
+    graphs = (dict(enumerate(map(_models, tool.graph.ops))) for tool in op.tools)
+    return {"models": True, "tools": {i: {"graph": {"ops": g}} for i, g in enumerate(graphs)}}
 
 
 def tidy(code: str) -> str:

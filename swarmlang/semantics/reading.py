@@ -5,6 +5,7 @@ from functools import lru_cache
 from jinja2 import nodes
 
 from swarmlang.ir.graph import Op
+from swarmlang.semantics.fitting import holds
 from swarmlang.semantics.templates import environment
 
 
@@ -35,7 +36,21 @@ def variables_of(template: str) -> frozenset[str]:
 
 
 def templates_of(op: Op) -> list[str]:
-    """All the Jinja code of an op, each piece as a template."""
+    """All the Jinja code that runs for an op, in its tools too, each piece as a template."""
+    templates = own_templates_of(op)
+    for tool in op.tools:
+        graph = tool.graph
+        templates += [template for inner in graph.ops for template in templates_of(inner)]
+        templates += [as_template(link.when.code) for link in graph.links if link.when]
+        # Python may take `input`, and a model may name any of the row's files.
+        if holds(tool.parameters, "file") or any(
+            inner.python or holds(inner.reply_type, "file") for inner in graph.ops
+        ):
+            templates.append(as_template("input"))
+    return templates
+
+
+def own_templates_of(op: Op) -> list[str]:
     expressions = [op.value, op.require, *(argument.expression for argument in op.arguments)]
     templates = [template for template in (op.system, op.prompt) if template is not None]
     return templates + [as_template(e.code) for e in expressions if e is not None]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from swarmlang.ir.types import Type, record
+from swarmlang.ir.types import TEXT, Type, record
 
 ANSWER = "answer"
 _SIMPLE = {
@@ -32,6 +32,17 @@ def json_schema(type_: Type) -> dict[str, Any]:
                 "additionalProperties": False,
             }
     return {"type": _SIMPLE[type_.kind]}
+
+
+def naming_files(type_: Type, names: tuple[str, ...]) -> Type:
+    """The type with each `file` as a choice among `names`, which is how a model gives one."""
+    if type_.kind == "file":
+        return Type(kind="enum", options=names) if names else TEXT
+    if type_.item:
+        return Type(kind=type_.kind, item=naming_files(type_.item, names))
+    if type_.fields:
+        return record({name: naming_files(field, names) for name, field in type_.fields})
+    return type_
 
 
 def as_asked(type_: Type, wraps: frozenset[str]) -> Type:

@@ -127,7 +127,6 @@ OPS = [
     (op('python = »"missing.py:f"'), "can't read missing.py", None),
     (op('python = »"f"'), "file.py:function", None),
     ('op A(»input: text) { prompt = "x" }', "is taken", None),
-    ('op »A -> file { prompt = "x" }', "can't reply with a `file`", None),
     (
         swarm("»a = Op(); output a", 'op Op[T] -> T { prompt = "x" }\n'),
         "no edge tells the type `T`",

@@ -1,0 +1,53 @@
+"""An MCP server: on standard input and output, or on loopback with `http`."""
+
+import asyncio
+import os
+import socket
+import sys
+from pathlib import Path
+
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+
+shop = MCPServer("shop")
+
+
+@shop.tool(name="stock.count")
+def count(item: str) -> int:
+    """How many of an item are in stock."""
+    with Path("served").open("a") as log:
+        print(os.getpid(), file=log)
+    if item != "nail":
+        raise ToolError(f"we don't sell {item}")
+    return 42
+
+
+@shop.tool()
+def variable(name: str) -> str:
+    return os.environ.get(name, "unset")
+
+
+@shop.tool()
+def credentials(ctx: Context) -> str:
+    return ctx.request_context.request.headers["authorization"]
+
+
+@shop.tool()
+async def hang() -> str:
+    await asyncio.Event().wait()
+    return ""
+
+
+@shop.tool()
+def crash() -> str:
+    os._exit(1)
+
+
+if sys.argv[1:] == ["http"]:
+    import uvicorn
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    print(listener.getsockname()[1], flush=True)
+    uvicorn.Server(uvicorn.Config(shop.streamable_http_app(), log_level="error")).run([listener])
+else:
+    shop.run()

@@ -1,0 +1,112 @@
+"""`mcp(...)` against a real server that the tests start."""
+
+import asyncio
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from swarmlang import RunError
+from tests.tools.scripts import asking, call_then_repeat, offered
+
+SHOP = Path(__file__).with_name("shop_server.py")
+TOKEN = "tok-0123456789"
+NAILS = ("stock_count", {"item": "nail"})
+
+
+@pytest.fixture(autouse=True)
+def _shop(project, monkeypatch):
+    pytest.importorskip("mcp")
+    project.write("lib/shop.py", SHOP.read_bytes())
+    monkeypatch.setenv("SHOP_TOKEN", TOKEN)
+
+
+def is_running(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+def test_one_process_serves_a_job_beside_its_file_and_then_ends(project, server):
+    project.write("lib/kit.swarm", 'let shop = mcp("python shop.py", env = ["SHOP_TOKEN"])')
+    project.spec(asking("[kit.shop]", 'import "lib/kit.swarm" as kit'))
+    project.rows("rows.jsonl", [{"q": "a"}, {"q": "b"}])
+    variables = [("variable", {"name": name}) for name in ("SHOP_TOKEN", "OPENAI_API_KEY")]
+    server.answer = call_then_repeat(NAILS, ("stock_count", {"item": "tea"}), *variables)
+    for out in ("first.jsonl", "cached.jsonl"):
+        project.ok(f"run s.swarm --data rows.jsonl --out {out} --cache")
+    count, refusal, token, key = project.lines("first.jsonl")[0]["output"].split(" | ")
+    assert (count, token, key) == ("42", "[SHOP_TOKEN]", "unset")
+    assert refusal.startswith("Error: ") and "we don't sell tea" in refusal
+    assert offered(server.calls[0])["stock_count"]["description"].startswith("How many")
+    served = project.read("lib/served").split()
+    assert (len(server.calls), len(served), len(set(served))) == (4, 4, 1)
+    assert sys.platform == "win32" or not is_running(int(served[0]))
+
+
+def test_a_server_that_dies_fails_only_its_row_and_is_started_again(project, server):
+    project.spec(asking('[mcp(["python", "lib/shop.py"])]'))
+    server.answer = lambda call: call_then_repeat(NAILS if call.number else ("crash", {}))(call)
+
+    async def twice():
+        spec = project.load()
+        with pytest.raises(RunError, match="did not answer `crash`"):
+            await spec.arun(q="a")
+        return await spec.arun(q="b")
+
+    assert asyncio.run(twice()).output == "42"
+
+
+def test_a_server_on_loopback(project, server):
+    with subprocess.Popen([sys.executable, SHOP, "http"], stdout=subprocess.PIPE) as process:
+        try:
+            url = f"http://127.0.0.1:{int(process.stdout.readline())}/mcp"
+            only = '["stock.count", "credentials"]'
+            project.spec(asking(f'[mcp("{url}", only = {only}, api_key_env = "SHOP_TOKEN")]'))
+            server.answer = call_then_repeat(NAILS, ("credentials", {}), ("crash", {}))
+            answer = project.ok("run s.swarm q=1").out
+            assert answer.startswith("42 | Bearer [SHOP_TOKEN] | Error: there is no such tool")
+            assert list(offered(server.calls[0])) == ["credentials", "stock_count"]
+
+            project.spec(asking(f'[mcp("{url}", timeout = 1)]'))
+            server.answer = call_then_repeat(("hang", {}))
+            project.swarm("run s.swarm q=1").failed_with("`hang`: no result after 1 s")
+
+            project.spec(asking(f'[mcp("{url}", only = ["stock.cont"])]'))
+            project.swarm("run s.swarm q=1").failed_with("no tool `stock.cont`", "`stock.count`")
+
+            project.spec(asking(f'[mcp("{url}"), hang]', "op hang { value = {{ 'x' }} }"))
+            project.swarm("run s.swarm q=1").failed_with("two tools called `hang`")
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "phrase"),
+    [
+        ('"./no-such-program"', "No such file"),
+        ('"python missing.py"', "can't open file"),
+        ('"python lib/shop.py", env = ["NOT_SET_HERE"]', "needs NOT_SET_HERE"),
+        ('"http://127.0.0.1:{port}/mcp?key=hidden"', "can't use the MCP server"),
+    ],
+)
+def test_a_server_that_cant_be_used_stops_the_job_before_any_call(
+    project, server, arguments, phrase
+):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        project.spec(asking(f"[mcp({arguments.format(port=unheard.getsockname()[1])})]"))
+        finished = project.swarm("run s.swarm q=1")
+    finished.failed_with(phrase)
+    assert "hidden" not in finished.err and not server.calls
+
+
+def test_a_missing_extra_names_its_command(project, server, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mcp", None)
+    project.spec(asking('[mcp("python lib/shop.py")]'))
+    project.swarm("run s.swarm q=1").failed_with('pip install ".[mcp]"')
