@@ -1,0 +1,125 @@
+"""The process behind `documents.py`: reads requests from stdin until it closes."""
+
+import faulthandler
+import io
+import json
+import os
+import re
+import sys
+import zipfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from swarmlang import SwarmError
+from swarmlang.extras import require
+
+MAX_UNPACKED_BYTES = 128 * 2**20
+MAX_MEMBERS = 10_000
+MAX_CHARACTERS = 20_000_000
+MAX_MEMORY_BYTES = 1_500_000_000
+
+# Later ones are tried first. MarkItDown's full set would send audio to a web service.
+_CONVERTERS = ("PlainText", "Html", "Csv", "Ipynb", "Epub", "Docx", "Xlsx", "Xls", "Pptx", "Pdf")
+
+
+class _Members:
+    """Reads a zip file's members. Left alone, MarkItDown drops in silence those that it can't."""
+
+    def convert_stream(self, **arguments: Any) -> Any:
+        library = require("markitdown", "files")
+        try:
+            return _markitdown().convert_stream(**arguments)
+        except (library.UnsupportedFormatException, library.FileConversionException) as error:
+            return library.DocumentConverterResult(f"[not read: {_cause(error)}]")
+
+
+@cache
+def _markitdown() -> Any:
+    library, converters = require("markitdown", "files"), require("markitdown.converters", "files")
+    limits = library.ArchiveLimits(
+        max_total_bytes=MAX_UNPACKED_BYTES, max_entries=MAX_MEMBERS, max_depth=4
+    )
+    reader = library.MarkItDown(enable_builtins=False, archive_limits=limits)
+    reader.register_converter(converters.ZipConverter(markitdown=_Members()))
+    for name in _CONVERTERS:
+        reader.register_converter(getattr(converters, f"{name}Converter")())
+    return reader
+
+
+def _convert(data: bytes, request: dict[str, Any]) -> str:
+    if request["media_type"] in ("text/html", "application/xhtml+xml"):
+        trafilatura = require("trafilatura", "web")
+        _limit_memory()
+        page = data.decode(request["charset"], "replace") if request["charset"] else data
+        options = {"output_format": "markdown", "include_links": True, "url": request["name"]}
+        return trafilatura.extract(page, **options) or ""
+    reader = _markitdown()
+    _limit_memory()
+    _check_unpacked_size(data)
+    hints = require("markitdown", "files").StreamInfo(
+        filename=request["name"],
+        extension=request["suffix"] or None,
+        mimetype=request["media_type"],
+        charset=request["charset"],
+    )
+    return str(reader.convert_stream(io.BytesIO(data), stream_info=hints).markdown)
+
+
+def _check_unpacked_size(data: bytes) -> None:
+    """Office files are zip files too, and MarkItDown's own limits don't reach them all."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+    except zipfile.BadZipFile:
+        return
+    if size > MAX_UNPACKED_BYTES:
+        raise SwarmError(f"unpacked, it is past the limit of {MAX_UNPACKED_BYTES:,} bytes")
+
+
+def _limit_memory() -> None:
+    """Counts from what is in use now, since the libraries reserve more where there are more
+    cores.
+    """
+    if sys.platform == "linux":
+        import resource
+
+        if used := re.search(r"VmData:\s*(\d+) kB", Path("/proc/self/status").read_text()):
+            hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+            if hard == resource.RLIM_INFINITY:
+                most = int(used[1]) * 1024 + MAX_MEMORY_BYTES
+                resource.setrlimit(resource.RLIMIT_DATA, (most, hard))
+
+
+def _cause(error: BaseException) -> str:
+    if attempts := getattr(error, "attempts", None):
+        error = attempts[0].exc_info[1]
+    if type(error).__name__ == "UnsupportedFormatException":
+        return "it is not a kind of document that can be read as text"
+    if type(error).__name__ == "MissingDependencyException":
+        return 'its reader is missing: run `pip install ".[files]"` in a clone of swarmlang'
+    if isinstance(error, MemoryError):
+        return f"it is past the limit of {MAX_MEMORY_BYTES:,} bytes of memory"
+    return str(error) or type(error).__name__
+
+
+def main() -> None:
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # what a library prints must not pass for a reply
+    while line := sys.stdin.buffer.readline():
+        request = json.loads(line)
+        data = sys.stdin.buffer.read(request["size"])
+        # This watchdog needs no turn from the interpreter, so it also ends a loop in C.
+        faulthandler.dump_traceback_later(request["seconds"], exit=True)
+        try:
+            reply = {"text": _convert(data, request) if data else ""}
+            if len(reply["text"]) > MAX_CHARACTERS:
+                raise SwarmError(f"its text is past the limit of {MAX_CHARACTERS:,} characters")
+        except Exception as error:
+            reply = {"error": _cause(error)}
+        faulthandler.cancel_dump_traceback_later()
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    main()
