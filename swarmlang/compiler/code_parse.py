@@ -11,6 +11,10 @@ from swarmlang.compiler.findings import CompileError
 from swarmlang.semantics.templates import environment
 from swarmlang.syntax import tree
 
+# Jinja turns code into Python, which has limits of its own just above these.
+MAX_CODE_DEPTH = 80
+MAX_LOOP_DEPTH = 16
+
 _BLOCK_TAG = re.compile(r"\{%[-+]?\s*(end)?(for|if|with|filter|macro|call)\b")
 _HINTS = {
     "&": "write `and`",
@@ -45,15 +49,29 @@ def parse_code(string: tree.String, bare: bool) -> nodes.Node:
     parser = Parser(environment, "")
     try:
         parser.stream = TokenStream(environment.lexer.wrap(tokens), None, None)
-        if not bare:
-            return parser.parse()
-        expression = parser.parse_expression()
+        parsed = parser.parse_expression() if bare else parser.parse()
         if not parser.stream.eos:
             parser.fail(f"unexpected {parser.stream.current.value!r}")
     except TemplateSyntaxError as error:
         offset = tokens.offset if tokens.unreadable else error.lineno
         raise _explain(string, error.message or "", offset, bare) from None
-    return expression
+    except ValueError:
+        span = string.span_at(tokens.offset)
+        raise CompileError(span, "this number is past the limit on size") from None
+    _check_depth(parsed, string)
+    return parsed
+
+
+def _check_depth(root: nodes.Node, string: tree.String) -> None:
+    pending = [(root, 0, 0)]
+    while pending:
+        node, depth, loops = pending.pop()
+        loops += isinstance(node, nodes.For)
+        if depth > MAX_CODE_DEPTH or loops > MAX_LOOP_DEPTH:
+            limit = f"{MAX_LOOP_DEPTH} loops" if loops > MAX_LOOP_DEPTH else MAX_CODE_DEPTH
+            message = f"this code nests past the limit of {limit}"
+            raise CompileError(string.span_at(node.lineno or 0), message)
+        pending += [(child, depth + 1, loops) for child in node.iter_child_nodes()]
 
 
 def _explain(string: tree.String, message: str, offset: int, bare: bool) -> CompileError:

@@ -41,11 +41,13 @@ def evaluate(expr: tree.Expr, scope: Scope) -> Any:
         case tree.Code():
             return expr
         case tree.List():
-            return [evaluate(item, scope) for item in expr.items]
+            return _weighed([evaluate(item, scope) for item in expr.items], expr, scope)
         case tree.Comprehension():
-            return [evaluate(expr.item, inner) for inner in _bind(expr.clauses, scope)]
+            items = [evaluate(expr.item, inner) for inner in _bind(expr.clauses, scope)]
+            return _weighed(items, expr, scope)
         case tree.Record():
-            return {name: given.value for name, given in _named(expr.fields, scope).items()}
+            fields = {name: given.value for name, given in _named(expr.fields, scope).items()}
+            return _weighed(fields, expr, scope)
         case tree.Binary():
             return _binary(expr, evaluate(expr.left, scope), evaluate(expr.right, scope), scope)
         case tree.Negative():
@@ -77,6 +79,22 @@ def whole_number(value: Any, span: Span) -> int:
     if abs(value) > 10**15:
         raise CompileError(span, "this number is past the limit on size")
     return value
+
+
+def _weighed(built: Any, expr: tree.Expr, scope: Scope) -> Any:
+    """Counts what a new list or record holds by reference. `[xs, xs]` is cheap to make, and each
+    such step doubles the work of whatever reads it.
+    """
+    findings, pending = scope.module.findings, [] if isinstance(built, str) else [built]
+    while pending:
+        holder = pending.pop()
+        for part in holder.values() if isinstance(holder, dict) else holder:
+            if isinstance(part, list | dict):
+                findings.spend(expr.span, len(part))
+                pending.append(part)
+            elif isinstance(part, str):
+                findings.spend(expr.span, len(part) // 100)
+    return built
 
 
 def _is_number(value: Any) -> bool:
@@ -129,14 +147,14 @@ def _binary(expr: tree.Binary, left: Any, right: Any, scope: Scope) -> Any:
         return result
     if sign == "+" and type(left) is type(right) and isinstance(left, str | list):
         findings.spend(expr.span, (len(left) + len(right)) // (20 if isinstance(left, str) else 1))
-        return left + right
+        return _weighed(left + right, expr, scope)
     count, item = (left, right) if _is_number(left) else (right, left)
     if sign == "*" and _is_number(count) and isinstance(item, Recipe | list | str):
         if whole_number(count, expr.span) < 0:
             raise CompileError(expr.span, f"can't make {count} of something")
         items = [item] if isinstance(item, Recipe) else item
         findings.spend(expr.span, count * len(items))
-        return items * count
+        return _weighed(items * count, expr, scope)
     hint = None
     if isinstance(item, NodeRef | AgentRef):
         hint = "a node exists once; repeat its recipe to make more"

@@ -1,6 +1,7 @@
 """Rows with their cells converted to the declared types."""
 
 import heapq
+import re
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,8 @@ from swarmlang.semantics.coercion import MisfitError, coerce, files_in
 from swarmlang.semantics.values import Value, to_text
 
 Source = Rows | Iterable[Mapping[str, Any]]
+
+_ONE_OR_THOUSAND = re.compile(r"\s*[+-]?[1-9][0-9]{0,2}\.000\s*")
 
 
 class Example(NamedTuple):
@@ -98,6 +101,8 @@ class Reader:
                     raise MisfitError("it is missing")
                 if isinstance(cell := record.cells.get(name), Exception):
                     raise MisfitError(str(cell))
+                if isinstance(cell, str) and _is_int(column) and _ONE_OR_THOUSAND.fullmatch(cell):
+                    raise MisfitError(f'"{cell}" is ambiguous as a number: write it with no point')
                 return coerce(cell, column.type, True, files_in(folder))
             except MisfitError as error:
                 raise DataError(f"{record.place}, column `{name}`: {error}") from None
@@ -111,6 +116,10 @@ class Reader:
         if by := self.group_by:
             group = to_text((inputs | labels).get(by, record.cells.get(names[by])))
         return Example(Row.of(inputs), labels, record.place, group)
+
+
+def _is_int(column: Column) -> bool:
+    return (column.type.inner if column.type.kind == "optional" else column.type).kind == "int"
 
 
 def row_from_arguments(given: Mapping[str, Any], inputs: tuple[Column, ...], swarm: str) -> Row:

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,7 +16,8 @@ from swarmlang.data.workbooks import read_workbook
 from swarmlang.diagnostics import DataError
 
 MAX_LINE_CHARACTERS = 50_000_000
-_TEXT = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json")
+_JSON_LINES = (".jsonl", ".ndjson")
+_TEXT = (".csv", ".tsv", ".txt", *_JSON_LINES, ".json")
 _BINARY = {".xlsx": read_workbook, ".xlsm": read_workbook, ".parquet": read_parquet}
 
 
@@ -32,9 +34,9 @@ def read_file(path: Path, name: str, wanted: Wanted) -> Iterator[Record]:
             raise DataError(f"{name}: its extension is not that of a known format", hint)
         opener: Any = gzip.open if zipped else open
         with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-            if suffix == ".json":
+            if suffix == ".json" or (suffix in _JSON_LINES and _opens_array(file)):
                 yield from from_mappings(_json_items(file, name, wanted), wanted, name)
-            elif suffix in (".jsonl", ".ndjson"):
+            elif suffix in _JSON_LINES:
                 yield from from_mappings(_json_lines(_lines(file, name), name), wanted, name)
             else:
                 yield from read_delimited(_lines(file, name), name, wanted)
@@ -44,6 +46,12 @@ def read_file(path: Path, name: str, wanted: Wanted) -> Iterator[Record]:
         raise DataError(f"{name} is not UTF-8 text, near {near!r}", hint) from None
     except (OSError, EOFError, zlib.error) as error:
         raise DataError(f"can't read {name}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _opens_array(file: TextIO) -> bool:
+    start = file.read(100)
+    file.seek(0)
+    return bool(re.match(r"\s*\[\s*\{", start))
 
 
 def _lines(file: TextIO, name: str) -> Iterator[str]:

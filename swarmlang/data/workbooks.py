@@ -56,7 +56,7 @@ class _Book:
         self._library = require("openpyxl", "tables")
         self._values = self._open(data_only=True)
         sheets = self._values.worksheets
-        self.titles = [sheet.title for sheet in sheets if sheet.sheet_state == "visible"]
+        self.titles: list[str] = [sheet.title for sheet in sheets if sheet.sheet_state == "visible"]
 
     def _open(self, data_only: bool) -> Any:
         with warnings.catch_warnings(action="ignore"):  # of styles and extensions that it drops

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from jinja2.filters import sync_do_join
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from swarmlang.semantics import metering
+from swarmlang.semantics.metering import Meter, meter
 from swarmlang.semantics.values import File, Inputs, seed_of, to_json
 
 IMAGE_TYPES = {
@@ -24,6 +26,7 @@ IMAGE_TYPES = {
 MAX_INLINED_BYTES = 20_000_000
 DRAW = "the draw"
 """The variable that seeds the `random` filter. Its space keeps it out of a template's reach."""
+_TURN = "the turn"
 
 _images: ContextVar[list[File] | None] = ContextVar("images", default=None)
 
@@ -59,19 +62,38 @@ def _show_file(file: File) -> str:
 
 def defined(value: Any) -> Any:
     """Raises where an undefined name hides in a value, as Jinja does only when it is printed."""
+    if isinstance(value, _MAY_HIDE):
+        metering.size_of(value)  # which also bounds the search
+        _find_undefined(value)
+    return value
+
+
+_MAY_HIDE = (Undefined, dict, list, tuple)
+
+
+def _find_undefined(value: Any) -> None:
     if isinstance(value, Undefined):
         value._fail_with_undefined_error()
-    elif isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            defined(item)
-    return value
+    for item in value.values() if isinstance(value, dict) else value:
+        if isinstance(item, _MAY_HIDE):
+            _find_undefined(item)
+
+
+def _printed(value: Any) -> str:
+    text = show(value)
+    meter.get().print(len(text))
+    return text
 
 
 @pass_eval_context
 def _join(context: Any, items: Iterable[Any], d: str = "", attribute: Any = None) -> str:
     if attribute is not None:
         items = (context.environment.getitem(item, attribute) for item in items)
-    return sync_do_join(context, map(show, items), d)
+    texts, size = [], 0
+    for text in map(show, items):
+        size = metering.check(size + len(text) + len(str(d)))
+        texts.append(text)
+    return sync_do_join(context, texts, d)
 
 
 @pass_context
@@ -79,7 +101,33 @@ def _random(context: Context, items: Sequence[Any]) -> Any:
     return random.Random(seed_of(context.get(DRAW), to_json(items))).choice(items)
 
 
+def _count_turns(source: nodes.Template) -> None:
+    def turn(text_size: int) -> nodes.Filter:
+        return nodes.Filter(nodes.Const(text_size), _TURN, [], [], None, None)
+
+    repeated: list[Any] = list(source.find_all((nodes.For, nodes.Macro, nodes.CallBlock)))
+    for block in repeated:
+        text_size = sum(len(text.data) for text in block.find_all(nodes.TemplateData))
+        block.body.insert(0, nodes.ExprStmt(turn(text_size)))
+        if isinstance(block, nodes.For) and block.test:
+            block.test = nodes.And(turn(0), block.test)
+
+
 class _Environment(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset(["+", "*", "**", "%"])
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        metering.before_operator(operator, left, right)
+        return super().call_binop(context, operator, left, right)
+
+    def call(self, context: Context, function: Any, /, *given: Any, **named: Any) -> Any:
+        method = getattr(function, "__wrapped__", function)  # the sandbox wraps `format`
+        call = partial(super().call, context, function, *given, **named)
+        # Names that start with `_` are Jinja's own, such as the variables of the loop.
+        arguments = (*given, *(value for name, value in named.items() if name[:1] != "_"))
+        subject = getattr(method, "__self__", None)
+        return metering.metered(getattr(method, "__name__", ""), subject, arguments, call)
+
     def _generate(self, source: nodes.Template, *arguments: Any, **named: Any) -> str:
         """`a ~ b` prints its parts as `{{ a }}{{ b }}` does.
 
@@ -89,6 +137,7 @@ class _Environment(ImmutableSandboxedEnvironment):
             concat.nodes = [
                 nodes.Filter(part, "string", [], [], None, None) for part in concat.nodes
             ]
+        _count_turns(source)
         return super()._generate(source.set_environment(self), *arguments, **named)  # type: ignore[arg-type]
 
     def getattr(self, obj: Any, attribute: str) -> Any:
@@ -107,10 +156,12 @@ environment = _Environment(
     trim_blocks=True,
     lstrip_blocks=True,
     keep_trailing_newline=True,
-    finalize=show,
+    finalize=_printed,
     optimized=False,
 )
 environment.filters.update(join=_join, string=show, random=_random)
+environment.filters = {**metering.metered_filters(environment.filters), _TURN: metering.turn}
+environment.globals["range"] = metering.bounded_range
 environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "default": repr}
 del environment.globals["lipsum"]  # it draws from the global generator, which no seed reaches
 
@@ -121,7 +172,12 @@ Variables = Mapping[str, Any]
 def expression(code: str) -> Callable[[Variables], Any]:
     """Compiles a bare expression into a function of its variables."""
     compiled = environment.compile_expression(code, undefined_to_none=False)
-    return lambda variables: defined(compiled(variables))
+
+    def evaluate(variables: Variables) -> Any:
+        meter.set(Meter())  # left in place, since a lazy filter in the result runs as it is read
+        return defined(compiled(variables))
+
+    return evaluate
 
 
 _template = lru_cache(maxsize=4096)(environment.from_string)
@@ -129,8 +185,11 @@ _template = lru_cache(maxsize=4096)(environment.from_string)
 
 def render(source: str, variables: Variables, images: list[File]) -> str:
     """Renders a template, and adds to `images` those that it prints."""
+    meter.set(Meter())
     token = _images.set(images)
     try:
         return _template(source).render(variables)
+    except RecursionError:
+        raise metering.LimitError("it is past the limit on nesting") from None
     finally:
         _images.reset(token)
