@@ -23,7 +23,7 @@ from swarmlang.syntax import tree
 
 _FOR_MODELS = ("system", "require", "tune", "tools", "max_turns", *CALL_SETTINGS)
 _FOR_PYTHON = ("pure", "timeout", "on_error")
-_SETTINGS = ("prompt", "python", "value", "about", *_FOR_MODELS, *_FOR_PYTHON)
+_SETTINGS = ("prompt", "python", "value", "about", "max_values", *_FOR_MODELS, *_FOR_PYTHON)
 
 
 @dataclass
@@ -142,6 +142,9 @@ class OpLowering:
         if "python" in settings and "value" in settings:
             span = settings["value"].name.span
             raise CompileError(span, "an op has `python` or `value`, not both", "remove one")
+        if "max_values" in settings and not self.op.many:
+            message = "`max_values` means nothing in an op whose result is not `many`"
+            self.findings.error(settings["max_values"].name.span, message)
         owners = {"prompt": _FOR_MODELS, "python": _FOR_PYTHON, "tools": ("max_turns",)}
         for owner, owned in owners.items():
             for setting in owned if owner not in settings else ():

@@ -127,6 +127,8 @@ class Op(Frozen):
     ports: tuple[Port, ...] = ()
     result: Type = TEXT
     many: bool = False
+    max_values: Count | None = None
+    """The most values that one call of a `many` op emits. The rest are dropped."""
 
     prompt: str | None = None
     system: str | None = None

@@ -112,7 +112,8 @@ def forecast(
                 calls = calls._replace(likely=math.ceil(calls.likely)).times(count)
                 runs[node] = Count(*map(min, runs[node], count))
         calls = calls.times(Count.exactly(op.samples))
-        emits[node] = calls.times(Count(0, TYPICAL_ITEMS, math.inf)) if op.many else calls
+        most = op.max_values or math.inf
+        emits[node] = calls.times(Count(0, min(TYPICAL_ITEMS, most), most)) if op.many else calls
         finished[node] = max((finished[feed.source] for feed in feeds), default=0.0)
         if op.calls_model:
             tuning = tunings.get(swarm.nodes[node].name, UNTUNED)
@@ -153,7 +154,7 @@ def _tool_loop(
 
 
 def _travelling(feed: Feed, emits: dict[int, Count]) -> Count:
-    return emits[feed.source].times(_MAYBE if feed.when else ONE)
+    return emits[feed.source].times(ONE if feed.when in (None, "true") else _MAYBE)
 
 
 def _chance_to_run(

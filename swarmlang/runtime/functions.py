@@ -110,8 +110,9 @@ class PythonCall:
 
     @cached_property
     def _identity(self) -> list[str]:
-        named = self._named
-        return [str(named), usercode.code_hash(named, self._folder), str(self._op.result)]
+        named, op = self._named, self._op
+        emits = f"{op.max_values} {op.result}" if op.max_values else str(op.result)
+        return [str(named), usercode.code_hash(named, self._folder), emits]
 
     def _failed(self, error: BaseException, draw: Draw, warnings: list[str]) -> list[Value]:
         cause = usercode.explain(error, Path(self._named.path).name)

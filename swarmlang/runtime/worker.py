@@ -175,7 +175,7 @@ class Worker:
         elif op.value:
             result.values = self._compute(name, variables)
         else:
-            result.values = list(variables["reply"]) if op.many else [variables["reply"]]
+            result.values = variables["reply"][: op.max_values] if op.many else [variables["reply"]]
         return result
 
     async def _ask(
@@ -214,7 +214,7 @@ class Worker:
             self._typed(name, None, item, op.result, files)
             for item in items
             if keep_none or item is not None
-        ]
+        ][: op.max_values]
 
     def _typed(
         self, name: str, argument: str | None, value: Any, type_: Type, files: FindFile

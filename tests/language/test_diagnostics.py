@@ -126,6 +126,7 @@ OPS = [
     (op('prompt = "x"\n  reply: »int'), "the reply is int", "`value"),
     (op('python = »"missing.py:f"'), "can't read missing.py", None),
     (op('python = »"f"'), "file.py:function", None),
+    ('op A { prompt = "x"\n »max_values = 2 }', "whose result is not `many`", None),
     ('op A(»input: text) { prompt = "x" }', "is taken", None),
     (
         swarm("»a = Op(); output a", 'op Op[T] -> T { prompt = "x" }\n'),

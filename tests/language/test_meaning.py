@@ -234,3 +234,16 @@ def test_a_chain_of_thousands_of_nodes_runs(run):
         "for i in range(2999) { n[i] -> n[i + 1] }; output n[-1]"
     )
     assert run(body) == "a"
+
+
+@pytest.mark.parametrize("body", ['prompt = "List."', "value = {{ [none, 1, 2, 3] }}"])
+def test_max_values_bounds_what_an_op_emits_and_so_the_plan(project, server, body):
+    server.answer = lambda call: "[1, 2, 3]" if call.prompt == "List." else call.prompt
+    spec = project.load(f"""
+        op List -> many int {{ {body}\n max_values = 2 }}
+        op Echo -> int {{ each n: int\n prompt = "{{{{ n }}}}" }}
+        swarm S {{ list = List()\n echo = Echo()\n list -> echo\n output many echo }}
+    """)
+    run = spec.run()
+    assert run.output == [1, 2]
+    assert spec.plan().run.most_calls == run.calls
