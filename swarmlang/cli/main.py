@@ -2,6 +2,7 @@
 code.
 """
 
+import gc
 import io
 import os
 import sys
@@ -78,4 +79,6 @@ def main() -> None:
         sys.stdin.reconfigure(encoding="utf-8-sig", newline=None)
     # OpenMP's default busy-waiting slows torch many times over on a machine that has other work.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    # By default the collector looks for cycles after every few calls, and takes a third of the CPU.
+    gc.set_threshold(20_000)
     swarm(prog_name="swarm")

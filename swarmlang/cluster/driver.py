@@ -64,7 +64,8 @@ class Cluster:
         with connection.reaching(self._address):
             client = await connection.client(self._address, asynchronous=True)
         self._gateway, gateway.cluster = gateway, self
-        watching = asyncio.create_task(self._watch(client, setup))
+        with client.as_current():  # an actor finds its client in the context of the task
+            watching = asyncio.create_task(self._watch(client, setup))
         try:
             yield
         finally:

@@ -48,17 +48,15 @@ class Member:
             self._station = await client.submit(
                 Station, pickle.dumps(setup), actor=True, workers=[self.address], pure=False
             )
+            async with asyncio.TaskGroup() as both:
+                both.create_task(self._send())
+                both.create_task(self._listen())
         except Exception as error:
-            if not isinstance(error, OSError) and type(error).__name__ != "KilledWorker":
+            error = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+            # These are Dask's ways to say that a worker has died.
+            died = isinstance(error, OSError | RuntimeError)
+            if not died and type(error).__name__ != "KilledWorker":
                 self.failure = self.unfit(error)
-            self.line.lose()
-            return
-        try:
-            # Dask reports a dead worker in many ways. Whichever it is, its rows go elsewhere.
-            with suppress(Exception):
-                async with asyncio.TaskGroup() as both:
-                    both.create_task(self._send())
-                    both.create_task(self._listen())
         finally:
             self.line.lose()
 

@@ -12,6 +12,8 @@ from swarmlang.diagnostics import DataError
 MAX_CELL_CHARACTERS = 10_000_000
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 30
+_QUOTING = 'a cell that starts with " must end with one, and a " inside it is written ""'
+_MISQUOTED = ValueError(f"a quote is out of place; {_QUOTING}")
 
 Line = tuple[int, list[Any]]
 """A row's number in its file, and its cells."""
@@ -52,20 +54,32 @@ def _named(cells: list[Any], wanted: Wanted) -> int:
 
 
 def _lines(text: Iterable[str], separator: str, name: str) -> Iterator[Line]:
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=separator != "\t", strict=True)
-    start = 1
-    try:
-        for cells in reader:
-            yield start, cells
-            start = reader.line_num + 1
-    except csv.Error as error:
-        if "limit" in str(error):
-            raise DataError(
-                f"{name}, line {start}: a cell is past the limit "
-                f"of {MAX_CELL_CHARACTERS:,} characters"
-            ) from None
-        hint = 'a cell that starts with " must end with one, and a " inside it is written ""'
-        raise DataError(f"{name}, line {start}: a quote is out of place ({error})", hint) from None
+    last = ""
+
+    def remembering() -> Iterator[str]:
+        nonlocal last
+        for line in text:
+            yield (last := line)
+
+    is_tsv = separator == "\t"
+    reader = csv.reader(
+        remembering(), delimiter=separator, skipinitialspace=not is_tsv, strict=True
+    )
+    while True:
+        start = reader.line_num + 1
+        try:
+            yield start, next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            if "limit" in str(error):
+                limit = f"the limit of {MAX_CELL_CHARACTERS:,} characters"
+                raise DataError(f"{name}, line {start}: a cell is past {limit}", _QUOTING) from None
+            if reader.line_num > start or last.count('"') % 2:  # where the row ends is unknown
+                message = f"{name}, line {start}: a quote is out of place ({error})"
+                raise DataError(message, _QUOTING) from None
+            # Many programs write TSV with no quoting at all.
+            yield start, last.rstrip("\r\n").split("\t") if is_tsv else [_MISQUOTED]
 
 
 def read_table(
@@ -103,7 +117,9 @@ def read_table(
                 continue
         if len(header) > 1 and cells == header:
             continue  # files joined end to end repeat their header
-        if any(str(cell).strip() for cell in cells[len(header) :]):
+        if cells == [_MISQUOTED]:
+            yield Record(place, {}, str(_MISQUOTED))
+        elif any(str(cell).strip() for cell in cells[len(header) :]):
             problem = (
                 f"it has {len(cells)} cells for {len(header)} columns; "
                 f"quote a cell that holds the separator"

@@ -62,6 +62,7 @@ class OpenAIChat:
         if urlsplit(self._url).scheme not in ("http", "https"):
             raise ModelError("OPENAI_BASE_URL must start with http:// or https://")
         self._link = Link(self._url, self._key, openais_account=not self._spec.base_url)
+        self.price(1, 1)  # loads the price list now, and not while replies wait to be read
         if probe:
             # A free request, so that another model isn't paid before this one is found to be down.
             try:

@@ -38,7 +38,10 @@ class Link:
             client.organization = client.project = client.admin_api_key = None
             client._custom_headers = {}
         headers = {**client.auth_headers, **client.default_headers, "Accept-Encoding": "gzip"}
-        self._headers = httpx2.Headers({k: v for k, v in headers.items() if isinstance(v, str)})
+        # Its statistics about this machine are left out, since each header costs time on each call.
+        self._headers = httpx2.Headers(
+            {k: v for k, v in headers.items() if isinstance(v, str) and "X-Stainless" not in k}
+        )
         base = httpx2.URL(url)
         self._urls = {
             path: base.copy_with(path=base.path.rstrip("/") + path)

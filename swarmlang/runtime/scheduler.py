@@ -60,6 +60,8 @@ class Runner:
         by_op = [Worker(op, gateway, folder) for op in self.swarm.ops]
         self.workers = [by_op[node.op] for node in self.swarm.nodes]
         self.names = [node.name for node in self.swarm.nodes]
+        ports = [[port.name for port in op.ports] for op in self.swarm.ops]
+        self._ports = [ports[node.op] for node in self.swarm.nodes]
         self._is_free = all(op.is_free for op in self.swarm.ops)
 
     def plan(self, overlay: Overlay) -> Plan:
@@ -126,27 +128,29 @@ class Runner:
         self, node: int, feeds: tuple[Feed, ...], results: dict[int, NodeResult], state: RowState
     ) -> Received | None:
         """What arrives at each port of a node, or None where the node is skipped."""
-        worker = self.workers[node]
-        received: Received = {port.name: [] for port in worker.op.ports}
+        # This runs for every node of every row, so it is written without generators.
+        received: Received = {}
+        for name in self._ports[node]:
+            received[name] = []
         is_open: dict[str | None, bool] = {}
         for _, _, source, port, when, fixed in feeds:
             result = results[source]
             values, passed = result.values, not result.skipped
             if when is not None:
-                holds, inputs = expression(when), state.row.inputs
-                values = [
-                    value
-                    for value in values
-                    if guarded(self.names[node], "`when`", holds, {"value": value, "input": inputs})
-                ]
+                values = self._passing(node, when, values, state)
                 passed = bool(values)
             if fixed:
                 is_open[port] = passed or is_open.get(port, False)
             if port is not None:
                 received[port] += values
-        if all(is_open.values()) and all(received[port] for port in worker.each_ports):
-            return received
-        return None
+        for name in self.workers[node].each_ports:
+            if not received[name]:
+                return None
+        return None if False in is_open.values() else received
+
+    def _passing(self, node: int, when: str, values: list[Value], state: RowState) -> list[Value]:
+        name, holds, inputs = self.names[node], expression(when), state.row.inputs
+        return [v for v in values if guarded(name, "`when`", holds, {"value": v, "input": inputs})]
 
     def _outcome(
         self, graph: Graph, results: dict[int, NodeResult], errors: Mapping[int, BaseException]

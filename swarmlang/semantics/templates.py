@@ -9,6 +9,7 @@ from typing import Any
 
 from jinja2 import StrictUndefined, Undefined, nodes, pass_context, pass_eval_context
 from jinja2.filters import sync_do_join
+from jinja2.parser import Parser
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
@@ -171,11 +172,20 @@ Variables = Mapping[str, Any]
 @lru_cache(maxsize=4096)
 def expression(code: str) -> Callable[[Variables], Any]:
     """Compiles a bare expression into a function of its variables."""
-    compiled = environment.compile_expression(code, undefined_to_none=False)
+    # This is `compile_expression` without its two copies of the variables on each call.
+    parser = Parser(environment, code, state="variable")
+    assignment = nodes.Assign(nodes.Name("result", "store"), parser.parse_expression(), lineno=1)
+    if not parser.stream.eos:
+        parser.fail("there is more after the expression")
+    template = environment.from_string(nodes.Template([assignment], lineno=1))
+    run, names = template.root_render_func, template.globals
 
     def evaluate(variables: Variables) -> Any:
         meter.set(Meter())  # left in place, since a lazy filter in the result runs as it is read
-        return defined(compiled(variables))
+        context = Context(environment, {**names, **variables}, None, {})
+        for _ in run(context):
+            pass
+        return defined(context.vars["result"])
 
     return evaluate
 

@@ -41,6 +41,8 @@ def test_one_input_prints_the_output_alone(echo):
         ("q=a --swarm T", "no swarm `T`"),
         ("q=a --concurrency 0", "concurrency"),
         ("--data rows.jsonl --out rows.jsonl --overwrite", "is the data file"),
+        ("--data '*.jsonl' --out rows.jsonl --overwrite", "is the data file"),
+        ("--data rows.jsonl --out s.swarm --overwrite", "is the spec"),
     ],
 )
 def test_wrong_usage_exits_with_2(echo, server, arguments, phrase):

@@ -41,6 +41,11 @@ OBJECTS = [dict(zip(["name", "size", "kind"], row, strict=True)) for row in ROWS
             '{"Name": "None", "size": "7", "kind": "big", "x": 1}\n' + json.dumps(OBJECTS[1]),
         ),
         ("a.json", json.dumps(OBJECTS, indent=2)),
+        ("a.json", json.dumps({"count": 2, "data": OBJECTS})),
+        ("a.json", "\n".join(map(json.dumps, OBJECTS))),
+        ("a.jsonl", json.dumps(OBJECTS, indent=2)),
+        ("a.jsonl", "".join(f"\ufeff{json.dumps(row)}\r\n" for row in OBJECTS)),
+        ("a.csv", CLEAN.replace('\n"007', '\n\ufeffname,size,kind\n"007')),
     ],
 )
 def test_an_untidy_file_reads_as_a_clean_one(project, name, content):
@@ -74,6 +79,9 @@ def score(project):
             ["a.csv, line 4, column `size`", '"x"'],
         ),
         ("a.csv", 'name,size,kind,ok\na,"1,234",Big,y', ["line 2, column `size`", "ambiguous"]),
+        ("a.csv", "name;size;kind;ok\na;1.000;Big;y", ["line 2, column `size`", "ambiguous"]),
+        ("a.xlsx", "name,size,kind,ok", ["a.xlsx can't be read as a workbook"]),
+        ("a.parquet", "name,size,kind,ok", ["a.parquet can't be read as Parquet"]),
         ("a.csv", "name,size,kind,ok\na,1,Huge,y", ["column `kind`", '"Big" | "Small"']),
         ("a.csv", "name,size,kind,ok\na,b,1,Big,y", ["line 2", "5 cells for 4 columns"]),
         ("a.csv", "name,size,kind,ok\na,1,Big", ["line 2, column `ok`", "missing"]),
@@ -128,3 +136,22 @@ def test_a_file_cell_is_relative_to_its_data_file(project):
     )
     first, second = spec.run_all("data/rows.csv")
     assert first.output == "hello" and "line 3, column `doc`: there is no file" in second.error
+
+
+@pytest.mark.parametrize("saved", [lambda t: "\ufeff" + t.replace("\n", "\r\n"), str.expandtabs])
+def test_a_spec_reads_the_same_however_it_is_saved(project, saved):
+    source = (
+        'op A(t: text) {\n\tvalue = {{ t }}\n}\nswarm S { a = A("""\n\tx\n\ty\n""")\noutput a }'
+    )
+    project.write("s.swarm", saved(source).encode())
+    assert project.load().run().output == "x\ny"
+
+
+def test_a_stray_quote_spoils_one_row_of_a_csv_and_none_of_a_tsv(project):
+    text = 'name,size,kind\n"Hi" she said,1,Big\nb,2,Big\n'
+    project.write("a.csv", text)
+    project.write("a.tsv", text.replace(",", "\t"))
+    first, second = project.load(SPEC).run_all("a.csv")
+    assert "a.csv, line 2: a quote is out of place" in first.error
+    assert second.output == ["b", 2, "Big"]
+    assert project.load().run_all("a.tsv")[0].output == ['"Hi" she said', 1, "Big"]

@@ -2,9 +2,11 @@
 
 import socket
 import time
+from email.utils import formatdate
 
 import pytest
 
+from swarmlang.models import openai_wire
 from tests.support.project import KEY
 from tests.support.server import ChatServer, Raw, completion, error
 
@@ -37,6 +39,11 @@ def closed_port():
         Raw(200, '{"choices": [{"mess'),
         Raw(200, {"choices": []}),
         Raw(503, [{"error": {"message": "overloaded"}}]),
+        Raw(200, [{"error": {"message": "overloaded"}}]),
+        Raw(200, "not gzip", {"Content-Encoding": "gzip"}),
+        Raw(200, "", {"a header with spaces": "is not HTTP"}),
+        Raw(200, {"choices": [{"message": {"content": "1"}, "finish_reason": "error"}]}),
+        error(429, "Too many tokens, please wait before trying again."),
         Raw(0),
     ],
 )
@@ -46,12 +53,26 @@ def test_an_outage_is_retried_and_counts_as_one_call(project, server, fault):
     assert (result.output, result.calls, len(server.calls)) == (7, 1, 3)
 
 
-def test_retry_after_is_honoured(project, server):
+@pytest.mark.parametrize("header", [{"Retry-After": "0.3"}, {"Retry-After-Ms": "300"}])
+def test_retry_after_is_honoured(project, server, header):
     times = []
-    busy = error(429, "busy", {"Retry-After": "0.3"})
+    busy = error(429, "busy", header)
     server.answer = lambda call: times.append(time.monotonic()) or ("7" if call.number else busy)
     project.load(ASK).run()
     assert times[1] - times[0] >= 0.3
+
+
+def test_retry_after_may_be_a_date(project, server):
+    times = []
+
+    def answer(call):
+        times.append(int(time.time()))
+        later = formatdate(times[0] + 2, usegmt=True)
+        return "7" if call.number else error(503, "busy", {"Retry-After": later})
+
+    server.answer = answer
+    project.load(ASK).run()
+    assert times[1] >= times[0] + 2
 
 
 def test_a_hang_is_cut_short_and_retried(project, server):
@@ -75,6 +96,10 @@ def test_an_outage_that_lasts_fails_the_row_and_is_not_cached(project, server):
         (error(404, "No such model"), "check the model's name"),
         (error(429, "You exceeded your quota", code="insufficient_quota"), "exceeded your quota"),
         (error(400, "Unsupported value: temperature"), "Unsupported value"),
+        (error(403, "Not in your region"), "may use this model"),
+        (Raw(200, {"error": {"message": "No credit", "code": 402}}), "402: No credit"),
+        (error(429, "Daily limit", {"Retry-After": "7200"}), "a wait of 120 minutes"),
+        (Raw(307, "", {"Location": "/elsewhere"}), "status 307"),
     ],
 )
 def test_what_retrying_cannot_mend_stops_a_batch_at_once(project, server, fault, phrase):
@@ -85,6 +110,68 @@ def test_what_retrying_cannot_mend_stops_a_batch_at_once(project, server, fault,
     finished.failed_with(phrase)
     assert len(server.calls) == finished.err.count("error:") == 1
     assert KEY not in finished.err + project.read("out.jsonl")
+
+
+def test_a_request_that_one_row_spoils_fails_only_that_row(project, server):
+    server.answer = lambda call: "7" if call.number else error(400, "Invalid image data")
+    results = project.load(ASK, concurrency=1).run_all({"q": str(n)} for n in range(3))
+    assert [result.output for result in results] == [None, 7, 7] and len(server.calls) == 3
+    assert "rejected the request of `a`: status 400: Invalid image data" in results[0].error
+
+
+@pytest.mark.parametrize(
+    ("answer", "phrase"),
+    [
+        (completion("7", "length"), "cut off"),
+        (completion(None, refusal="I can't"), "refused"),
+        (completion("", "content_filter"), "refused"),
+        (error(400, "filtered by the content management policy"), "refused"),
+        (error(400, "This model's maximum context length is 8192 tokens"), "too long"),
+        (error(429, "Request too large for gpt-4o on tokens per min"), "too long"),
+        (Raw(200, {"error": {"message": "maximum context length", "code": 400}}), "too long"),
+    ],
+)
+def test_an_unusable_reply_emits_nothing_and_is_not_asked_again(project, server, answer, phrase):
+    server.answer = lambda call: answer
+    [result] = project.load(ASK).run_all([{}])
+    assert phrase in result.warnings[0] and (result.output, len(server.calls)) == (None, 1)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        completion("7", reasoning="It is 8."),
+        completion("7", reasoning_content="It is 8."),
+        completion("<think>It is 8.</think>7"),
+        completion([{"type": "thinking", "thinking": "8"}, {"type": "text", "text": "7"}]),
+    ],
+)
+def test_reasoning_is_not_the_answer(project, server, answer):
+    server.answer = lambda call: answer
+    assert project.load(ASK).run().output == 7
+
+
+def test_only_what_the_spec_sets_is_sent(project, server):
+    server.answer = lambda call: "7"
+    project.spec(ASK.replace(" -> int", ""))
+    project.ok("run s.swarm")
+    project.ok("run s.swarm --max-usd 1")
+    project.ok("""run s.swarm --set 'm=openai("x", temperature = 0, extra = { top_k = 2 })'""")
+    sent = [{k: v for k, v in call.body.items() if k != "messages"} for call in server.calls]
+    assert sent == [
+        {"model": "gpt-4o-mini"},
+        {"model": "gpt-4o-mini", "max_tokens": 4096},
+        {"model": "x", "temperature": 0, "top_k": 2},
+    ]
+
+
+def test_openais_own_hosts_get_their_name_for_max_tokens(project, server, monkeypatch):
+    monkeypatch.setitem(openai_wire.MAX_TOKENS_FIELD, "127.0.0.1", "max_completion_tokens")
+    server.answer = lambda call: "7"
+    project.spec(ASK, 'model m = openai("x", max_tokens = 9)')
+    project.ok("run s.swarm")
+    body = server.calls[0].body
+    assert body["max_completion_tokens"] == 9 and "max_tokens" not in body
 
 
 def test_a_server_that_rejects_schemas_is_asked_without_them(project, server):
@@ -153,9 +240,13 @@ def test_an_unknown_cost_is_null_and_never_zero(project, server, model, usage, u
     assert project.ok("run s.swarm --json").json["usd"] == pytest.approx(usd)
 
 
-def test_rpm_spaces_requests_out(project, server):
-    times = []
-    server.answer = lambda call: times.append(time.monotonic()) or "7"
-    project.spec(ASK, 'model m = openai("x", rpm = 1200)')
-    project.load().run_all({"q": str(n)} for n in range(40))
-    assert times[-1] - times[0] >= 0.5
+@pytest.mark.parametrize("limit", ["rpm = 1200", "tpm = 1200000"])
+def test_a_rate_is_shared_by_all_nodes_and_counts_the_tokens_of_replies(project, server, limit):
+    """Either limit allows 20 calls at once, and then 20 a second."""
+    server.answer = lambda call: completion("7", usage=(10, 990))
+    spec = TWO_MODELS.replace("model = late", "").replace("swarm S {", "swarm S { input q: int\n")
+    project.spec(spec, f'model m = openai("x", {limit}, concurrency = 1)')
+    project.load().run(q=0)  # imports are not what takes the time
+    started = time.monotonic()
+    project.load().run_all({"q": n} for n in range(20))
+    assert time.monotonic() - started >= 0.9
