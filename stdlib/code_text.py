@@ -1,6 +1,7 @@
 """Finds a program in a model's reply, and the examples in a docstring. Nothing here runs code."""
 
 import ast
+import builtins
 import re
 import textwrap
 import warnings
@@ -70,9 +71,17 @@ def _examples(stub: str, function: str) -> Iterator[tuple[str, str]]:
         if line.startswith(">>>"):
             pairs.append((line[3:].strip(), following))
         for call, result in pairs:
-            if _compiles(call, "eval") and (literal := _literal(result)):
+            if _stands_alone(call, stub) and (literal := _literal(result)):
                 yield ast.unparse(ast.parse(call)), literal
                 break
+
+
+def _stands_alone(call: str, stub: str) -> bool:
+    """False for prose, and for a formula such as `f(n) = 1`, whose `n` is not defined."""
+    if not _compiles(call, "eval"):
+        return False
+    names = {node.id for node in ast.walk(ast.parse(call)) if isinstance(node, ast.Name)}
+    return names <= {*_FUNCTION.findall(stub), *dir(builtins)}
 
 
 def _literal(text: str) -> str | None:

@@ -73,7 +73,8 @@ def to_text(
     reply = json.loads(line)
     if "error" in reply:
         raise SwarmError(f"can't read {name}: {reply['error']}")
-    return str(reply["text"])
+    # PDFs can hold halves of surrogate pairs, which could not be sent on to a model.
+    return str(reply["text"]).encode(errors="replace").decode()
 
 
 def read(path: Path) -> str:

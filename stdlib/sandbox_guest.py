@@ -35,7 +35,10 @@ def _run(job: dict[str, Any]) -> dict[str, Any]:
                 break
             own = error.__traceback__ and error.__traceback__.tb_next
             text = "".join(traceback.format_exception(type(error), error, own))
-            errors.append(text.rstrip()[-job["error_characters"] :])
+            # Half of a surrogate pair could not be sent on to a model.
+            errors.append(
+                text.rstrip()[-job["error_characters"] :].encode(errors="replace").decode()
+            )
             if name == "program":
                 break
     return {"errors": errors, "limit": None}

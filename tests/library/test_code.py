@@ -16,7 +16,8 @@ def half(n):
     2
     >>> half(8) == 4
     half(1) ➞ 0
-    half(n) is never negative
+    half(n) = 0 where n is small
+    half(zero) == 0
     """
 '''
 BODY = "    result = math.floor(n / 2)\n    return result\n"

@@ -182,3 +182,11 @@ def test_speech_is_transcribed_past_the_models_window_of_30_seconds(project, ser
 def test_damaged_audio_is_named_before_any_model_is_loaded(project, server):
     with pytest.raises(swarmlang.RunError, match=r"can't read a\.wav as audio"):
         opened(project, project.write("a.wav", "not sound"))
+
+
+def test_a_missing_extra_names_its_install_command(project, server, monkeypatch):
+    opened(project, project.write("a.txt", FACT))
+    project.write("hidden/markitdown.py", "raise ModuleNotFoundError(name='markitdown')")
+    monkeypatch.setenv("PYTHONPATH", str(project.folder / "hidden"))
+    _, errors = project.start("run s.swarm attachment=a.txt").communicate()
+    assert 'pip install ".[files]"' in errors and "Traceback" not in errors

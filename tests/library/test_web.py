@@ -11,6 +11,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from swarmlang.stdlib.web_client import is_public
 
+from tests.support.server import completion
+
 ARTICLE = "<p>The café by the harbour opens at seven, and its bread is gone by nine.</p>"
 PAGE = f"""<html><body><nav><a href="/">Site menu</a></nav><script>track()</script>
 <article><h1>Harbour news</h1>{ARTICLE * 5}<p>See <a href="/more">the archive</a> too.</p></article>
@@ -210,3 +212,31 @@ def test_links_are_found_without_the_punctuation_around_them(project):
     text = "See https://a.example/x?y=1, (http://b.example/A_(b)) or [c](https://c.example/). "
     found = run(project, "Links(_,)", text * 2 + "https://d.example").output
     assert found == ["https://a.example/x?y=1", "http://b.example/A_(b)", "https://c.example/"]
+
+
+def test_as_a_tool_fetch_lets_a_model_choose_only_the_url(project, server, site):
+    def answer(call):
+        if call.body["messages"][-1]["role"] == "tool":
+            return call.prompt
+        function = {"name": "Fetch", "arguments": json.dumps({"url": site.url})}
+        calls = [{"id": "1", "type": "function", "function": function}]
+        return completion(None, "tool_calls", tool_calls=calls)
+
+    def read_by_the_model(settings):
+        return (
+            project.load(f"""
+            import std.reason
+            import std.web
+            swarm S {{
+              browse = reason.ReAct([web.Fetch({settings})], task = "Look it up.")
+              output browse
+            }}
+        """)
+            .run()
+            .output
+        )
+
+    server.answer = answer
+    assert "not a public address" in read_by_the_model("") and site.seen == []
+    assert list(server.calls[0].body["tools"][0]["function"]["parameters"]["properties"]) == ["url"]
+    assert "café by the harbour" in read_by_the_model(ALLOW)
