@@ -16,7 +16,7 @@ _ARTICLES = ("a", "an", "the")
 
 
 def exact(answer: Any, gold: Any) -> bool:
-    return _folded(answer) == _folded(gold)
+    return bool(_folded(answer) == _folded(gold))
 
 
 def numeric(answer: Any, gold: Any, tolerance: float) -> bool:

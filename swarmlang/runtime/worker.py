@@ -4,13 +4,13 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from swarmlang.contracts import Draw, Message, Request, Row
 from swarmlang.diagnostics import RunError
-from swarmlang.ir.graph import Op
+from swarmlang.ir.graph import Expression, Op
 from swarmlang.ir.overlay import Tuning
 from swarmlang.ir.types import Type
 from swarmlang.runtime.asking import (
@@ -71,6 +71,11 @@ def guarded(node: str, part: str, code: Callable[..., Result], *arguments: Any) 
         raise RunError(f"{node}: in its {part}: {error or type(error).__name__}") from error
 
 
+@lru_cache(maxsize=4096)
+def _reads(code: Expression) -> frozenset[str]:
+    return variables_of(as_template(code.code))
+
+
 class Worker:
     """One op, ready to run for any of its nodes."""
 
@@ -92,8 +97,7 @@ class Worker:
                     op.name, argument.name, argument.value, argument.type, self._find_file
                 )
         # A path that the spec spells out may be any file. One made from a row or a reply may not.
-        read = variables_of(as_template(op.value.code)) if op.value else frozenset()
-        self._value_is_fixed = read <= self._constants.keys()
+        self._value_is_fixed = op.value is None or _reads(op.value) <= self._constants.keys()
 
     def calls(
         self, name: str, received: Received, state: RowState
@@ -107,7 +111,7 @@ class Worker:
             value = guarded(
                 name, f"argument `{argument.name}`", expression(argument.expression.code), outer
             )
-            files = OwnFiles(row.inputs)
+            files = OwnFiles(row.inputs) if _reads(argument.expression) else self._find_file
             variables[argument.name] = self._typed(name, argument.name, value, argument.type, files)
         if not self.each_ports:
             yield Draw(state.seed, row.key, name), variables

@@ -185,7 +185,7 @@ def test_a_local_model_makes_well_formed_calls(project):
           prompt = "Call the tool Weather to find the temperature in Lima."
           tools = [Weather]
           max_turns = 2
-          samples = 4
+          samples = 6
         }
         swarm S { ask = Ask()\n output many ask }
         """,
@@ -194,5 +194,12 @@ def test_a_local_model_makes_well_formed_calls(project):
     run = project.load().run()
     cities = project.read("log").split()
     assert cities and set(cities) <= {"Oslo", "Lima"}
-    assert run.calls == 4 + len(cities)
+    assert run.calls == 6 + len(cities)
     assert run.output and all(isinstance(value, int) for value in run.output)
+
+
+def test_a_trace_holds_the_calls_inside_tools(project, server):
+    server.answer = call_then_repeat(("Expert", {"topic": "tides"}))
+    project.spec(asking("[Expert]", EXPERT))
+    project.ok("run s.swarm q=sailors --trace trace.jsonl")
+    assert "Explain tides for sailors" in project.read("trace.jsonl")
