@@ -33,9 +33,9 @@ class ReinforceStage(Frozen):
 
 class DemosStage(Frozen):
     kind: Literal["demos"] = "demos"
-    keep: Count = 16
+    keep: Count = 24
     """The most demonstrations that one node may get."""
-    sets: Count = 6
+    sets: Count = 12
     """How many sets are raced."""
 
 

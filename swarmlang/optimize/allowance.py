@@ -118,7 +118,7 @@ def likely_cost(costing: Costing, allowance: Allowance, total: Amount) -> tuple[
             case EdgesStage():
                 steps, each = (
                     min(stage.steps, 128 if among_agents else train),
-                    2.5 if among_agents else 1,
+                    1 + min(3, 40 / max(1, allowance.row.calls)) * among_agents,
                 )
             case Ucb1Stage():
                 steps, each = stage.iterations + stage.history, 1

@@ -7,7 +7,7 @@ the nodes that it leads to. That is unbiased, and far less noisy than giving it 
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from swarmlang.semantics.wiring import Graph
 class Trial(NamedTuple):
     """One drawn graph, and how it did on the row."""
 
-    chances: Floats
+    chances: Floats | Flags
     """The probability with which each edge was drawn: 0 where it ran against the order."""
     on: Flags
     graph: Graph
@@ -27,29 +27,40 @@ class Trial(NamedTuple):
     """For the output, and for each node whose own value was scored as if it were the output."""
     redraws: tuple[Flags, Floats] | None = None
     """Other draws of the edges into the output, one a row, and the score of each."""
+    calls: int = 0
 
 
-def gradient_of(space: EdgeSpace, trials: Sequence[Trial]) -> Floats:
-    """An estimate, with respect to the logits, with a leave-one-out baseline for each score."""
-    totals: dict[int, list[float]] = defaultdict(lambda: [0.0, 0])
+def advantages(trials: Sequence[Trial]) -> list[dict[int, float]]:
+    """Each score, less the mean of the same node's scores in the other trials."""
+    scores = defaultdict(list)
     for trial in trials:
         for node, score in trial.scores.items():
-            totals[node][0] += score
-            totals[node][1] += 1
-    gradient = np.zeros(len(space), np.float32)
-    for trial in trials:
+            scores[node].append(score)
+    return [
+        {
+            node: (score * len(seen) - sum(seen)) / (len(seen) - 1)
+            for node, score in trial.scores.items()
+            if len(seen := scores[node]) > 1
+        }
+        for trial in trials
+    ]
+
+
+def gradients(space: EdgeSpace, trials: Sequence[Trial]) -> Iterator[Floats]:
+    """From each trial, an estimate of the gradient of the scores' sum with respect to the
+    logits.
+    """
+    for trial, by_node in zip(trials, advantages(trials), strict=True):
         credit = np.zeros(space.nodes, np.float32)
-        for node, score in trial.scores.items():
-            total, count = totals[node]
-            if count > 1 and abs(advantage := score - (total - score) / (count - 1)) > 1e-12:
+        for node, advantage in by_node.items():
+            if abs(advantage) > 1e-9:
                 credit[_upstream(trial.graph, node)] += advantage
-        term = credit[space.target] * (trial.on - trial.chances)
+        term = credit[space.target] * np.subtract(trial.on, trial.chances, dtype=np.float32)
         if trial.redraws is not None:
             on, scores = trial.redraws
-            advantages = (scores - scores.mean()) / (len(scores) - 1)
-            term[space.into_output] = advantages @ (on - trial.chances[space.into_output])
-        gradient += term
-    return gradient / len(trials)
+            surprises = (scores - scores.mean()) / (len(scores) - 1)
+            term[space.into_output] = surprises @ (on - trial.chances[space.into_output])
+        yield term
 
 
 def _upstream(graph: Graph, node: int) -> list[int]:

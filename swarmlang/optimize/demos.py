@@ -24,8 +24,11 @@ from swarmlang.semantics.fitting import same
 from swarmlang.semantics.wiring import Graph
 
 MAX_SET_CHARACTERS = 16_000
+# Some sets are small, since every demonstration is paid for on every later call.
+PER_CLASS = (1, 2, 3)
 ROWS_FOR_LABELS = 400
 ROWS_TO_RUN = 48
+RACE_ROWS = 100
 FEWEST_RACE_ROWS = 8
 
 
@@ -35,8 +38,7 @@ async def run(search: Search, stage: DemosStage, current: Candidate) -> list[Can
     for index in range(stage.sets):
         rng, changes = search.rng("demos", index), {}
         for node, pool in pools.items():
-            # Half the sets are small, since every demonstration is paid for on every later call.
-            chosen = _spread(pool, 1 + index % 2, stage.keep, rng)
+            chosen = _spread(pool, PER_CLASS[index % len(PER_CLASS)], stage.keep, rng)
             changes[search.swarm.nodes[node].name] = {"demonstrations": chosen}
         candidate = current.tuned(f"demos, set {index + 1}", changes)
         if candidate.overlay != current.overlay:
@@ -128,20 +130,29 @@ def _spread(
 
 
 async def _race(search: Search, field: list[Candidate]) -> list[Candidate]:
-    """Successive halving: the better half goes on to twice the rows, until two are left."""
-    rows = search.splits.validation or search.shuffled("race")[:100]
-    rounds = max(0, math.ceil(math.log2(max(1, len(field)) / 2)))
+    """Successive halving: the better half goes on to twice the rows, until one is left.
+
+    Sets differ by more than a few dozen rows can tell, so training rows make up the number where
+    validation rows are few. A row is never shown its own demonstration.
+    """
+    validation = search.splits.validation
+    rows = [*validation, *search.shuffled("race")[: max(0, RACE_ROWS - len(validation))]]
+    if len(field) < 2:
+        return field
+    # All rounds together cost about five passes over the rows; a budget shrinks rows and field.
+    affordable = search.affordable_rows(field[-1].overlay, 5, len(rows))
+    if affordable < len(rows):
+        field, rows = field[: max(2, affordable // 6)], rows[: max(FEWEST_RACE_ROWS, affordable)]
+    number = 0
     with suppress(BudgetError):
-        for number in range(1, rounds + 1):
-            count = min(
-                len(rows), max(FEWEST_RACE_ROWS * number, len(rows) >> (rounds + 1 - number))
+        while len(field) > 1:
+            part = rows[: max(FEWEST_RACE_ROWS, math.ceil(2 * len(rows) / len(field)))]
+            search.progress.begin(f"demos: racing {len(field)} sets", len(part) * len(field))
+            found = [await search.measure(entry.overlay, part) for entry in field]
+            search.record("demos", number := number + 1, max(summary.score for summary in found))
+            ranked = sorted(
+                zip(field, found, strict=True),
+                key=lambda pair: (-pair[1].score, pair[1].tokens_per_row),
             )
-            count = search.affordable_rows(field[0].overlay, len(field), count)
-            if not count:
-                break
-            search.progress.begin(f"demos: racing {len(field)} sets", count * len(field))
-            scores = [(await search.measure(entry.overlay, rows[:count])).score for entry in field]
-            search.record("demos", number, max(scores))
-            order = sorted(range(len(field)), key=lambda index: -scores[index])
-            field = [field[index] for index in order[: (len(field) + 1) // 2]]
-    return field[:2]
+            field = [entry for entry, _ in ranked[: (len(field) + 1) // 2]]
+    return field[:1]

@@ -1,73 +1,118 @@
-"""`edges()`: learns which potential edges earn their cost, in few paid calls."""
+"""`edges()`: learns which potential edges earn their cost, and proposes graphs from lean to
+full.
+"""
 
+import math
 from contextlib import suppress
+from statistics import fmean
 
 import numpy as np
 
-from swarmlang.diagnostics import BudgetError
+from swarmlang.diagnostics import BudgetError, plural
 from swarmlang.ir.overlay import Edge, Overlay
 from swarmlang.ir.target import EdgesStage
-from swarmlang.optimize.credit import gradient_of
-from swarmlang.optimize.policy import EdgePolicy
+from swarmlang.optimize.edge_learner import EdgeLearner
 from swarmlang.optimize.search import Candidate, Search
-from swarmlang.optimize.space import EdgeOdds, EdgeSpace, Floats, live_edges
-from swarmlang.optimize.trials import Sitting, TrialRunner
-from swarmlang.runtime.pool import gather
-from swarmlang.semantics.values import seed_of
+from swarmlang.optimize.selection import POINT
+from swarmlang.optimize.space import EdgeOdds, Flags
 
-GRAPHS = 4
-REDRAWS = 16
-LR = 0.1
-OUTPUT_LR = 0.2
-OFFSET_LR = 0.05
-DENSE_DEGREE = 2.0
-
-
-class EdgeLearner:
-    def __init__(self, search: Search, current: Candidate) -> None:
-        self.search, self.tunings = search, current.overlay.tunings
-        self.space = space = EdgeSpace(search.wiring)
-        self.policy = EdgePolicy(
-            space, space.prior, lr=LR, momentum=0.0, output_lr=OUTPUT_LR, offset_lr=OFFSET_LR
-        )
-        self._trials = TrialRunner(search, space, self.tunings)
-        self._rng = np.random.default_rng(seed_of(search.seed, "edges"))
-        self._rows = search.training_rows("edges")
-
-    async def step(self, number: int) -> float:
-        space, rng = self.space, self._rng
-        probabilities = self.policy.probabilities()
-        honoured = space.keep(probabilities)
-        sitting, runs = Sitting(next(self._rows)), []
-        for _ in range(GRAPHS):
-            chances = probabilities * space.forward_edges(honoured, rng)
-            on = rng.random(len(space), np.float32) < chances
-            redrawn = None
-            if self._trials.can_redraw:
-                into_output = chances[space.into_output]
-                redrawn = rng.random((REDRAWS, len(into_output))) < into_output
-            runs.append(self._trials.run(sitting, chances, on, redrawn))
-        with self.search.budget.step():
-            trials = await gather(runs)
-        self.policy.ascend(gradient_of(space, trials))
-        return float(np.mean([trial.scores[space.output] for trial in trials]))
-
-    def probabilities(self) -> Floats:
-        return self.policy.probabilities()
-
-    def kept(self) -> tuple[Edge, ...]:
-        return live_edges(self.search.wiring, self.space.keep(self.probabilities()))
+CHECK_EVERY = 8
+FEWEST_STEPS = 32
+PATIENT_STEPS, PATIENT_CALLS = 128, 3_000
+"""How long it goes on with no news, by either count: two edges that need each other show late."""
+SURE = 0.95
 
 
 async def run(search: Search, stage: EdgesStage, current: Candidate) -> list[Candidate]:
-    learner = EdgeLearner(search, current)
+    learner, budget = EdgeLearner(search, current.overlay.tunings), search.budget
+    stopping = _Stopping(learner)
     search.progress.begin("edges")
     with suppress(BudgetError):
-        for number in range(1, min(64, stage.steps) + 1):
+        for number in range(1, stage.steps + 1):
+            before = budget.used
             score = await learner.step(number)
             search.record(
-                "edges", number, score, learner.space.snapshot_at(number, learner.probabilities())
+                "edges", number, score, learner.space.snapshot_at(number, learner.beliefs)
             )
             search.progress.advance()
-    overlay = Overlay(edges=learner.kept(), tunings=current.overlay.tunings)
-    return [Candidate("edges", overlay, EdgeOdds(learner.space, learner.probabilities()))]
+            # A step that runs out of budget is paid for and teaches nothing.
+            if stopping.is_due(number, score) or not budget.used.minus(before).fits(budget.left):
+                break
+    return _candidates(learner, current)
+
+
+class _Stopping:
+    """Stops once the kept graph has long gained no sure edge that raised its score, or has no
+    score left to gain.
+    """
+
+    def __init__(self, learner: EdgeLearner) -> None:
+        self._learner, self._budget = learner, learner.search.budget
+        self._sure: set[Edge] = set()
+        self._scores: list[float] = []
+        self._best, self._perfect = -math.inf, 0
+        self._last_news = (0, self._budget.used.calls)
+        # A stated budget is a licence to look for longer.
+        self._patience = 2 if any(map(math.isfinite, self._budget.total)) else 1
+
+    def is_due(self, number: int, score: float) -> bool:
+        learner, calls = self._learner, self._budget.used.calls
+        self._perfect = self._perfect + 1 if score == 1 else 0
+        self._scores.append(score)
+        if number < FEWEST_STEPS or number % CHECK_EVERY:
+            return False
+        recent = fmean(self._scores[-2 * CHECK_EVERY :])
+        rose, self._best = recent > self._best + POINT, max(recent, self._best)
+        kept = learner.kept(inner=learner.believed(SURE))
+        news = {edge for edge in kept if edge.target != learner.space.output} - self._sure
+        if news and rose:
+            self._sure |= news
+            self._last_news = (number, calls)
+        waited = max(
+            (number - self._last_news[0]) / PATIENT_STEPS,
+            (calls - self._last_news[1]) / PATIENT_CALLS,
+        )
+        return waited >= self._patience or self._perfect >= max(FEWEST_STEPS - 4, number // 2)
+
+
+def _candidates(learner: EdgeLearner, current: Candidate) -> list[Candidate]:
+    """The best graph on the training rows, then leaner ones. Only validation may prefer those."""
+    limited = learner.search.evaluator.target.subject_to is not None
+    shortlist, believed = learner.shortlist, learner.believed()
+    best, *others = shortlist.best_first()
+    heard = {
+        size: int(shortlist.chosen(size, learner.beliefs[~learner.inner]).sum())
+        for size in shortlist.sizes
+    }
+    leaner = [
+        size
+        for size in others
+        if heard[size] < heard[best]
+        and (limited or shortlist.score(size) >= shortlist.score(best) - 3 * POINT)
+    ]
+    choices = [(best, believed), *((best, fewer) for fewer in _thinned(learner, believed, limited))]
+    sure = learner.believed(SURE)
+    choices += [
+        (size, sure) for size in sorted(leaner, key=heard.__getitem__)[: None if limited else 2]
+    ]
+    if limited:
+        choices += [(size, np.zeros_like(believed)) for size in leaner]
+    odds, tunings = EdgeOdds(learner.space, learner.beliefs), current.overlay.tunings
+    graphs = dict.fromkeys(learner.kept(size, inner) for size, inner in choices)
+    return [
+        Candidate(
+            f"edges, {plural(len(edges), 'edge')}", Overlay(edges=edges, tunings=tunings), odds
+        )
+        for edges in graphs
+    ]
+
+
+def _thinned(learner: EdgeLearner, believed: Flags, limited: bool) -> list[Flags]:
+    """Only the sure edges between agents, then the likelier half, and under a limit on to none."""
+    ranked = np.flatnonzero(believed)[np.argsort(-learner.beliefs[believed], kind="stable")]
+    count, thinned = int(learner.believed(SURE).sum()), []
+    for _ in range(count.bit_length() + 1 if limited else 2):
+        thinned.append(np.zeros_like(believed))
+        thinned[-1][ranked[:count]] = True
+        count //= 2
+    return thinned

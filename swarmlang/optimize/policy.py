@@ -3,48 +3,23 @@
 import numpy as np
 import torch
 
-from swarmlang.optimize.space import EdgeSpace, Floats
+from swarmlang.optimize.space import Floats
 
-_SUREST_PRIOR = 1e-4
+SUREST_PRIOR = 1e-4
 
 
 class EdgePolicy(torch.nn.Module):
-    """With an `offset_lr`, a logit also has terms shared by its source, its target and all edges.
-
-    Those let one edge's evidence move its neighbours: an agent that misleads one listener
-    probably misleads the rest. Edges into the output share none, and have their own rate.
-    """
-
-    def __init__(
-        self,
-        space: EdgeSpace,
-        prior: Floats,
-        *,
-        lr: float,
-        momentum: float,
-        output_lr: float | None = None,
-        offset_lr: float = 0,
-    ) -> None:
+    def __init__(self, start: Floats, lr: Floats | float, momentum: float) -> None:
+        """`start` holds the first probabilities. `lr` is one rate, or one for each edge."""
         super().__init__()
-        into_output = torch.from_numpy(space.into_output)
-        self._start = torch.logit(torch.from_numpy(prior.astype(np.float32)), _SUREST_PRIOR)
-        self._source, self._target = torch.from_numpy(space.source), torch.from_numpy(space.target)
-        self._shares = (~into_output).float()
-        # Adam's steps don't depend on a gradient's scale, so scaling a weight scales its rate.
-        self._rate = torch.where(into_output, (output_lr or lr) / lr, 1.0)
-        self.weights = torch.nn.Parameter(torch.zeros(len(space)))
-        self.offsets = torch.nn.Parameter(torch.zeros(2 * space.nodes + 1)) if offset_lr else None
-        groups = [{"params": [self.weights], "lr": lr}]
-        groups += [] if self.offsets is None else [{"params": [self.offsets], "lr": offset_lr}]
-        self._adam = torch.optim.Adam(groups, betas=(momentum, 0.999), maximize=True)
+        self._start = torch.logit(torch.as_tensor(start, dtype=torch.float32), SUREST_PRIOR)
+        # Adam's steps don't depend on a gradient's scale, so scaling a weight sets its rate.
+        self._rate = torch.as_tensor(lr, dtype=torch.float32)
+        self.weights = torch.nn.Parameter(torch.zeros(len(start)))
+        self._adam = torch.optim.Adam([self.weights], 1.0, (momentum, 0.999), maximize=True)
 
     def forward(self) -> torch.Tensor:
-        logits = self._start + self._rate * self.weights
-        if self.offsets is None:
-            return logits
-        by_source, by_target = self.offsets[1:].chunk(2)
-        shared = by_source.index_select(0, self._source) + by_target.index_select(0, self._target)
-        return logits + self._shares * (shared + self.offsets[0])
+        return self._start + self._rate * self.weights
 
     def probabilities(self) -> Floats:
         with torch.no_grad():

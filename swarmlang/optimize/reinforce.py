@@ -32,7 +32,7 @@ class Reinforce:
         self.search, self.stage, self.tunings = search, stage, current.overlay.tunings
         self.space = EdgeSpace(search.wiring)
         prior = np.nan_to_num(self.space.stated_prior, nan=0.5)
-        self.policy = EdgePolicy(self.space, prior, lr=stage.lr, momentum=0.9)
+        self.policy = EdgePolicy(prior, stage.lr, momentum=0.9)
         self.baseline = stage.baseline
         self._rng = np.random.default_rng(seed_of(search.seed, "reinforce"))
         self._rows: Iterator[Example] = search.training_rows("reinforce")
@@ -57,7 +57,15 @@ class Reinforce:
         return float(np.mean(scores))
 
     def kept(self) -> tuple[Edge, ...]:
-        return live_edges(self.search.wiring, self.space.keep(self.policy.probabilities()))
+        """The paper keeps a distribution.
+
+        One graph is the edges above a half, and the output's best.
+        """
+        space, probabilities = self.space, self.policy.probabilities()
+        wanted = probabilities > 0.5
+        if space.into_output.any():
+            wanted[np.argmax(probabilities * space.into_output)] = True
+        return live_edges(self.search.wiring, space.edges(space.acyclic(probabilities, wanted)))
 
 
 async def run(search: Search, stage: ReinforceStage, current: Candidate) -> list[Candidate]:

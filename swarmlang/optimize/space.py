@@ -55,6 +55,7 @@ class EdgeSpace:
         return np.unpackbits(packed, bitorder="little").view(np.bool_)
 
     def edges(self, chosen: Indices | Flags) -> list[Edge]:
+        chosen = np.flatnonzero(chosen) if chosen.dtype == np.bool_ else chosen
         columns = (self.link[chosen], self.source[chosen], self.target[chosen])
         return list(map(Edge, *(column.tolist() for column in columns)))
 
@@ -107,15 +108,14 @@ class EdgeSpace:
                     heapq.heappush(ready, (priority[child], child))
         return rank[self.source] < rank[self.target]
 
-    def keep(self, probabilities: Floats, chosen: Flags | None = None) -> tuple[Edge, ...]:
-        """One graph: edges above a half, likeliest first, with no cycle, and the output's best."""
-        chosen = probabilities > 0.5 if chosen is None else chosen.copy()
-        if self.into_output.any() and not (chosen & self.into_output).any():
-            chosen[np.argmax(np.where(self.into_output, probabilities, -1))] = True
-        indices = np.flatnonzero(chosen)
-        return self.wiring.admit(
-            self.edges(indices[np.argsort(-probabilities[indices], kind="stable")])
-        )
+    def acyclic(self, probabilities: Floats, wanted: Flags) -> Flags:
+        """The `wanted` edges, taken likeliest first, without those that would close a cycle."""
+        indices = np.flatnonzero(wanted)
+        indices = indices[np.argsort(-probabilities[indices], kind="stable")]
+        edges = self.edges(indices)
+        admitted, on = set(self.wiring.admit(edges)), np.zeros(len(self), np.bool_)
+        on[indices] = [edge in admitted for edge in edges]
+        return on
 
     def snapshot_at(self, step: int, probabilities: Floats) -> dict[Edge, float] | None:
         """The likeliest edges, or all where they are few, at four steps in every doubling."""

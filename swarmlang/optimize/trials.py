@@ -46,7 +46,7 @@ class TrialRunner:
         """The nodes whose own values can be scored, for free, as if they were the output."""
 
     async def run(
-        self, sitting: Sitting, chances: Floats, on: Flags, redrawn: Flags | None
+        self, sitting: Sitting, chances: Floats | Flags, on: Flags, redrawn: Flags | None
     ) -> Trial:
         """`redrawn` has a row of coins for the edges into the output, for each redraw."""
         search, space, output = self._search, self._space, self._space.output
@@ -63,7 +63,7 @@ class TrialRunner:
                 scores[node] = await self._grade_value(values[0], outcome, sitting)
         if redrawn is None:
             scores[output] = await self._grade(outcome, sitting)
-            return Trial(chances, on, plan.graph, scores)
+            return Trial(chances, on, plan.graph, scores, None, outcome.calls)
         fixed = [feed for feed in plan.graph[output] if feed.fixed]
         state = search.runner.state(sitting.example.row, search.seed)
         redraws = []
@@ -83,7 +83,7 @@ class TrialRunner:
             else:
                 redraws.append(search.evaluator.on_failure)  # one of its sources failed
         scores[output] = float(np.mean(redraws))
-        return Trial(chances, on, plan.graph, scores, (redrawn, np.array(redraws)))
+        return Trial(chances, on, plan.graph, scores, (redrawn, np.array(redraws)), outcome.calls)
 
     async def _grade(self, outcome: Outcome, sitting: Sitting) -> float:
         if outcome.error:

@@ -1,0 +1,72 @@
+"""How many paid calls a method needs before the graph that it would keep reaches the goal."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from benchmarks.edge_tasks.world import World
+from swarmlang.ir.overlay import Edge, Overlay
+from swarmlang.ir.target import ReinforceStage
+from swarmlang.optimize.edge_learner import EdgeLearner
+from swarmlang.optimize.reinforce import Reinforce
+from swarmlang.optimize.search import Candidate, Search
+
+_START = Candidate("start", Overlay())
+MOST_STEPS = 20_000
+
+
+class Learner(Protocol):
+    async def step(self, number: int) -> float: ...
+
+    def kept(self) -> tuple[Edge, ...]: ...
+
+
+Method = Callable[[Search, World], Learner]
+
+
+class MovingBaseline(Reinforce):
+    async def step(self, number: int) -> float:
+        score = await super().step(number)
+        self.baseline += (score - self.baseline) * max(0.1, 1 / number)
+        return score
+
+
+def ours(search: Search, world: World) -> Learner:
+    return EdgeLearner(search, {})
+
+
+def paper_settings(world: World) -> ReinforceStage:
+    """GPTSwarm's own settings: those for crosswords on composition, and else those for MMLU."""
+    return (
+        ReinforceStage(samples=20, lr=0.4, baseline=0.4)
+        if world.task.spec == "boards"
+        else ReinforceStage()
+    )
+
+
+def published(search: Search, world: World) -> Learner:
+    return Reinforce(search, paper_settings(world), _START)
+
+
+def tuned(lr: float) -> Method:
+    return lambda search, world: MovingBaseline(search, ReinforceStage(lr=lr), _START)
+
+
+async def calls_to_goal(world: World, method: Method, cap: int) -> int | None:
+    """None where `cap` calls were not enough. The goal must then hold for as many calls again."""
+    search = world.search()
+    learner, gateway = method(search, world), search.runner.gateway
+    reached, check_at = None, (0.0, 0.0)
+    for number in range(1, MOST_STEPS):
+        await learner.step(number)
+        if gateway.paid_calls < check_at[0] and number < check_at[1]:
+            continue
+        check_at = (1.25 * gateway.paid_calls, 1.5 * number)
+        if not world.reaches_goal(learner.kept()):
+            reached = None
+        elif reached is None:
+            reached = (gateway.paid_calls, number)
+        elif gateway.paid_calls >= 2 * reached[0] or number >= 4 * reached[1]:
+            return reached[0]
+        if reached is None and (gateway.paid_calls >= cap or number > cap / 8):
+            break
+    return None

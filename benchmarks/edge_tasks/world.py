@@ -1,0 +1,159 @@
+"""One task with one seed: its compiled spec, its mock model, and the true score of any graph."""
+
+import random
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import swarmlang
+from benchmarks.edge_tasks import tasks
+from swarmlang.api.session import reader_for
+from swarmlang.contracts import Progress, Reply, Request, Traits
+from swarmlang.data.splits import split
+from swarmlang.evaluate.evaluator import Evaluator
+from swarmlang.ir.overlay import Edge
+from swarmlang.ir.target import Stage
+from swarmlang.optimize.search import Search
+from swarmlang.optimize.space import EdgeSpace
+from swarmlang.runtime.budget import Budget
+from swarmlang.runtime.gateway import Gateway
+from swarmlang.runtime.scheduler import Runner
+from swarmlang.semantics.values import seed_of, to_text
+from swarmlang.semantics.wiring import in_order
+
+HERE = Path(__file__).parent
+
+
+class Task(NamedTuple):
+    spec: str
+    settings: dict[str, Any]
+    agents: type
+    share: float
+    """How much of the gap, from the first graph to the best known, must be closed."""
+
+
+TASKS = {
+    "liars": Task("panel", {"size": 14}, tasks.Liars, 0.75),
+    "liars, 100 agents": Task("panel", {"size": 100}, tasks.Liars, 0.5),
+    "liars, judged": Task("panel", {"size": 14, "judged": 1}, tasks.Liars, 0.75),
+    "experts": Task("panel", {"size": 12}, tasks.Experts, 0.5),
+    "composition": Task("boards", {}, tasks.Composition, 0.5),
+    "key edge": Task("signed", {"size": 8}, tasks.KeyEdge, 0.75),
+    "pair of edges": Task("signed", {"size": 8}, tasks.KeyPair, 0.75),
+    # The defaults of edges() were chosen on seeds from 100 up, and on none of the sizes below.
+    "liars, 24 agents": Task("panel", {"size": 24}, tasks.Liars, 0.75),
+    "experts, 20 agents": Task("panel", {"size": 20}, tasks.Experts, 0.5),
+    "composition, 4 chains": Task("boards", {"chains": [3, 4, 4, 5]}, tasks.Composition, 0.5),
+    "key edge, 12 agents": Task("signed", {"size": 12}, tasks.KeyEdge, 0.75),
+    "pair of edges, 6 agents": Task("signed", {"size": 6}, tasks.KeyPair, 0.75),
+}
+
+
+class World:
+    """It is its own model.
+
+    A reply changes with the draw and with the prompt, as a real one would.
+    """
+
+    traits = Traits("the mock", identity=None)
+
+    def __init__(self, task: Task, seed: int) -> None:
+        self.task, self.seed = task, seed
+        self.loaded = swarmlang.load(HERE / f"{task.spec}.swarm", set=task.settings).loaded
+        self.wiring, swarm = self.loaded.wiring, self.loaded.swarm
+        self.names = [node.name for node in swarm.nodes]
+        self.agents = task.agents(
+            [n for n in self.names if n.startswith("agents")], random.Random(seed)
+        )
+        self._scores: dict[object, tuple[float, float]] = {}
+        self._rows = 200 if task.spec == "boards" else 500 if len(self.names) > 50 else 2000
+
+    def search(self, max_calls: int | None = None, stage: Stage | None = None) -> Search:
+        gateway = Gateway({"mock": self}, budget=Budget(max_calls), remember=True, concurrency=1000)
+        runner, target = Runner(self.wiring, gateway, HERE, 2000), self.loaded.target
+        target = target.model_copy(update={"stages": (stage,)}) if stage else target
+        splits = split(target, reader_for(self.loaded, target))
+        return Search(Evaluator(runner, target, Progress()), splits, self.seed)
+
+    async def complete(self, request: Request) -> Reply:
+        prompt = request.messages[-1].text
+        rng = random.Random(seed_of(*request.draw, prompt))
+        row, _, board = prompt.partition(" ")
+        heard = [board] if self.task.spec == "boards" else request.heard
+        said = self.agents.reply(request.draw.node, tasks.question(int(row)), heard, rng)
+        return Reply(to_text(said), "stop", len(prompt), 1, 0.0)
+
+    async def prepare(self, probe: bool) -> None: ...
+
+    async def close(self) -> None: ...
+
+    def price(self, input_tokens: int, output_tokens: int) -> float:
+        return 0.0
+
+    def likely_seconds(self, input_tokens: int, output_tokens: int) -> float:
+        return 0.0
+
+    def held_out(self, edges: Iterable[Edge], rows: int | None = None) -> tuple[float, float]:
+        """The score and the calls per row on fresh rows. It skips the runtime, to afford many."""
+        rows = rows or self._rows
+        if (key := (tuple(sorted(edges)), rows)) not in self._scores:
+            graph, rng = self.wiring.graph(key[0]), random.Random(0)
+            order = [(node, [feed.source for feed in graph[node]]) for node in in_order(graph)]
+            results = [self._row(order, tasks.question(10**6 + row), rng) for row in range(rows)]
+            self._scores[key] = (
+                fmean(score for score, _ in results),
+                fmean(calls for _, calls in results),
+            )
+        return self._scores[key]
+
+    def reaches_goal(self, edges: tuple[Edge, ...]) -> bool:
+        """A tenth of the rows is enough to rule out a graph that is far short."""
+        return (
+            self.held_out(edges, self._rows // 10)[0] > self.goal - 0.07
+            and self.held_out(edges)[0] >= self.goal
+        )
+
+    def _row(
+        self, order: list[tuple[int, list[int]]], asked: tasks.Question, rng: random.Random
+    ) -> tuple[float, int]:
+        swarm, values, calls = self.loaded.swarm, dict[int, list[Any]](), 0
+        for node, sources in order:
+            heard, name = (
+                [value for source in sources for value in values[source]],
+                self.names[node],
+            )
+            if swarm.op(node).calls_model:
+                sights = [[board] for board in heard] if swarm.output_many else [heard]
+                if (calls := calls + len(sights)) > 2000:
+                    return 0.0, calls
+                values[node] = [self.agents.reply(name, asked, sight, rng) for sight in sights]
+            else:
+                values[node] = ["." * 10] if name == "blank" else heard
+        if swarm.output_many:
+            return tasks.best_board(values[swarm.output]), calls
+        letters = [v if isinstance(v, str) else v["letter"] for v in values[swarm.output]]
+        return float(bool(letters) and tasks.plurality(letters, rng) == asked.answer), calls
+
+    @cached_property
+    def goal(self) -> float:
+        """The score that a method must reach."""
+        space = EdgeSpace(self.wiring)
+        by_names = {
+            (self.names[e.source], self.names[e.target]): e
+            for e in space.edges(np.arange(len(space)))
+        }
+        known = [[by_names[pair] for pair in ideal] for ideal in self.agents.ideals]
+        if not known:
+            # No best graph is known by construction, so the best of many dense ones stands in.
+            rng = np.random.default_rng(0)
+            drawn = [
+                space.edges(space.forward_edges((), rng) & (rng.random(len(space)) < 0.25))
+                for _ in range(30)
+            ]
+            known = sorted(drawn, key=lambda edges: self.held_out(edges, 20)[0])[-2:]
+        first = self.held_out(self.wiring.start_edges())[0]
+        return first + self.task.share * (max(self.held_out(edges)[0] for edges in known) - first)

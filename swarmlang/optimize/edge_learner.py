@@ -1,0 +1,145 @@
+"""One step of `edges()`: run a few graphs on one row, and learn all that they can tell.
+
+What is drawn and what is kept are apart. Edges between agents are drawn densely, since one call
+then tests several at once; but one is kept only on evidence, since a useless edge costs calls.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from swarmlang.ir.overlay import Edge, Tuning
+from swarmlang.optimize.credit import Trial, gradients
+from swarmlang.optimize.hunches import Hunches
+from swarmlang.optimize.policy import SUREST_PRIOR, EdgePolicy
+from swarmlang.optimize.search import Search
+from swarmlang.optimize.shortlist import Shortlist
+from swarmlang.optimize.space import EdgeSpace, Flags, Floats, live_edges
+from swarmlang.optimize.trials import Sitting, TrialRunner
+from swarmlang.runtime.pool import gather
+from swarmlang.semantics.values import seed_of
+
+MOST_GRAPHS = 4
+EXPLORING_CALLS = 56
+"""About how many calls a step may spend on drawn graphs. A large swarm draws fewer."""
+REDRAWS = 16
+LR, OUTPUT_LR = 0.1, 0.2
+DENSEST, MOST_HEARD = 0.65, 5
+"""An agent is offered each forward edge with this chance at most, and about this many edges."""
+HUNCH_PULL = 0.35
+CHARGE_PER_DOUBLING = 0.05
+"""Where edges multiply calls, more is nearly always a little better, so they must pay their way."""
+
+
+class EdgeLearner:
+    def __init__(self, search: Search, tunings: Mapping[str, Tuning]) -> None:
+        self.search = search
+        self.space = space = EdgeSpace(search.wiring)
+        self.inner: Flags = ~space.into_output
+        self.shortlist = Shortlist(space)
+        has_each = np.array([bool(worker.each_ports) for worker in search.runner.workers])
+        self._multiplies: Flags = has_each[space.target]
+        charges = self._multiplies.any() and not search.evaluator.scorer.costs
+        self._charge = CHARGE_PER_DOUBLING if charges else 0.0
+        rates = np.where(space.into_output, OUTPUT_LR, LR)
+        self._policy = EdgePolicy(self._first_chances(), rates, momentum=0.0)
+        self._hunches = Hunches(space)
+        self._trials = TrialRunner(search, space, tunings)
+        prior = space.prior.clip(SUREST_PRIOR, 1 - SUREST_PRIOR)
+        self._prior_odds = np.log(prior / (1 - prior))
+        self._sum, self._squares = np.zeros((2, len(space)), np.float32)
+        self.beliefs: Floats = space.prior
+        """The probability that each edge should be kept."""
+        agents = sum(search.swarm.op(node).calls_model for node in range(space.nodes))
+        self._graphs_per_step = min(MOST_GRAPHS, EXPLORING_CALLS / max(1, agents)) * bool(
+            self.inner.any()
+        )
+        self._rng = np.random.default_rng(seed_of(search.seed, "edges"))
+        self._rows = search.training_rows("edges")
+
+    def _first_chances(self) -> Floats:
+        """Dense, except where the spec states a prior or an edge would multiply its target's
+        calls.
+        """
+        space = self.space
+        offered = np.bincount(space.target, minlength=space.nodes)[space.target]
+        dense = np.maximum(space.prior, np.minimum(DENSEST, MOST_HEARD / offered))
+        return np.where(
+            self.inner & np.isnan(space.stated_prior) & ~self._multiplies, dense, space.prior
+        )
+
+    def believed(self, at_least: float = 0.5) -> Flags:
+        """The edges between agents that the evidence is for, with no cycle among them."""
+        return self.space.acyclic(self.beliefs, self.inner & (self.beliefs >= at_least))
+
+    def kept(self, size: int | None = None, inner: Flags | None = None) -> tuple[Edge, ...]:
+        """The graph in which the output hears a shortlist of that size: by default, the best."""
+        size = self.shortlist.best_first()[0] if size is None else size
+        on = self._listening_to(size, self.believed() if inner is None else inner)
+        return live_edges(self.search.wiring, self.space.edges(on))
+
+    def _listening_to(self, size: int, inner: Flags) -> Flags:
+        on, into_output = inner.copy(), self.space.into_output
+        on[into_output] = self.shortlist.chosen(size, self.beliefs[into_output])
+        return on
+
+    async def step(self, number: int) -> float:
+        """Returns what the graph that would have been kept scored on the step's row."""
+        sitting, believed = Sitting(next(self._rows)), self.believed()
+        runs = [
+            self._trials.run(sitting, *self._toss(chances))
+            for chances in self._chances(number, believed)
+        ]
+        drawn, sizes = len(runs), self.shortlist.best_first()
+        for size in sizes:
+            on = self._listening_to(size, believed)
+            runs.append(self._trials.run(sitting, on, on, None))
+        with self.search.budget.step():
+            trials = await gather(runs)
+        self._learn([self._charged(trial) for trial in trials[:drawn]])
+        own = {
+            node: s for trial in (trials[0], *trials[drawn:]) for node, s in trial.scores.items()
+        }
+        scores = [trial.scores[self.space.output] for trial in trials[drawn:]]
+        self.shortlist.observe(number, own, dict(zip(sizes, scores, strict=True)))
+        return scores[0]
+
+    def _chances(self, number: int, believed: Flags) -> list[Floats]:
+        """For each graph of the step, each edge's chance. The first has just the believed edges."""
+        space, chances = self.space, self._policy.probabilities()
+        steady = np.where(self.inner, believed, chances)
+        hunches = self._hunches.best(believed)
+        chances[hunches] += HUNCH_PULL * (1 - chances[hunches])
+        honoured = self.search.wiring.admit([*space.edges(believed), *space.edges(hunches)])
+        count = min(
+            number + 1,
+            int(number * self._graphs_per_step) - int((number - 1) * self._graphs_per_step),
+        )
+        drawn = [chances * space.forward_edges(honoured, self._rng) for _ in range(count)]
+        # With no redraws, it takes a second graph to tell the output's edges apart.
+        return [steady, *(drawn or [steady] * (not self._trials.can_redraw))]
+
+    def _toss(self, chances: Floats) -> tuple[Floats, Flags, Flags | None]:
+        on, redrawn = self._rng.random(len(chances), np.float32) < chances, None
+        if self._trials.can_redraw:
+            into_output = chances[self.space.into_output]
+            redrawn = self._rng.random((REDRAWS, len(into_output))) < into_output
+        return chances, on, redrawn
+
+    def _charged(self, trial: Trial) -> Trial:
+        charge = self._charge * math.log2(1 + trial.calls)
+        return trial._replace(scores={node: score - charge for node, score in trial.scores.items()})
+
+    def _learn(self, trials: list[Trial]) -> None:
+        gradient = np.zeros(len(self.space), np.float32)
+        for term in gradients(self.space, trials):
+            gradient += term
+            self._squares += term**2
+        self._sum += gradient
+        self._policy.ascend(gradient)
+        self._hunches.observe(trials)
+        # z² / 2 is the log-likelihood ratio of the effect that was seen against none.
+        z = self._sum / np.sqrt(self._squares + 1e-12)
+        odds = (self._prior_odds + z * np.abs(z) / 2).clip(-15, 15)
+        self.beliefs = np.where(self.inner, 1 / (1 + np.exp(-odds)), self._policy.probabilities())
