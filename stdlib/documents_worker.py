@@ -11,8 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from swarmlang import SwarmError
-from swarmlang.extras import require
+from swarmlang import SwarmError, require
 
 MAX_UNPACKED_BYTES = 128 * 2**20
 MAX_MEMBERS = 10_000

@@ -7,8 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from swarmlang import SwarmError
-from swarmlang.extras import require
+from swarmlang import SwarmError, require
 
 from . import documents as readers
 

@@ -5,8 +5,7 @@ import sys
 import time
 from typing import Any
 
-from swarmlang import SwarmError
-from swarmlang.extras import require
+from swarmlang import SwarmError, require
 
 from .sandbox_types import MAX_ERROR_CHARACTERS, MAX_OUTPUT_BYTES, Job, Limit, Outcome
 

@@ -5,8 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from swarmlang import SwarmError
-from swarmlang.extras import require
+from swarmlang import SwarmError, require
 
 MAX_MINUTES = 30
 _MAX_SAMPLES = MAX_MINUTES * 60 * 48_000 * 2

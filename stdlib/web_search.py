@@ -5,8 +5,7 @@ import json
 import os
 from typing import Any
 
-from swarmlang import SwarmError
-from swarmlang.extras import require
+from swarmlang import SwarmError, require
 
 from . import web_client
 

@@ -13,6 +13,7 @@ from swarmlang.diagnostics import (
     SwarmError,
     UsageError,
 )
+from swarmlang.extras import require
 
 if TYPE_CHECKING:
     from swarmlang.api.spec import Spec, check, load
@@ -32,6 +33,7 @@ __all__ = [
     "UsageError",
     "check",
     "load",
+    "require",
 ]
 
 

@@ -61,6 +61,8 @@ def _import_file(shown: Path) -> ModuleType:
 
 def explain(error: BaseException, file_name: str) -> str:
     """An exception in one line, with the last place that it passed in the user's file."""
+    if isinstance(error, SwarmError):
+        return str(error)
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if Path(frame.filename).name == file_name]
     place = f" ({file_name}, line {lines[-1]})" if lines else ""
