@@ -86,7 +86,7 @@ async def run_batch(
         with ExitStack() as stack:
             if results:
                 stack.enter_context(results.opened(overwrite))
-                if not gateway.cache and gateway.models:
+                if not gateway.cache and any(m.traits.identity for m in gateway.models.values()):
                     stack.enter_context(_journalling(gateway, results, overwrite))
             done = results.done if results else bytearray(len(keys))
             already_done = sum(done)

@@ -14,7 +14,10 @@ import click
 from swarmlang.diagnostics import SpecError, SwarmError, UsageError
 
 # Each is the module of that name, imported only when it is used.
-COMMANDS = ("check", "compile", "run", "eval", "optimize", "messages", "plan", "simulate")
+COMMANDS = (
+    "init", "check", "fmt", "compile", "run", "eval", "optimize", "messages", "plan", "simulate",
+    "graph", "serve", "lsp",
+)  # fmt: skip
 
 
 class _Swarm(click.Group):

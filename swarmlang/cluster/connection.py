@@ -1,7 +1,7 @@
 """Reaches a Dask scheduler, and says what is wrong where that fails."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from swarmlang.diagnostics import SwarmError
@@ -16,6 +16,17 @@ def client(address: str, asynchronous: bool) -> Any:
     return require("distributed", "cluster").Client(
         address, timeout=CONNECT_SECONDS, asynchronous=asynchronous, set_as_default=False
     )
+
+
+async def connected(address: str) -> Any:
+    with reaching(address):
+        starting = client(address, asynchronous=True)
+        try:
+            return await starting
+        except BaseException:
+            with suppress(Exception):
+                await starting.close()
+            raise
 
 
 @contextmanager

@@ -61,8 +61,7 @@ class Cluster:
         traits = {name: model.traits for name, model in gateway.models.items()}
         cached = gateway.cache is not None
         setup = Setup(version("swarmlang"), folder.resolve(), traits, gateway.concurrency, cached)
-        with connection.reaching(self._address):
-            client = await connection.client(self._address, asynchronous=True)
+        client = await connection.connected(self._address)
         self._gateway, gateway.cluster = gateway, self
         with client.as_current():  # an actor finds its client in the context of the task
             watching = asyncio.create_task(self._watch(client, setup))

@@ -56,6 +56,7 @@ class Line:
 
     def lose(self) -> None:
         self.is_lost = True
+        self._posted.set()
         for task in self._answering:
             task.cancel()
         for future in self._asked.values():

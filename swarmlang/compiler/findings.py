@@ -1,11 +1,14 @@
 """Collects diagnostics, so that checking goes on past an error."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from swarmlang.diagnostics import Diagnostic, Span
 
 MAX_WORK = 2_000_000
+MAX_FINDINGS = 50
+"""Of each severity. Each hint searches all the names, so more would take quadratic time."""
 Related = tuple[tuple[str, Span], ...]
 
 
@@ -35,7 +38,8 @@ class Findings:
         self._found: dict[tuple[Span, str], Diagnostic] = {}
         self.failures = 0
         """Rises with every error and every abandoned statement, repeats included."""
-        self._work = 0
+        self._work = self._attempts = 0
+        self._counts = Counter[str]()
 
     def spend(self, span: Span, steps: int = 1) -> None:
         """Counts compile-time work, so that no spec can take unbounded time or memory."""
@@ -45,7 +49,18 @@ class Findings:
 
     def add(self, diagnostic: Diagnostic) -> None:
         self.failures += diagnostic.severity == "error"
-        self._found.setdefault((diagnostic.span, diagnostic.message), diagnostic)
+        severity, span = diagnostic.severity, diagnostic.span
+        if (key := (span, diagnostic.message)) in self._found:
+            return
+        self._counts[severity] += 1
+        if self._counts[severity] <= MAX_FINDINGS:
+            self._found[key] = diagnostic
+            return
+        message = f"there are more {severity}s, past the limit of {MAX_FINDINGS} that are shown"
+        if self._counts[severity] == MAX_FINDINGS + 1:
+            self._found[span, message] = Diagnostic(severity, message, span)
+        if severity == "error" and self._attempts:  # outside one, the compilation may be over
+            raise LimitError(span, message)
 
     def error(self, span: Span, message: str, hint: str | None = None) -> None:
         self.add(Diagnostic("error", message, span, hint))
@@ -56,6 +71,7 @@ class Findings:
     @contextmanager
     def attempt(self, span: Span) -> Iterator[None]:
         """Runs one statement; if it fails, records why and goes on after the `with`."""
+        self._attempts += 1
         try:
             yield
         except CompileError as error:
@@ -64,6 +80,8 @@ class Findings:
             self.failures += 1
         except RecursionError:
             self.error(span, "this is past the limit on nesting", "split it into smaller parts")
+        finally:
+            self._attempts -= 1
 
     def in_order(self) -> list[Diagnostic]:
         return sorted(self._found.values(), key=lambda diagnostic: diagnostic.span)

@@ -30,7 +30,14 @@ class OpenAIChat:
         # OPENAI_API_KEY is for OpenAI: a server that the spec names gets only a key that it names.
         self._variable = spec.api_key_env or (None if spec.base_url else "OPENAI_API_KEY")
         self._key = os.environ.get(self._variable, "").strip() if self._variable else "none"
-        address = urlsplit(self._url)
+        try:
+            address = urlsplit(self._url)
+            is_valid = (
+                address.scheme in ("http", "https") and address.hostname and address.port != 0
+            )
+        except ValueError:
+            address, is_valid = urlsplit(""), False
+        self._has_address = bool(is_valid) and self._url.isprintable()
         fields = (
             f for end, f in wire.MAX_TOKENS_FIELD.items() if (address.hostname or "").endswith(end)
         )
@@ -59,8 +66,9 @@ class OpenAIChat:
             )
         if not (self._key.isascii() and self._key.isprintable()):
             raise ModelError(f"the key in {self._variable} has characters that no key has")
-        if urlsplit(self._url).scheme not in ("http", "https"):
-            raise ModelError("OPENAI_BASE_URL must start with http:// or https://")
+        if not self._has_address:
+            setting = "`base_url`" if self._spec.base_url else "OPENAI_BASE_URL"
+            raise ModelError(f"{setting} must be an address such as http://localhost:8000/v1")
         self._link = Link(self._url, self._key, openais_account=not self._spec.base_url)
         self.price(1, 1)  # loads the price list now, and not while replies wait to be read
         if probe:

@@ -49,7 +49,10 @@ class Gateway:
         self._remember, self._offline = remember, offline
         self._progress = progress or Progress()
         permits = asyncio.Semaphore(concurrency)
-        self._lanes = {name: Lane(model, permits, concurrency) for name, model in models.items()}
+        self._lanes = {
+            name: Lane(model, permits, concurrency, self._progress.note)
+            for name, model in models.items()
+        }
         self._in_flight: dict[str, asyncio.Task[Reply]] = {}
         self._preparing: asyncio.Task[None] | None = None
         self._prepared = False

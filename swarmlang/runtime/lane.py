@@ -3,6 +3,8 @@
 import asyncio
 import random
 import time
+from collections.abc import Callable
+from contextlib import suppress
 
 from aiolimiter import AsyncLimiter
 
@@ -22,21 +24,31 @@ _LATER = "run the same command again when it is back; finished work is kept"
 class Lane:
     """A `TransientError` with a `retry_after`, even of 0, says that the server is overloaded."""
 
-    def __init__(self, model: Model, permits: asyncio.Semaphore, concurrency: int) -> None:
+    def __init__(
+        self,
+        model: Model,
+        permits: asyncio.Semaphore,
+        concurrency: int,
+        note: Callable[[str], None],
+    ) -> None:
         traits = model.traits
-        self._model, self._permits = model, permits
+        self._model, self._permits, self._note = model, permits, note
         self._window = Window(min(concurrency, traits.concurrency or concurrency))
         self._rpm = _Rate(traits.rpm) if traits.rpm else None
         self._tpm = _Rate(traits.tpm) if traits.tpm else None
         self._turn = asyncio.Lock()
         self._paused_until = 0.0
-        self._reached = False
+        self._reached = self._noted = False
         self._answers = self._outages = 0
         self._fatal: SwarmError | None = None
+        self._stopped = asyncio.Event()
 
     def stop(self, error: SwarmError) -> None:
         """Every request that has not been sent yet fails with `error`."""
         self._fatal = self._fatal or error
+        self._stopped.set()
+        for rate in filter(None, (self._rpm, self._tpm)):
+            rate.forgive()
 
     async def send(self, request: Request) -> Reply:
         traits, tries, failures, answers = self._model.traits, 0, 0, self._answers
@@ -55,8 +67,11 @@ class Lane:
                 answers = self._answers
                 if failures > traits.retries:
                     raise self._count(_outage(traits.label, error, tries)) from error
+                if self._reached and not self._noted:
+                    self._noted = True
+                    self._note(f"trying {traits.label} again after {error.cause}")
                 wait = min(LONGEST_WAIT, FIRST_WAIT * 2 ** max(0, failures - 1))
-                await asyncio.sleep(max(error.retry_after or 0, wait * random.uniform(0.5, 1)))
+                await self._sleep(max(error.retry_after or 0, wait * random.uniform(0.5, 1)))
             except OutageError as error:
                 raise self._count(error) from error
             else:
@@ -98,19 +113,24 @@ class Lane:
             for rate in (self._rpm, self._tpm):
                 if rate and not self._fatal:
                     await rate.paid_off()
-            await self._permits.acquire()
-            try:
-                while not self._fatal and (pause := self._paused_until - time.monotonic()) > 0:
-                    await asyncio.sleep(pause)
+            while True:
+                await self._permits.acquire()
+                if not self._fatal and (pause := self._paused_until - time.monotonic()) <= 0:
+                    break
+                self._permits.release()
                 if self._fatal:
                     raise self._fatal
-            except BaseException:
-                self._permits.release()
-                raise
+                await self._sleep(pause)
             if self._rpm:
                 self._rpm.spend(1)
             if self._tpm:
                 self._tpm.spend(tokens)
+
+    async def _sleep(self, seconds: float) -> None:
+        """A job that has stopped doesn't sit out its waits."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._stopped.wait()
 
     def _pause(self, error: TransientError) -> None:
         """The server means all of this model's requests, not only the one that it refused."""
@@ -151,9 +171,13 @@ class _Rate:
         if self._paying is None or self._paying.done():
             self._paying = asyncio.create_task(self._pay())
 
+    def forgive(self) -> None:
+        if self._paying:
+            self._paying.cancel()
+
     async def paid_off(self) -> None:
         while self._paying and not self._paying.done():
-            await asyncio.shield(self._paying)
+            await asyncio.wait([self._paying])
 
     async def _pay(self) -> None:
         while self._owed > 0:

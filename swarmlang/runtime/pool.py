@@ -6,7 +6,6 @@ import threading
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from contextvars import copy_context
-from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -66,13 +65,14 @@ async def in_thread(function: Callable[..., Result], /, **arguments: Any) -> Res
             set_outcome(outcome)
 
     def job() -> Callable[[], object]:
-        report = partial(loop.call_soon_threadsafe, settle)
+        outcome: tuple[Callable[[Any], None], Any]
         try:
-            return partial(report, future.set_result, context.run(function, **arguments))
+            outcome = future.set_result, context.run(function, **arguments)
         except StopIteration as error:  # a future refuses to carry it
-            return partial(report, future.set_exception, RuntimeError(repr(error)))
+            outcome = future.set_exception, RuntimeError(repr(error))
         except BaseException as error:
-            return partial(report, future.set_exception, error)
+            outcome = future.set_exception, error
+        return lambda: loop.call_soon_threadsafe(settle, *outcome)
 
     if _idle.acquire(blocking=False):
         _jobs.put(job)

@@ -40,6 +40,7 @@ SPECS = {
     "signs": "let a = " + "-" * 100_000 + "1",
     "optionals": "type T = list[text" + "?" * 100_000 + "]\nlet a = range(10000000)",
     "lets": chain("let a{n} = a{m}") + "\nlet a3000 = 1",
+    "errors": chain("let name{n} = nome{n}", 2_000),
     "digits": "let a = " + "9" * 10_000,
     "range": "let a = range(1000000000)",
     "repeat": 'let a = "x" * 100000000000',

@@ -1,6 +1,7 @@
 """`openai(...)` against a real server on loopback."""
 
 import socket
+import threading
 import time
 from email.utils import formatdate
 
@@ -179,6 +180,24 @@ def test_a_server_that_rejects_schemas_is_asked_without_them(project, server):
     server.answer = lambda call: refusal if "response_format" in call.body else "It is 7."
     results = project.load(ASK, concurrency=1).run_all([{"q": "a"}, {"q": "b"}])
     assert ([result.output for result in results], len(server.calls)) == ([7, 7], 3)
+
+
+def test_a_job_that_must_stop_does_not_sit_out_the_waits_of_other_rows(project, server):
+    answers = [error(429, "busy", {"Retry-After": "500"}), error(401, "Key revoked")]
+    both = threading.Barrier(2)
+    server.answer = lambda call: answers[both.wait(20)]
+    project.spec(ASK)
+    project.rows("rows.jsonl", [{"q": "a"}, {"q": "b"}])
+    started = time.monotonic()
+    project.swarm("run s.swarm --data rows.jsonl").failed_with("Key revoked")
+    assert time.monotonic() - started < 400
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:1/v1", "http://[", "http://127.0.0.1:port"])
+def test_an_address_that_is_none_is_named(project, server, monkeypatch, address):
+    monkeypatch.setenv("OPENAI_BASE_URL", address)
+    project.spec(ASK)
+    project.swarm("run s.swarm").failed_with("OPENAI_BASE_URL must be an address")
 
 
 def test_a_missing_key_is_named_before_any_model_is_paid(project, server):
