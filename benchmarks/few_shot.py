@@ -1,5 +1,6 @@
 """`swarm optimize` beside DSPy's BootstrapFewShotWithRandomSearch, on one server and the same rows.
 
+    python benchmarks/local_server.py &
     python benchmarks/few_shot.py TRAIN.jsonl TEST.jsonl --url http://127.0.0.1:8080/v1
 
 The rows have `text` and `label`, as SNIPS does. It needs `dspy`, and `swarm` on the PATH. DSPy
@@ -14,6 +15,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any, Literal
+from urllib.request import urlopen
 
 import dspy
 
@@ -43,6 +45,11 @@ optimize Intents {{
 Rows = list[dict[str, str]]
 
 
+def calls_so_far(url: str) -> int:
+    with urlopen(f"{url}/calls") as response:
+        return int(response.read())
+
+
 def with_dspy(train: Rows, test: Rows, url: str, candidates: int) -> tuple[int, float]:
     """The calls that optimizing paid for, and the test score."""
     options = tuple(sorted({row["label"] for row in train}))
@@ -50,7 +57,9 @@ def with_dspy(train: Rows, test: Rows, url: str, candidates: int) -> tuple[int, 
     program = dspy.Predict(dspy.Signature(fields, INSTRUCTION))
     dspy.configure_cache(enable_disk_cache=False, enable_memory_cache=True)
     # A name that DSPy knows to take a JSON schema, so that both sides get constrained replies.
-    lm = dspy.LM("openai/gpt-4o-mini", api_base=url, api_key="none", temperature=0, max_tokens=40)
+    lm = dspy.LM(
+        "openai/gpt-4o-mini", "chat", api_base=url, api_key="none", temperature=0, max_tokens=40
+    )
     dspy.configure(lm=lm, adapter=dspy.JSONAdapter())
 
     def examples(rows: Rows) -> list[Any]:
@@ -60,14 +69,14 @@ def with_dspy(train: Rows, test: Rows, url: str, candidates: int) -> tuple[int, 
         return bool(example.label == prediction.label)
 
     optimizer = dspy.BootstrapFewShotWithRandomSearch(
-        metric, num_candidate_programs=candidates, num_threads=1, max_errors=1000
+        metric, num_candidate_programs=candidates, num_threads=16, max_errors=1000
     )
-    quarter = len(train) // 4
+    quarter, before = len(train) // 4, calls_so_far(url)
     best = optimizer.compile(
         program, trainset=examples(train[quarter:]), valset=examples(train[:quarter])
     )
-    paid = sum(not getattr(call["response"], "cache_hit", False) for call in lm.history)
-    scoring = dspy.Evaluate(devset=examples(test), metric=metric, num_threads=1, max_errors=1000)
+    paid = calls_so_far(url) - before
+    scoring = dspy.Evaluate(devset=examples(test), metric=metric, num_threads=16, max_errors=1000)
     return paid, scoring(best).score / 100
 
 
@@ -84,7 +93,7 @@ def with_swarm(files: dict[str, Rows], url: str, budget: int, seed: int) -> tupl
         )
 
         def swarm(*words: str) -> Any:
-            command = ["swarm", *words, "--json", "--concurrency=1", f"--seed={seed}"]
+            command = ["swarm", *words, "--json", f"--seed={seed}"]
             return json.loads(
                 subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True).stdout
             )

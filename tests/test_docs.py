@@ -1,0 +1,61 @@
+"""The examples in the docs work, and their links lead somewhere."""
+
+import re
+import shutil
+
+import pytest
+
+import swarmlang
+from tests.support.project import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/*.md"))]
+
+
+def blocks(language, pages=PAGES):
+    return [
+        pytest.param(page, code, id=f"{page.relative_to(ROOT)}, block {number}")
+        for page in pages
+        for number, code in enumerate(
+            re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text("utf-8")), 1
+        )
+    ]
+
+
+@pytest.mark.parametrize(("page", "code"), blocks("swarm"))
+def test_a_spec_compiles_with_no_warning(project, page, code):
+    for file, function in re.findall(r'python = "([\w/]+\.py):(\w+)"', code):
+        with (project.folder / file).open("a") as python:
+            python.write(f"def {function}(): ...\n")
+    project.write("s.swarm", code)
+    assert swarmlang.check("s.swarm") == []
+
+
+@pytest.mark.parametrize(("page", "code"), blocks("python", [ROOT / "docs/commands.md"]))
+def test_the_python_example_runs(project, capsys, page, code):
+    shutil.copytree(
+        ROOT / "examples/quickstart",
+        "examples/quickstart",
+        ignore=shutil.ignore_patterns("*.lock", ".swarm"),
+    )
+    exec(code, {})
+    printed = capsys.readouterr().out.splitlines()
+    assert printed[0] == "3" and "simulated" in printed[-1]
+
+
+def test_the_readme_shows_the_quickstart_as_it_is():
+    assert (ROOT / "examples/quickstart/tickets.swarm").read_text() in (
+        ROOT / "README.md"
+    ).read_text("utf-8")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_to_files_and_headings(page):
+    prose = re.sub(r"(?ms)^```.*?^```|`[^`\n]*\]\([^`\n]*`", "", page.read_text("utf-8"))
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
+            assert anchor in [
+                re.sub(r"[^\w\- ]", "", h.lower()).replace(" ", "-") for h in headings
+            ]
