@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from swarmlang.api.loading import Learned, Loaded
@@ -10,7 +11,7 @@ from swarmlang.data.examples import Example, Source
 from swarmlang.data.splits import rows_to_test
 from swarmlang.diagnostics import BudgetError, DataError, UsageError
 from swarmlang.evaluate.evaluator import Evaluator, check_scorable
-from swarmlang.evaluate.summary import Scored, Summary
+from swarmlang.evaluate.summary import Scored, Summary, limit_traces
 from swarmlang.ir.target import Rows, Target
 from swarmlang.runtime.forecast import forecast
 from swarmlang.runtime.scheduler import Plan
@@ -56,10 +57,10 @@ async def evaluate(
         options.progress.begin("scoring", len(examples) * repeat * (sample or 1))
         runs: list[Scored] = []
         for seed in seeds:
-            for score in _sampled(evaluator, learned, seed, sample) if sample else ():
+            as_kept = partial(evaluator.score, plan, seed=seed)
+            for score in _sampled(evaluator, learned, seed, sample) if sample else [as_kept]:
                 runs += await evaluator.map(score, examples)
-            if not sample:
-                runs += await evaluator.score_all(plan, examples, seed)
+                limit_traces(runs, [index for index, run in enumerate(runs) if run.trace])
     check_scorable(runs)
     summary, gateway = Summary.of(runs), runner.gateway
     return Evaluation(

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from swarmlang.cli.reporting import report_option, write_report
 from swarmlang.cli.shared import PATH, job, job_options
 from swarmlang.diagnostics import SwarmError
 
@@ -16,6 +17,7 @@ from swarmlang.diagnostics import SwarmError
 @click.option(
     "--sample", type=int, metavar="N", help="Draw N graphs a row from the learned probabilities."
 )
+@report_option
 @job_options
 def command(
     file: Path,
@@ -24,6 +26,7 @@ def command(
     by: str | None,
     repeat: int,
     sample: int | None,
+    report: Path | None,
     **options: Any,
 ) -> None:
     """Score a swarm on its test rows, with an interval and its cost."""
@@ -37,5 +40,6 @@ def command(
         current.show(
             result.to_json(), lambda: scores.evaluation(result, result.by, paid, result.simulated)
         )
+        write_report(current, result, report)
     if min_score is not None and result.score < min_score:
         raise SwarmError(f"the score, {result.score:.4g}, is below --min-score {min_score:g}")

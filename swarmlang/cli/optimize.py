@@ -3,13 +3,15 @@ from typing import Any
 
 import click
 
+from swarmlang.cli.reporting import report_option, write_report
 from swarmlang.cli.shared import PATH, job, job_options
 
 
 @click.command("optimize")
 @click.argument("file", type=PATH)
+@report_option
 @job_options
-def command(file: Path, **options: Any) -> None:
+def command(file: Path, report: Path | None, **options: Any) -> None:
     """Learn edges and prompts, write FILE.lock, and report on the test rows."""
     from swarmlang.report import scores
 
@@ -20,3 +22,4 @@ def command(file: Path, **options: Any) -> None:
         current.show(
             result.to_json(), lambda: scores.optimization(result, current.spec.loaded.wiring)
         )
+        write_report(current, result, report)

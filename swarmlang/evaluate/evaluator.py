@@ -2,12 +2,12 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from swarmlang.contracts import Progress, Simulated
 from swarmlang.data.examples import Example
 from swarmlang.diagnostics import OutageError, SwarmError
-from swarmlang.evaluate.summary import Scored
+from swarmlang.evaluate.summary import Scored, limit_traces
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import Target
@@ -104,20 +104,27 @@ class Evaluator:
         costs = (outcome.calls, outcome.usd, outcome.tokens, outcome.seconds)
         return Scored(example, score, outcome.output, error, *costs, outcome.warnings)
 
-    async def score(self, plan: Plan, example: Example, seed: int) -> Scored:
-        return await self.scored(await self.run(plan, example, seed), example, seed)
+    async def score(self, plan: Plan, example: Example, seed: int, trace: bool = True) -> Scored:
+        outcome = await self.run(plan, example, seed)
+        scored = await self.scored(outcome, example, seed)
+        return scored._replace(trace=outcome) if trace else scored
 
     async def score_all(self, plan: Plan, examples: Sequence[Example], seed: int) -> list[Scored]:
-        return await self.map(partial(self.score, plan, seed=seed), examples)
+        """With no traces: the search scores many passes that no report shows."""
+        return await self.map(partial(self.score, plan, seed=seed, trace=False), examples)
 
     async def map(
         self, work: Callable[[Example], Awaitable[Result]], examples: Sequence[Example]
     ) -> list[Result]:
         """Works on enough rows at once to keep the models busy, and returns results in order."""
-        results: dict[int, Result] = {}
+        results: dict[int, Any] = {}
+        traced: list[int] = []
 
         async def work_on(index: int) -> None:
-            results[index] = await work(examples[index])
+            found = results[index] = await work(examples[index])
+            if isinstance(found, Scored) and found.trace:
+                traced.append(index)
+                limit_traces(results, traced)
             self.progress.advance()
 
         width = min(len(examples), 2 * self.runner.gateway.concurrency)

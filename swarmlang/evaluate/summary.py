@@ -1,14 +1,26 @@
 """Scored rows, and what they come to together."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from swarmlang.data.examples import Example
 from swarmlang.evaluate.statistics import Interval, mean_interval, paired_interval
+from swarmlang.runtime.results import Outcome
 from swarmlang.semantics.values import Value
+
+MOST_TRACES = 20
+
+
+class Trace(NamedTuple):
+    """A row and all that its nodes did, for a report. One that can't be read has no outcome."""
+
+    place: str
+    inputs: Mapping[str, Value]
+    outcome: Outcome | None
+    error: str | None
 
 
 class Scored(NamedTuple):
@@ -23,6 +35,21 @@ class Scored(NamedTuple):
     tokens: int
     seconds: float
     warnings: list[str]
+    trace: Outcome | None = None
+    """Kept only for the worst runs of a pass, since it holds every prompt and reply."""
+
+
+def badness(run: Scored) -> tuple[bool, float]:
+    """Sorts the worst runs first."""
+    return run.error is None, run.score
+
+
+def limit_traces(runs: list[Scored] | dict[int, Scored], traced: list[int]) -> None:
+    """Drops the traces of all but the worst of the `traced` runs, and takes those off that list."""
+    traced.sort(key=lambda index: (badness(runs[index]), index))
+    while len(traced) > MOST_TRACES:
+        index = traced.pop()
+        runs[index] = runs[index]._replace(trace=None)
 
 
 @dataclass(frozen=True)

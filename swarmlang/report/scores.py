@@ -28,10 +28,8 @@ def plain_table(first: str, *others: str) -> Table:
     return table
 
 
-def _score_table(
-    first: str, summaries: Mapping[str, Summary], extra: Mapping[str, list[str]]
-) -> Table:
-    """`extra` holds more columns, by heading. The cost is left out where it is zero or unknown."""
+def score_columns(summaries: Mapping[str, Summary]) -> dict[str, list[str]]:
+    """The cost is left out where it is zero or unknown."""
     columns = {
         "score": [f"{s.score:.3f}" for s in summaries.values()],
         "95% interval": ["{:.2f} to {:.2f}".format(*s.interval) for s in summaries.values()],
@@ -39,7 +37,20 @@ def _score_table(
     }
     if any(summary.usd_per_row for summary in summaries.values()):
         columns["cost/row"] = [dollars(s.usd_per_row) for s in summaries.values()]
-    columns |= extra
+    return columns
+
+
+def gain_column(result: Optimization) -> dict[str, list[str]]:
+    gains = map(result.gain, [*result.test][1:])
+    cells = ["{:+.2f} ({:+.2f} to {:+.2f})".format(gain, *interval) for gain, interval in gains]
+    return {"gain of optimized": ["", *cells]}
+
+
+def _score_table(
+    first: str, summaries: Mapping[str, Summary], extra: dict[str, list[str]]
+) -> Table:
+    """`extra` holds more columns, by heading."""
+    columns = score_columns(summaries) | extra
     table = plain_table(first, *columns)
     for row in zip(summaries, *columns.values(), strict=True):
         table.add_row(*map(Text, row))
@@ -66,22 +77,15 @@ def evaluation(
     }
     rows = {"rows": [f"{s.rows:,}" for s in summaries.values()]}
     table = _score_table("simulated" if simulated else "", summaries, rows)
-    return Group(table, "", _bill(*paid, simulated))
+    return Group(table, "", bill(*paid, simulated))
 
 
 def optimization(result: Optimization, wiring: Wiring) -> RenderableType:
-    gains = [
-        "",
-        *(
-            "{:+.2f} ({:+.2f} to {:+.2f})".format(g, *i)
-            for g, i in map(result.gain, [*result.test][1:])
-        ),
-    ]
     rows = f"{result.test['optimized'].rows:,} test rows"
     parts: list[RenderableType] = [
         Text(result.verdict, style="bold"),
         "",
-        _score_table(rows, result.test, {"gain of optimized": gains}),
+        _score_table(rows, result.test, gain_column(result)),
     ]
     if controls := [f"{name}: {tested.about}" for name, tested in [*result.tested.items()][2:]]:
         parts.append(Text("; ".join(controls), style="dim"))
@@ -96,15 +100,15 @@ def optimization(result: Optimization, wiring: Wiring) -> RenderableType:
             for e in front
         ]
         parts += ["", _score_table("frontier (validation)", named, {"": marks})]
-    wrote = f"Wrote {result.lock_file}: {_learned(result, wiring)}."
-    return Group(*parts, "", wrote, _bill(result.calls, result.usd, result.simulated))
+    wrote = f"Wrote {result.lock_file}: {learned(result, wiring)}."
+    return Group(*parts, "", wrote, bill(result.calls, result.usd, result.simulated))
 
 
-def _bill(calls: int, usd: float | None, simulated: bool) -> str:
+def bill(calls: int, usd: float | None, simulated: bool) -> str:
     return f"{'Simulated' if simulated else 'Paid for'} {spending(calls, usd)}."
 
 
-def _learned(result: Optimization, wiring: Wiring) -> str:
+def learned(result: Optimization, wiring: Wiring) -> str:
     overlay = result.kept.overlay
     tunings = overlay.tunings.values()
     potential = sum(fan.targets.bit_count() for fan in wiring.potential)

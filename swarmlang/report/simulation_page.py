@@ -1,17 +1,10 @@
 """Simulations as one HTML page that needs no other file."""
 
-import base64
-import io
 import re
 from collections.abc import Iterator, Sequence
-from importlib import resources
-from typing import NamedTuple
-
-import jinja2
-import matplotlib
-from matplotlib.figure import Figure
 
 from swarmlang.report import simulation_plots as plots
+from swarmlang.report.page import Picture, picture, render_page
 from swarmlang.report.simulation_text import heading, notes, sheets
 from swarmlang.simulate.result import SimulationResult, TeamResult, Timeline
 
@@ -35,38 +28,35 @@ _GROUPS = {
 }
 
 
-class _Picture(NamedTuple):
-    title: str
-    caption: str
-    address: str
-
-
 def render(results: Sequence[SimulationResult]) -> str:
     """Results made with `detail=True` also show the arena by width and a timeline."""
-    source = resources.files(__package__).joinpath("simulation.html.jinja").read_text("utf-8")
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    return environment.from_string(source).render(
-        results=results, heading=heading, notes=notes, sheets=sheets, pictures=_pictures
+    return render_page(
+        "simulation",
+        results=results,
+        heading=heading,
+        notes=notes,
+        sheets=sheets,
+        pictures=_pictures,
     )
 
 
-def _pictures(result: SimulationResult) -> Iterator[_Picture]:
+def _pictures(result: SimulationResult) -> Iterator[Picture]:
     caption = "Mean scores over all runs. Dotted lines mark the levels in the tables."
-    yield _picture("One agent", caption, plots.score_curves(result, []))
+    yield picture("One agent", caption, plots.score_curves(result, []))
     for kinds, (title, caption) in _GROUPS.items():
         if teams := [team for team in result.teams if team.kind in kinds]:
-            yield _picture(title, caption, plots.score_curves(result, teams))
+            yield picture(title, caption, plots.score_curves(result, teams))
     if series := _series(result):
         caption = "The gap to the dotted line is lost to overhead and to steps that must wait."
-        yield _picture("Scaling", caption, plots.scaling(result, series))
+        yield picture("Scaling", caption, plots.scaling(result, series))
     if result.by_width:
         caption = (
             "Some of the same tasks, regrown narrow and deep or wide and shallow. "
             "Darker is closer to the soonest in its column, which is in bold."
         )
-        yield _picture("The arena by task width", caption, plots.arena_by_width(result))
+        yield picture("The arena by task width", caption, plots.arena_by_width(result))
     if run := result.timeline:
-        yield _picture(f"One run of {run.team}", _timeline_caption(run), plots.timeline(run))
+        yield picture(f"One run of {run.team}", _timeline_caption(run), plots.timeline(run))
 
 
 def _series(result: SimulationResult) -> dict[str, list[TeamResult]]:
@@ -85,12 +75,3 @@ def _timeline_caption(run: Timeline) -> str:
     if len(run.stints) < run.steps:
         caption += f" Only {len(run.stints):,} of the {run.steps:,} steps are drawn."
     return caption
-
-
-def _picture(title: str, caption: str, figure: Figure) -> _Picture:
-    buffer = io.BytesIO()
-    # A fixed salt and no date, so that the same results give the same bytes.
-    with matplotlib.rc_context({"svg.hashsalt": "swarmlang"}):
-        figure.savefig(buffer, format="svg", dpi=170, metadata={"Date": None})
-    encoded = base64.b64encode(buffer.getvalue()).decode()
-    return _Picture(title, caption, f"data:image/svg+xml;base64,{encoded}")

@@ -9,13 +9,13 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
+from swarmlang.report.canvas import add_legend, new_canvas, plain_numbers
+from swarmlang.report.look import GREY
 from swarmlang.report.simulation_text import figure
 from swarmlang.simulate.result import ALL, GOOD, GREAT, HALF, SimulationResult, TeamResult, Timeline
 
-_WIDTH = 10.0  # inches
-_GREY = "#8a8f98"
 _MOST_LABELS = 14
 _MOST_NAMED_PARTS = 6
 _MOST_TICKS = 30  # in a row; more would hide the bars
@@ -25,7 +25,7 @@ def score_curves(result: SimulationResult, teams: Sequence[TeamResult]) -> Figur
     """Coverage and best score over time, beside one agent's."""
     titles = {"coverage": "Coverage", "best": "Best score"}
     measures = list(dict.fromkeys(goal.measure for goal in result.goals))
-    canvas, panels = _canvas(len(measures), 3.5)
+    canvas, panels = new_canvas(len(measures), 3.5)
     colours = colormaps["viridis"](np.linspace(0.8, 0.05, len(teams)))
     if len(teams) > 6:
         colours = colormaps["turbo"](np.linspace(0.05, 0.95, len(teams)))
@@ -33,7 +33,7 @@ def score_curves(result: SimulationResult, teams: Sequence[TeamResult]) -> Figur
     end = 1.25 * max(team.times[-1] for team in (result.solo, *teams))
     labelled = 1 + len(teams) // _MOST_LABELS
     for axes, measure in zip(panels, measures, strict=True):
-        lines = [(result.solo, _GREY if teams else "#222222"), *zip(teams, colours, strict=True)]
+        lines = [(result.solo, GREY if teams else "#222222"), *zip(teams, colours, strict=True)]
         for index, (team, colour) in enumerate(lines):
             scores = team.curves[measure]
             axes.step(
@@ -46,22 +46,22 @@ def score_curves(result: SimulationResult, teams: Sequence[TeamResult]) -> Figur
             )
         for goal in result.goals:
             if goal.measure == measure and goal != ALL:
-                axes.axhline(goal.level, color=_GREY, linewidth=0.7, linestyle=":")
+                axes.axhline(goal.level, color=GREY, linewidth=0.7, linestyle=":")
         axes.set(xscale="log", xlim=(start, end), ylim=(0, 1.02), xlabel="time (T₁)")
         axes.set_title(titles[measure], loc="left")
-        axes.xaxis.set_major_formatter(_plain())
+        axes.xaxis.set_major_formatter(plain_numbers())
         axes.xaxis.set_minor_formatter(NullFormatter())
-    _legend(canvas, panels[0])
+    add_legend(canvas, panels[0])
     return canvas
 
 
 def scaling(result: SimulationResult, series: dict[str, list[TeamResult]]) -> Figure:
     """Speedup against the number of agents, with a line for each kind of team."""
     goals = [goal for goal in (HALF, ALL, GOOD) if result.solo.time_to[goal].value is not None]
-    canvas, panels = _canvas(len(goals), 3.4)
+    canvas, panels = new_canvas(len(goals), 3.4)
     most = max(team.agents for teams in series.values() for team in teams)
     for axes, goal in zip(panels, goals, strict=True):
-        axes.plot([1, most], [1, most], ":", color=_GREY, label="ideal (λ = 1)")
+        axes.plot([1, most], [1, most], ":", color=GREY, label="ideal (λ = 1)")
         for name, teams in series.items():
             points = [(t.agents, t.speedup[goal]) for t in teams if t.speedup[goal].value]
             agents, values = [n for n, _ in points], [speedup.value for _, speedup in points]
@@ -73,17 +73,17 @@ def scaling(result: SimulationResult, series: dict[str, list[TeamResult]]) -> Fi
         axes.set_yscale("log", base=2)
         axes.set_title(f"To {goal}", loc="left")
         axes.set_xlabel("agents")
-        axes.xaxis.set_major_formatter(_plain())
-        axes.yaxis.set_major_formatter(_plain())
+        axes.xaxis.set_major_formatter(plain_numbers())
+        axes.yaxis.set_major_formatter(plain_numbers())
     panels[0].set_ylabel("speedup over one agent")
-    _legend(canvas, panels[0])
+    add_legend(canvas, panels[0])
     return canvas
 
 
 def arena_by_width(result: SimulationResult) -> Figure:
     """Each team's time to each best score, at each width, shaded by how far it is behind."""
     names = [team.name for team in result.teams]
-    canvas, panels = _canvas(2, 1.2 + 0.29 * len(names))
+    canvas, panels = new_canvas(2, 1.2 + 0.29 * len(names))
     for axes, goal in zip(panels, (GOOD, GREAT), strict=True):
         columns = [[t.time_to[goal].value for t in teams] for teams in result.by_width.values()]
         times = np.nan_to_num(np.array(columns, float).T, nan=np.inf)
@@ -115,12 +115,12 @@ def timeline(run: Timeline) -> Figure:
     """A row for each seat and a bar for each step, coloured by part if there are several."""
     seats, agents, parts, layers, starts, ends = np.array(run.stints).T
     rows = int(seats.max()) + 1
-    canvas, (axes,) = _canvas(1, min(7.5, 1.6 + 0.16 * rows))
+    canvas, (axes,) = new_canvas(1, min(7.5, 1.6 + 0.16 * rows))
     top, bottom = seats + 0.58, seats + 1.42
     bars = np.stack([[starts, top], [ends, top], [ends, bottom], [starts, bottom]])
     if parts.max() > 0:
         colours = _part_colours(axes, parts.astype(int), ends - starts)
-        _legend(canvas, axes)
+        add_legend(canvas, axes)
     else:
         shades = ScalarMappable(Normalize(0, max(1, layers.max())), "viridis")
         colours = shades.to_rgba(layers)
@@ -157,22 +157,3 @@ def _first_visible(team: TeamResult) -> float:
     scores = np.max([*team.curves.values()], axis=0)
     times = np.array(team.times)
     return 0.7 * float(times[(scores >= 0.02) & (times > 0)].min(initial=times[-1]))
-
-
-def _canvas(columns: int, height: float) -> tuple[Figure, list[Axes]]:
-    canvas = Figure(figsize=(_WIDTH, height), layout="constrained")
-    panels = list(canvas.subplots(1, columns, sharey=True, squeeze=False)[0])
-    for axes in panels:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(color="#e9ebee", linewidth=0.7)
-        axes.set_axisbelow(True)
-    return canvas, panels
-
-
-def _legend(canvas: Figure, axes: Axes) -> None:
-    handles, labels = axes.get_legend_handles_labels()
-    canvas.legend(handles, labels, loc="outside right upper", frameon=False, fontsize=9)
-
-
-def _plain() -> FuncFormatter:
-    return FuncFormatter(lambda number, _: f"{number:,g}")

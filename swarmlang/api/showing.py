@@ -1,0 +1,84 @@
+"""Pictures of a swarm, and pages about what a job came to."""
+
+from pathlib import Path
+
+from swarmlang.api.loading import Loaded
+from swarmlang.diagnostics import UsageError, listing
+from swarmlang.report import graph_svg, graph_text
+from swarmlang.report.graph_view import GraphView
+from swarmlang.simulate.result import SimulationResult
+from swarmlang.storage import write_text
+
+_FORMATS = {".svg": "svg", ".dot": "dot", ".gv": "dot", ".mmd": "mermaid", ".mermaid": "mermaid"}
+
+
+def graph(loaded: Loaded, out: Path | None, form: str | None, view: str) -> str:
+    by_name = _FORMATS.get(out.suffix.lower()) if out else "dot"
+    if out and (out.suffix in (".swarm", ".lock") or not (form or by_name)):
+        raise UsageError(f"{out} is not a name for a graph", f"end it in {listing(_FORMATS)}")
+    if (form := form or by_name) not in _FORMATS.values():
+        raise UsageError(f"the format is `svg`, `dot` or `mermaid`, not `{form}`")
+    if view not in ("auto", "drawing", "heatmap"):
+        raise UsageError(f"the view is `auto`, `drawing` or `heatmap`, not `{view}`")
+    if view == "heatmap" and form != "svg":
+        raise UsageError("a heat map is written only as SVG", "give -o a name that ends in .svg")
+    shown = _view_of(loaded)
+    if form == "svg":
+        text = graph_svg.to_svg(shown, view)
+    else:
+        text = graph_text.to_dot(shown) if form == "dot" else graph_text.to_mermaid(shown)
+    if out:
+        write_text(out, text)
+    return text
+
+
+def report(loaded: Loaded, result: object, out: Path | None) -> str:
+    if isinstance(result, list) and result and isinstance(result[0], SimulationResult):
+        from swarmlang.report.simulation_page import render
+
+        text = render(result)
+    else:
+        text = _job_page(loaded, result)
+    if out:
+        write_text(out, text)
+    return text
+
+
+def _job_page(loaded: Loaded, result: object) -> str:
+    from swarmlang.api.batches import Batch
+    from swarmlang.api.evaluating import Evaluation
+    from swarmlang.api.running import Result
+    from swarmlang.optimize.result import Optimization
+    from swarmlang.report.job_pages import Pages
+
+    pages = Pages(
+        loaded.wiring,
+        loaded.path.name,
+        loaded.model_labels,
+        loaded.options.seed,
+        loaded.is_simulated,
+    )
+    match result:
+        case Optimization():
+            return pages.optimization(result)
+        case Evaluation():
+            paid = (result.calls, result.usd)
+            return pages.evaluation(result, result.by, paid, _view_of(loaded))
+        case Batch():
+            counts = (result.rows, result.failed, result.already_done)
+            return pages.batch(counts, (result.calls, result.usd), result.traces, _view_of(loaded))
+        case Result() if result.trace:
+            return pages.run(result.trace, _view_of(loaded))
+    raise UsageError(
+        "a report is of what `run`, `run_batch`, `evaluate`, `optimize` or `simulate` returned"
+    )
+
+
+def _view_of(loaded: Loaded) -> GraphView:
+    """The graph that a run would use."""
+    overlay, listed, section = loaded.learned()
+    if section is None:
+        compiled_in = loaded.options.lock and loaded.swarm.name in loaded.program.overlays
+        return GraphView(loaded.wiring, overlay, learned=compiled_in)
+    rest = section.other_edges.mean_probability if section.other_edges else None
+    return GraphView(loaded.wiring, overlay, listed, rest, True, section.simulated)

@@ -1,0 +1,68 @@
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+
+from swarmlang.cli.shared import PATH, job, job_options
+from swarmlang.serve.settings import TOKEN_VARIABLE, Settings
+
+
+@click.command("serve")
+@click.argument("file", type=PATH)
+@click.option(
+    "--host",
+    default=Settings.host,
+    show_default=True,
+    help=f"Any address but loopback needs a token in {TOKEN_VARIABLE}.",
+)
+@click.option(
+    "--port", type=int, default=Settings.port, show_default=True, help="0 takes a free one."
+)
+@click.option("--stdio", is_flag=True, help="Speak MCP on stdin and stdout, and open no port.")
+@click.option(
+    "--max-body-mb",
+    type=float,
+    default=Settings.max_body_mb,
+    show_default=True,
+    help="The largest request, uploads included.",
+)
+@click.option(
+    "--max-requests",
+    type=int,
+    default=Settings.max_requests,
+    show_default=True,
+    help="Requests at once; more are refused with 503.",
+)
+@job_options
+def command(
+    file: Path,
+    host: str,
+    port: int,
+    stdio: bool,
+    max_body_mb: float,
+    max_requests: int,
+    **options: Any,
+) -> None:
+    """Serve a swarm as an HTTP endpoint with OpenAPI, and as an MCP tool."""
+    from swarmlang.serve import serve, serve_stdio
+
+    limits: dict[str, Any] = {"max_body_mb": max_body_mb, "max_requests": max_requests}
+    with job(file, **options) as current:
+
+        def announce(url: str) -> None:
+            print(
+                f"serving `{current.spec.loaded.swarm.name}` at {url}: POST /run, "
+                "MCP at /mcp, the schema at /openapi.json",
+                file=sys.stderr,
+                flush=True,
+            )
+            if current.as_json:
+                current.show({"url": url}, str)
+
+        if stdio:
+            with redirect_stdout(current.stdout):
+                serve_stdio(current.spec, **limits)
+        else:
+            serve(current.spec, host=host, port=port, on_ready=announce, **limits)

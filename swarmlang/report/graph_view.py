@@ -1,0 +1,100 @@
+"""A swarm with a choice of its edges, as every kind of picture sees it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from swarmlang.diagnostics import plural
+from swarmlang.ir.graph import Link
+from swarmlang.ir.overlay import Edge, Overlay
+from swarmlang.optimize.space import EdgeSpace, Flags, Floats
+from swarmlang.semantics.bits import members
+from swarmlang.semantics.wiring import Wiring
+
+
+class Line(NamedTuple):
+    """An edge as it is drawn."""
+
+    source: int
+    target: int
+    link: Link
+    state: Literal["fixed", "kept", "on", "off"]
+    """A potential edge is `kept` by an optimization, or `on` by its prior before one."""
+    probability: float | None = None
+    both_ways: bool = False
+
+
+@dataclass
+class GraphView:
+    wiring: Wiring
+    overlay: Overlay
+    listed: Mapping[Edge, float] = field(default_factory=dict)
+    """Learned probabilities."""
+    rest: float | None = None
+    """That of the edges which are not listed; None where it isn't known."""
+    learned: bool = False
+    simulated: bool = False
+
+    def __post_init__(self) -> None:
+        self.swarm = self.wiring.swarm
+        self.names = [node.name for node in self.swarm.nodes]
+        self.space = EdgeSpace(self.wiring)
+        self.live = self.wiring.graph(self.overlay.edges).keys()
+        """The nodes that run."""
+        self.fixed_count = sum(fan.targets.bit_count() for fan in self.wiring.fixed)
+
+    @cached_property
+    def on(self) -> Flags:
+        return self.space.spread(dict.fromkeys(self.overlay.edges, 1.0), 0) > 0
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        if not self.learned:
+            return self.space.prior
+        return self.space.spread(dict(self.listed), np.nan if self.rest is None else self.rest)
+
+    @property
+    def used_count(self) -> int:
+        """The edges that no drawing may leave out."""
+        return self.fixed_count + int(self.on.sum())
+
+    def lines(self, most_unused: int) -> tuple[list[Line], int]:
+        """All edges in use and the likeliest of the others, and how many that leaves out."""
+        links, space, chances = self.swarm.links, self.space, np.nan_to_num(self.probabilities)
+        shown = np.ones(len(space), np.bool_)
+        if len(unused := chances[~self.on]) > most_unused:
+            # Equally likely edges go together, since any few of them would mislead.
+            shown = self.on | (chances > np.sort(unused)[-most_unused - 1])
+        lines = {
+            Edge(fan.link, fan.source, target): Line(fan.source, target, links[fan.link], "fixed")
+            for fan in self.wiring.fixed
+            for target in members(fan.targets)
+        }
+        for edge, on, chance in zip(
+            space.edges(shown), self.on[shown], self.probabilities[shown].tolist(), strict=True
+        ):
+            line = Line(
+                edge.source,
+                edge.target,
+                links[edge.link],
+                ("kept" if self.learned else "on") if on else "off",
+                None if np.isnan(chance) else round(chance, 2),
+            )
+            back = Edge(edge.link, edge.target, edge.source)
+            if back in lines and lines[back][3:5] == line[3:5]:
+                lines[back] = lines[back]._replace(both_ways=True)
+            else:
+                lines[edge] = line
+        return list(lines.values()), int((~shown).sum())
+
+    def summary(self) -> str:
+        parts = [f"{len(self.live):,} of {plural(len(self.names), 'node')} in use"]
+        if potential := len(self.space):
+            how = "kept" if self.learned else "on by their priors"
+            parts.append(f"{self.on.sum():,} of {plural(potential, 'potential edge')} {how}")
+        if self.learned and self.simulated:
+            parts.append("learned on simulated models")
+        return f"{self.swarm.name}: {', '.join(parts)}"

@@ -1,0 +1,238 @@
+"""The pages of `run`, `eval` and `optimize`. Each begins with its verdict."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from swarmlang.diagnostics import plural
+from swarmlang.evaluate.summary import MOST_TRACES, Summary, Trace, badness
+from swarmlang.ir.overlay import Overlay
+from swarmlang.optimize.result import Optimization
+from swarmlang.report import graph_svg, score_plots, scores
+from swarmlang.report.graph_view import GraphView
+from swarmlang.report.numbers import duration, spending
+from swarmlang.report.page import Picture, picture, render_page
+from swarmlang.report.traces import Block, Part, RowTeller, clipped
+from swarmlang.semantics.values import to_text
+from swarmlang.semantics.wiring import Wiring
+
+MOST_GROUPS = 40
+MOST_PROMPTS = 40
+MOST_DEMONSTRATIONS = 24
+Paid = tuple[int, float | None]
+
+
+class Table(NamedTuple):
+    names: Sequence[str]
+    columns: Mapping[str, Sequence[str]]
+
+
+class Section(NamedTuple):
+    title: str
+    note: str = ""
+    table: Table | None = None
+    pictures: Sequence[Picture] = ()
+    parts: Sequence[Part] = ()
+    opened: bool = False
+
+
+@dataclass
+class Pages:
+    wiring: Wiring
+    file: str
+    models: Mapping[str, str]
+    seed: int
+    simulated: bool
+
+    def run(self, trace: Trace, view: GraphView) -> str:
+        teller, outcome = RowTeller(self.wiring.swarm, trace), trace.outcome
+        assert outcome
+        if trace.error:
+            verdict = f"The run failed: {teller.text(trace.error)}"
+        else:
+            verdict = f"The output is: {teller.text(outcome.output)}"
+        notes = [
+            f"{spending(outcome.calls, outcome.usd)}; {duration(outcome.seconds)} of model time "
+            "along the longest path.",
+            *(f"Warning: {teller.text(warning)}" for warning in outcome.warnings[:3]),
+        ]
+        sections = [Section("Trace", parts=[teller.row()], opened=True), _graph(view)]
+        return self._page("run", clipped(verdict, 600), not trace.error, notes, sections)
+
+    def batch(
+        self, counts: tuple[int, int, int], paid: Paid, traces: Sequence[Trace], view: GraphView
+    ) -> str:
+        rows, failed, earlier = counts
+        verdict = f"{rows - failed:,} of {plural(rows, 'row')} gave an output"
+        verdict += f"; {failed:,} failed." if failed else "."
+        notes = [scores.bill(*paid, self.simulated)]
+        if earlier:
+            notes.append(f"Done by an earlier run, and not shown: {plural(earlier, 'row')}.")
+        told = [(trace.error, RowTeller(self.wiring.swarm, trace).row()) for trace in traces]
+        bad, good = [p for error, p in told if error], [p for error, p in told if not error]
+        sections = [_graph(view)]
+        if bad:
+            note = f"{len(bad):,} of the {failed:,} are shown. Each opens to its trace."
+            sections.insert(0, Section("Failing rows", note, parts=bad))
+        if good:
+            sections.insert(-1, Section("The first rows that gave an output", parts=good))
+        return self._page("batch", verdict, not failed, notes, sections)
+
+    def evaluation(
+        self, summary: Summary, by: Mapping[str, Summary] | None, paid: Paid, view: GraphView
+    ) -> str:
+        verdict = (
+            "The score is {:.3f} on {} (95% interval {:.2f} to {:.2f}), at {:.3g} calls a row."
+        )
+        verdict = verdict.format(
+            summary.score, plural(summary.rows, "row"), *summary.interval, summary.calls_per_row
+        )
+        largest = sorted(by or {}, key=lambda name: -(by or {})[name].rows)[:MOST_GROUPS]
+        shown = {"all rows": summary} | {
+            f"– {clipped(name, 60) or '(empty)'}": s
+            for name, s in (by or {}).items()
+            if name in largest
+        }
+        columns = scores.score_columns(shown) | {"rows": [f"{s.rows:,}" for s in shown.values()]}
+        caption = "Lines are 95% intervals."
+        section = Section(
+            "Score",
+            f"The {MOST_GROUPS} largest of {len(by):,} groups."
+            if by and len(by) > MOST_GROUPS
+            else "",
+            Table(list(shown), columns),
+            [picture("By group", caption, score_plots.groups(shown))] if by else [],
+        )
+        notes = [*self._problems(summary), scores.bill(*paid, self.simulated)]
+        sections = [section, _graph(view), self._failing(summary, "")]
+        return self._page("evaluation", verdict, False if summary.failed else None, notes, sections)
+
+    def optimization(self, result: Optimization) -> str:
+        wiring, kept, optimized = self.wiring, result.kept, result.test["optimized"]
+        before = GraphView(wiring, Overlay(edges=wiring.start_edges()))
+        listed, _, rest = kept.odds.listed(kept.overlay.edges) if kept.odds else ({}, 0, None)
+        after = GraphView(wiring, kept.overlay, listed, rest, True, result.simulated)
+        abouts = {"what it is": [tested.about for tested in result.tested.values()]}
+        columns = abouts | scores.score_columns(result.test) | scores.gain_column(result)
+        caption = (
+            "Lines are 95% intervals. Gains are paired by row; one whose line crosses zero "
+            "may be chance."
+        )
+        sections = [
+            Section(
+                "Against the controls",
+                f"All on the same {plural(optimized.rows, 'test row')}.",
+                Table(list(result.test), columns),
+                [picture("Scores and gains", caption, score_plots.controls(result))],
+            ),
+            Section("The graph", pictures=[_drawn("Before", before), _drawn("After", after)]),
+            Section("The search", pictures=list(_search(result, after))),
+            self._prompts(kept.overlay),
+            self._failing(optimized, "Of the optimized graph, on the test rows. "),
+        ]
+        notes = [
+            f"Learned: {scores.learned(result, wiring)}. "
+            + scores.bill(result.calls, result.usd, result.simulated),
+            *map(_sentence, result.notes),
+            *self._problems(optimized),
+        ]
+        good = True if result.improved else False if result.gain()[1][1] < 0 else None
+        return self._page("optimization", result.verdict, good, notes, sections)
+
+    def _problems(self, summary: Summary) -> list[str]:
+        """Errors and warnings may quote inputs, so private swarms get only a count."""
+        if any(column.private for column in self.wiring.swarm.inputs):
+            return [f"{plural(summary.failed, 'row')} failed."] * bool(summary.failed)
+        return [clipped(problem, 400) for problem in scores.problems(summary)]
+
+    def _failing(self, summary: Summary, which: str) -> Section:
+        """Scores have no fixed top, so a row fails by falling short of the best one seen."""
+        low, top = min(run.score for run in summary.runs), max(run.score for run in summary.runs)
+        bar = top if top > low or top > 0 else 1
+        failing = [run for run in summary.runs if run.error or run.score < bar]
+        if not failing:
+            return Section("Failing rows", f"{which}None: every row scored {top:.3g}.")
+        worst = sorted((run for run in failing if run.trace), key=badness)[:MOST_TRACES]
+        parts = [
+            RowTeller(
+                self.wiring.swarm,
+                Trace(run.example.place, run.example.row.inputs, run.trace, run.error),
+            ).row(run.example.labels, run.score)
+            for run in worst
+        ]
+        cut = f", of which these are the worst {len(parts)}" if len(parts) < len(failing) else ""
+        note = (
+            f"{which}{len(failing):,} of {plural(len(summary.runs), 'run')} failed or scored below "
+            f"{bar:.3g}{cut}. Each opens to its trace."
+        )
+        return Section("Failing rows", note, parts=parts)
+
+    def _prompts(self, overlay: Overlay) -> Section:
+        swarm, parts = self.wiring.swarm, []
+        ops = {node.name: swarm.ops[node.op] for node in swarm.nodes}
+        for name, tuning in list(overlay.tunings.items())[:MOST_PROMPTS]:
+            op, blocks, changes = ops[name], [], []
+            if tuning.model:
+                changes.append(f"runs on {tuning.model} in place of {op.models[0]}")
+            if tuning.instruction is not None:
+                changes.append("a new instruction")
+                blocks.append(Block("system, before", clipped(op.system or "(none)")))
+                blocks.append(Block("system, after", clipped(tuning.instruction), "reply"))
+            if tuning.demonstrations:
+                changes.append(plural(len(tuning.demonstrations), "demonstration"))
+            for number, shown in enumerate(tuning.demonstrations[:MOST_DEMONSTRATIONS], 1):
+                blocks.append(Block(f"demonstration {number}", clipped(shown.prompt, 1_000)))
+                blocks.append(Block("", clipped(to_text(shown.reply), 1_000), "reply"))
+            parts.append(Part(name, op.name, ", ".join(changes), blocks))
+        note = "" if parts else "None: every prompt is as the spec has it."
+        if len(overlay.tunings) > len(parts):
+            note = f"{len(parts)} of {len(overlay.tunings):,} nodes; the lock file has them all."
+        return Section("Prompt changes", note, parts=parts)
+
+    def _page(
+        self, kind: str, verdict: str, good: bool | None, notes: list[str], sections: list[Section]
+    ) -> str:
+        facts: dict[str, Any] = vars(self) | {"name": self.wiring.swarm.name, "kind": kind}
+        tone = {True: "good", False: "bad", None: ""}[good]
+        filled = [section for section in sections if any(section[1:])]
+        return render_page("job", **facts, verdict=verdict, tone=tone, notes=notes, sections=filled)
+
+
+def _sentence(note: str) -> str:
+    return f"{note[:1].upper()}{note[1:]}."
+
+
+def _graph(view: GraphView) -> Section:
+    return Section("The graph", pictures=[_drawn("As it ran", view)])
+
+
+def _drawn(title: str, view: GraphView) -> Picture:
+    caption = "Shaded nodes call a model, faded ones don't run, and the output has a double border."
+    if not graph_svg.is_drawable(view):
+        caption = "Too large to draw, so each cell is an edge, from its row to its column."
+    return picture(title, caption, graph_svg.to_svg(view))
+
+
+def _search(result: Optimization, view: GraphView) -> Iterator[Picture]:
+    if result.steps:
+        caption = (
+            "A dot for each step, and a running mean. These are scores of what was being tried, "
+            "so they are no estimate of the result. Cached calls count."
+        )
+        yield picture("Score against calls", caption, score_plots.score_against_calls(result.steps))
+    if result.judged:
+        caption = (
+            "Each candidate with its 95% interval. The line joins those that nothing beats at "
+            "the same cost or less."
+        )
+        yield picture("The frontier", caption, score_plots.frontier(result))
+    for stage, steps in groupby(result.steps, lambda step: step.stage):
+        if shots := [step for step in steps if step.probabilities]:
+            caption = (
+                f"As {stage}() learned them; later columns are further apart. Kept edges are bold."
+            )
+            if len(view.space) > score_plots.MOST_EDGES:
+                caption += f" Only {score_plots.MOST_EDGES} of {len(view.space):,} are shown."
+            figure = score_plots.edges_over_time(shots, view)
+            yield picture("Edge probabilities over time", caption, figure)

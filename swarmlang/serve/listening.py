@@ -1,0 +1,49 @@
+"""Opens the port, and serves until the process is told to stop."""
+
+import os
+import socket
+from collections.abc import Callable
+
+import uvicorn
+
+from swarmlang.api.loading import Loaded
+from swarmlang.api.spec import wait
+from swarmlang.diagnostics import SwarmError
+from swarmlang.serve.app import build
+from swarmlang.serve.settings import Settings
+
+GRACE_SECONDS = 30
+"""How long requests that are under way get to finish."""
+
+
+def listen(loaded: Loaded, settings: Settings, on_ready: Callable[[str], None]) -> None:
+    """The port and the lifespan are opened here, since uvicorn would only log their errors."""
+    app = build(loaded, settings)
+    config = uvicorn.Config(
+        app, lifespan="off", ws="none", log_level="warning", timeout_graceful_shutdown=GRACE_SECONDS
+    )
+
+    async def serve(port: socket.socket) -> None:
+        async with app.router.lifespan_context(app):
+            host, number = port.getsockname()[:2]
+            on_ready(f"http://[{host}]:{number}" if ":" in host else f"http://{host}:{number}")
+            await uvicorn.Server(config).serve([port])
+
+    with _bind(settings) as port:
+        wait(serve(port))
+
+
+def _bind(settings: Settings) -> socket.socket:
+    host = "127.0.0.1" if settings.host.lower() == "localhost" else settings.host
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        port = socket.create_server((host, settings.port), family=family)
+    except OSError as error:
+        cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "it has no such address"
+        raise SwarmError(
+            f"can't listen on {host}, port {settings.port}: {cause}",
+            "choose another with --host or --port",
+        ) from None
+    # asyncio does this only for sockets that it made itself. Without it each reply waits 40 ms.
+    port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return port
