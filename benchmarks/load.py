@@ -5,13 +5,17 @@ Run from the repository's root: python -m benchmarks.load [batch] [check] [chain
 It exits with 1 where a target is missed.
 """
 
+import inspect
 import json
 import sys
 import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks import load_server
 from benchmarks.load_process import SWARM, Measured, measure
+from swarmlang.extras import require
 
 MODEL = 'model m = openai("gpt-4o-mini")\n'
 ECHO = """
@@ -113,20 +117,30 @@ def chain(folder: Path) -> bool:
     return run.stdout == "10000\n"
 
 
+def crunch(input: dict[str, int]) -> int:
+    return sum(i * i % 7 for i in range(3_000_000 + input["n"]))
+
+
 def cluster(folder: Path) -> bool:
-    from distributed import LocalCluster
+    distributed = require("distributed", "cluster")
 
     (folder / "s.swarm").write_text(HEAVY)
-    (folder / "heavy.py").write_text(
-        "def crunch(input): return sum(i * i % 7 for i in range(3_000_000 + input['n']))"
-    )
+    (folder / "heavy.py").write_text(inspect.getsource(crunch))
     write_rows(folder, 200)
     command = "run s.swarm --data rows.csv --out out.jsonl --overwrite"
     alone, expected = swarm(command, folder), outputs(folder)
-    with LocalCluster(n_workers=2, host="127.0.0.1", dashboard_address="127.0.0.1:0") as workers:
+    with distributed.LocalCluster(
+        n_workers=2, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as workers:
         shared = swarm(f"{command} --cluster {workers.scheduler_address}", folder)
-    print(f"200 CPU-bound rows: {alone.seconds:.1f} s alone, {shared.seconds:.1f} s on 2 workers")
-    return outputs(folder) == expected
+    started = time.perf_counter()
+    with ProcessPoolExecutor(2) as pool:  # the best that this machine can do
+        bare = list(enumerate(pool.map(crunch, ({"n": n} for n in range(200)))))
+    print(
+        f"200 CPU-bound rows: {alone.seconds:.1f} s alone, {shared.seconds:.1f} s on 2 workers, "
+        f"{time.perf_counter() - started:.1f} s in a bare pool of 2 processes"
+    )
+    return outputs(folder) == expected == bare
 
 
 def main() -> None:

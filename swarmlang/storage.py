@@ -1,6 +1,7 @@
 """How files are put on disk: whole or not at all, and private ones out of git."""
 
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,7 +19,7 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
             yield file
         return
     path = path.resolve()
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    draft = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}.tmp")
     try:
         with draft.open("wb") as file:
             if path.exists():
@@ -65,5 +66,5 @@ def private_folder(folder: Path) -> Path:
     private = folder / ".swarm"
     if not (private / ".gitignore").exists():
         private.mkdir(exist_ok=True)
-        (private / ".gitignore").write_text("*\n")
+        write_text(private / ".gitignore", "*\n")
     return private

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -91,7 +92,7 @@ class Runner:
     async def run_here(self, plan: Plan, state: RowState, memo: Memo | None, timed: bool) -> Ran:
         run = (_TimedRun if timed else _Run)(self, plan, state, memo)
         await run.to_the_end()
-        return Ran(run.results, run.errors, run.times())
+        return run.ran()
 
     async def messages(self, plan: Plan, state: RowState) -> list[tuple[Message, ...]]:
         """What the plan's last node would send, one entry a call. Only the nodes before it run."""
@@ -253,8 +254,8 @@ class _Run:
         if not self.running:
             self.idle.set_result(None)
 
-    def times(self) -> dict[int, tuple[float, float]]:
-        return {}
+    def ran(self) -> Ran:
+        return Ran(self.results, self.errors, {})
 
     def _fail(self, node: int, error: BaseException) -> None:
         self.errors[node] = error
@@ -276,8 +277,14 @@ class _TimedRun(_Run):
         self._started: dict[int, float] = {}
         self._ended: dict[int, float] = {}
 
-    def times(self) -> dict[int, tuple[float, float]]:
-        return {node: (self._started[node], ended) for node, ended in self._ended.items()}
+    def ran(self) -> Ran:
+        times = {node: (self._started[node], ended) for node, ended in self._ended.items()}
+        failed_on = {}
+        for node in self.errors:
+            with suppress(RunError):  # it was a `when` that failed
+                feeds = self.plan.graph[node]
+                failed_on[node] = self.runner.receive(node, feeds, self.results, self.state) or {}
+        return Ran(self.results, self.errors, times, failed_on)
 
     def _start(self, node: int) -> NodeResult | None:
         self._started[node] = time.time()

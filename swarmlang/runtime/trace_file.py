@@ -55,15 +55,18 @@ class TraceFile:
             raise SwarmError(f"can't write {self._path}: {error.strerror}") from None
 
     def _node(self, run: RunRecord, node: int) -> dict[str, Any]:
-        result = run.ran.results.get(node) or NodeResult({})
-        started, ended = run.ran.times[node]
-        replies = [reply for exchange in result.exchanges for reply in exchange.replies]
+        name, (started, ended) = run.swarm.nodes[node].name, run.ran.times[node]
+        if result := run.ran.results.get(node):
+            replies = [reply for exchange in result.exchanges for reply in exchange.replies]
+        else:
+            result = NodeResult(run.ran.failed_on.get(node, {}))
+            replies = [c.reply for c in run.calls if c.reply and c.request.draw.node == name]
         return {
             "kind": "node",
             "swarm": run.swarm.name,
             "row": run.row.key,
             "seed": run.seed,
-            "node": run.swarm.nodes[node].name,
+            "node": name,
             "op": run.swarm.op(node).name,
             "input": run.row.inputs,
             "received": result.received,

@@ -1,7 +1,7 @@
 """Records what each node and each model call did, for a trace file or for telemetry."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from swarmlang.contracts import Reply, Request, Row
 from swarmlang.ir.graph import Swarm
-from swarmlang.runtime.results import NodeResult
+from swarmlang.runtime.results import NodeResult, Received
 
 
 class Ran(NamedTuple):
@@ -19,6 +19,8 @@ class Ran(NamedTuple):
     errors: dict[int, BaseException]
     times: dict[int, tuple[float, float]]
     """When each started and ended, in seconds since the epoch. Empty where nothing is traced."""
+    failed_on: Mapping[int, Received] = {}
+    """What had arrived at each node that failed, where the run is traced."""
 
 
 @dataclass

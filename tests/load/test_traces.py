@@ -54,12 +54,12 @@ def test_a_trace_has_each_nodes_input_output_tokens_cost_and_time(job, server):
     assert [c["messages"] for c in calls] == [call.body["messages"] for call in server.calls]
 
 
-def test_a_node_that_fails_is_traced_with_its_error(job):
+def test_a_node_that_fails_is_traced_with_its_error_its_input_and_its_cost(job):
+    job.spec(SPEC.replace("value = ", 'prompt = "{{ n }}"\n reply: int\n value = '), PRICED)
     job.swarm("run s.swarm q=0 --trace t.jsonl").failed_with("division by zero")
-    assert [line["error"] for line in of_kind(job, "node")] == [
-        None,
-        "invert: in its value: division by zero",
-    ]
+    ask, invert = of_kind(job, "node")
+    assert (ask["error"], invert["error"]) == (None, "invert: in its value: division by zero")
+    assert (invert["received"], invert["usd"]) == ({"n": [0]}, pytest.approx(0.003))
 
 
 @pytest.mark.parametrize("command", ["eval s.swarm", "optimize s.swarm --no-lock"])
