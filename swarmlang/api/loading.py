@@ -64,15 +64,22 @@ def check_path(path: Path, overrides: Mapping[str, str], lock: bool = True) -> C
         return Compilation(
             None, [Diagnostic("error", error.message, Span(str(path)), error.hint)], {}
         )
-    for name in compilation.program.swarms if compilation.program and lock else ():
+    if lock:
+        compilation.diagnostics.extend(dict.fromkeys(check_lock(path, compilation).values()))
+    return compilation
+
+
+def check_lock(path: Path, compilation: Compilation) -> dict[str, Diagnostic]:
+    """For each swarm that can't use its lock file, the reason."""
+    found = {}
+    for name in compilation.program.swarms if compilation.program else ():
         loaded = Loaded(path, compilation, Options(swarm=name))
         try:
             loaded.locked()
         except SwarmError as error:
-            found = Diagnostic("error", error.message, Span(str(loaded.lock_to_read)), error.hint)
-            if found not in compilation.diagnostics:
-                compilation.diagnostics.append(found)
-    return compilation
+            place = Span(str(loaded.lock_to_read))
+            found[name] = Diagnostic("error", error.message, place, error.hint)
+    return found
 
 
 @dataclass

@@ -70,9 +70,16 @@ def _choose(positional: list[Given], named: dict[str, Given], span: Span) -> Mod
     return ModelChoice(tuple(given.value for given in positional))
 
 
+def parameters_of(name: str) -> list[str]:
+    """The named parameters of a built-in function: the fields of what it makes."""
+    if name == "mcp":
+        return [field for field in McpServer.model_fields if field != "folder"]
+    fields = _RECORDS[name].model_fields if name in _RECORDS else ()
+    return [field for field in fields if field not in ("kind", "signal_takes")]
+
+
 def _mcp(positional: list[Given], named: dict[str, Given], span: Span) -> McpServer:
-    parameters = [field for field in McpServer.model_fields if field != "folder"]
-    given = match_arguments("mcp", parameters, positional, named)
+    given = match_arguments("mcp", parameters_of("mcp"), positional, named)
     folder = given["server"].module.path(".") if "server" in given else "."
     return construct(McpServer, "mcp", given, span, folder=folder)
 
@@ -80,8 +87,7 @@ def _mcp(positional: list[Given], named: dict[str, Given], span: Span) -> McpSer
 def _record(
     name: str, record: type[Frozen], positional: list[Given], named: dict[str, Given], span: Span
 ) -> Any:
-    parameters = [field for field in record.model_fields if field not in ("kind", "signal_takes")]
-    given = match_arguments(name, parameters, positional, named)
+    given = match_arguments(name, parameters_of(name), positional, named)
     given = {key: value._replace(value=_for_ir(record, key, value)) for key, value in given.items()}
     if name in STAGES:
         signal, model = given.pop("signal", None), given.pop("model", None)

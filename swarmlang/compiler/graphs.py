@@ -7,6 +7,7 @@ from swarmlang.compiler.expansion import Expansion, NodeDraft
 from swarmlang.compiler.findings import AlreadyReportedError, CompileError, defined_twice
 from swarmlang.compiler.graph_check import GraphCheck
 from swarmlang.compiler.inference import infer
+from swarmlang.compiler.insight import Insight, Made
 from swarmlang.compiler.links import LinkDraft
 from swarmlang.compiler.ops import OpLowering, Surroundings
 from swarmlang.compiler.types import Variable, resolve, substitute
@@ -35,8 +36,16 @@ def lower_swarm(declaration: tree.Swarm, module: Module, surroundings: Surroundi
         output_many=statement.many,
         **parts,
     )
+    _note(swarm, graph, surroundings.insight)
     GraphCheck(swarm, graph, statement.node.span).run(since=failures)
     return swarm
+
+
+def _note(swarm: Swarm, graph: Expansion, insight: Insight) -> None:
+    for index, node in enumerate(graph.nodes):
+        insight.nodes[node.span].append(Made(swarm.name, node.name, swarm.op(index)))
+    for index, link in enumerate(graph.links):
+        insight.arrows[link.span].append((swarm.name, index))
 
 
 def sketch(declaration: tree.Op | tree.Agent, module: Module, surroundings: Surroundings) -> None:
@@ -91,7 +100,9 @@ def lower_graph(
                 ops.append(op)
         nodes.append(Node(name=draft.name, op=by_recipe[key]))
     results = [ops[node.op].result for node in nodes]
-    links = tuple(_link(draft, results, outer["input"]) for draft in graph.links)
+    links = tuple(
+        _link(draft, results, outer["input"], surroundings.insight) for draft in graph.links
+    )
     return {"ops": tuple(ops), "nodes": tuple(nodes), "links": links}
 
 
@@ -107,12 +118,13 @@ def _settle(draft: NodeDraft, name: str, solved: dict[Variable, Type], graph: Ex
     return substitute(type_, solved)
 
 
-def _link(draft: LinkDraft, results: list[Type], inputs: Type) -> Link:
+def _link(draft: LinkDraft, results: list[Type], inputs: Type, insight: Insight) -> Link:
     when = None
     for result in dict.fromkeys(results[source] for source in draft.sources) if draft.when else ():
         assert draft.when
         with draft.module.findings.attempt(draft.when.span):
             variables = {"value": result, "input": inputs}
+            insight.saw(draft.when, variables)
             when, _ = check_expression(draft.when, variables, draft.module, "this condition")
     return Link(
         sources=draft.sources,

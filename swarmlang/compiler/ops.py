@@ -8,6 +8,7 @@ from swarmlang.compiler.code_check import check_expression, check_template, coul
 from swarmlang.compiler.constructors import construct, settings_of
 from swarmlang.compiler.expressions import CALL_SETTINGS, evaluate, given
 from swarmlang.compiler.findings import AlreadyReportedError, CompileError, defined_twice
+from swarmlang.compiler.insight import Insight
 from swarmlang.compiler.modules import Reader
 from swarmlang.compiler.parameters import bind, data_type
 from swarmlang.compiler.signatures import signature_of
@@ -23,7 +24,7 @@ from swarmlang.syntax import tree
 
 _FOR_MODELS = ("system", "require", "tune", "tools", "max_turns", *CALL_SETTINGS)
 _FOR_PYTHON = ("pure", "timeout", "on_error")
-_SETTINGS = ("prompt", "python", "value", "about", "max_values", *_FOR_MODELS, *_FOR_PYTHON)
+OP_SETTINGS = ("prompt", "python", "value", "about", "max_values", *_FOR_MODELS, *_FOR_PYTHON)
 
 
 @dataclass
@@ -34,6 +35,7 @@ class Surroundings:
     root: Module
     lower_tools: "Callable[[Given, OpLowering], dict[str, Any]]"
     """Handed in, since a tool is a graph, and graphs are made of ops."""
+    insight: Insight = field(default_factory=Insight)
     open_tools: list[Recipe] = field(default_factory=list)
     """The tools that are being lowered, from the outermost."""
     models: dict[str, ModelSpec] = field(default_factory=dict)
@@ -83,7 +85,7 @@ class OpLowering:
         self.scope = Scope(self.module, dict(types), (*recipe.within, self.op))
         self.ports, self.result = signature_of(self.op, self.scope)
         self.whole_result = list_of(self.result) if self.op.many else self.result
-        self.settings = settings_of(self.op.body, _SETTINGS, "an op", self.findings)
+        self.settings = settings_of(self.op.body, OP_SETTINGS, "an op", self.findings)
         self.variables = {"input": outer["input"]}
 
     def lower(self, inherited: dict[str, Given]) -> Op:
@@ -196,6 +198,7 @@ class OpLowering:
     def _value(self, name: str, expr: tree.Expr, reply: Type) -> Any:
         subject = f"the `{name}` of `{self.recipe.name}`"
         if name in ("prompt", "system") and isinstance(expr, tree.String):
+            self.surroundings.insight.saw(expr, self.variables)
             check_template(expr, self.variables, self.module, subject)
             return expr.value
         value = evaluate(expr, self.scope)
@@ -219,6 +222,7 @@ class OpLowering:
     def _expression(
         self, code: tree.Code, variables: dict[str, Type], subject: str, wanted: Type
     ) -> Expression:
+        self.surroundings.insight.saw(code, variables)
         expression, found = check_expression(code, variables, self.module, subject)
         if not could_be(found, wanted):
             raise CompileError(code.span, f"{subject} must be {wanted}, and this gives {found}")

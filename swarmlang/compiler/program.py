@@ -1,13 +1,14 @@
 """Compiles a spec: sources in, IR and diagnostics out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from swarmlang.compiler.constructors import construct, settings_of
 from swarmlang.compiler.expressions import given
 from swarmlang.compiler.findings import CompileError, Findings, LimitError, defined_twice
 from swarmlang.compiler.graphs import lower_swarm, sketch
+from swarmlang.compiler.insight import Insight
 from swarmlang.compiler.modules import Loader, Reader
 from swarmlang.compiler.ops import Surroundings
 from swarmlang.compiler.targets import lower_target
@@ -28,35 +29,39 @@ class Compilation:
     diagnostics: list[Diagnostic]
     sources: dict[str, str]
     """The text of each file that a diagnostic can point into."""
+    insight: Insight = field(default_factory=Insight, compare=False, repr=False)
 
 
 def compile_file(file: str, reader: Reader, overrides: Mapping[str, str]) -> Compilation:
     """`overrides` holds, as source text, new values for the root file's `let`s and models."""
     findings = Findings()
     loader = Loader(reader, findings)
-    program = None
+    insight, program = Insight(loader.modules), None
     try:
-        program = _lower(loader.load_root(file, overrides), loader)
+        program = _lower(loader.load_root(file, overrides), loader, insight)
     except LimitError as error:
         findings.add(error.diagnostic)
     diagnostics = findings.in_order()
     failed = any(diagnostic.severity == "error" for diagnostic in diagnostics)
-    return Compilation(None if failed else program, diagnostics, loader.sources)
+    return Compilation(None if failed else program, diagnostics, loader.sources, insight)
 
 
-def _lower(root: Module, loader: Loader) -> Program:
+def _lower(root: Module, loader: Loader, insight: Insight) -> Program:
     findings = root.findings
-    surroundings = Surroundings(loader.reader, root, lower_tools)
+    surroundings = Surroundings(loader.reader, root, lower_tools, insight)
     swarms: dict[str, Swarm] = {}
     for declaration in _blocks(root, tree.Swarm):
+        insight.block = declaration
         with findings.attempt(declaration.name.span):
             swarms[declaration.name.text] = lower_swarm(declaration, root, surroundings)
     targets: dict[str, Target] = {}
     for block in _blocks(root, tree.Optimize):
+        insight.block = block
         with findings.attempt(block.name.span):
             _need_swarm(block.name, root)
             name = block.name.text
             targets[name] = lower_target(block, swarms.get(name), root, surroundings)
+    insight.block = None
     simulations = []
     for block in _blocks(root, tree.Simulate):
         with findings.attempt(block.name.span):

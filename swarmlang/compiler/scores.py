@@ -36,6 +36,7 @@ def lower_score(
         swarm = _score_graph(value, span, module, outer, many, surroundings)
         result = swarm.op(swarm.output).result
     elif isinstance(value, tree.Code):
+        surroundings.insight.saw(value, outer)
         expression, result = check_expression(value, outer, module, "a score")
         op = Op(name="score", result=ANY, value=expression)
         swarm = Swarm(name="score", ops=(op,), nodes=(Node(name="score", op=0),), output=0)

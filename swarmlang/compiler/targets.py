@@ -28,7 +28,15 @@ from swarmlang.ir.types import ANY, FLOAT, Type
 from swarmlang.syntax import tree
 
 _SOURCES = ("data", "train", "validate", "test")
-_SETTINGS = (*_SOURCES, "maximize", "subject_to", "on_failure", "stages", "max_calls", "max_usd")
+TARGET_SETTINGS = (
+    *_SOURCES,
+    "maximize",
+    "subject_to",
+    "on_failure",
+    "stages",
+    "max_calls",
+    "max_usd",
+)
 _COSTS = {"calls": FLOAT, "usd": FLOAT, "seconds": FLOAT}
 
 
@@ -49,7 +57,7 @@ def lower_target(
         "label": row_type(labels),
         **_COSTS,
     }
-    settings = settings_of(block.body, _SETTINGS, "an `optimize` block", findings)
+    settings = settings_of(block.body, TARGET_SETTINGS, "an `optimize` block", findings)
     values: dict[str, Given] = {}
     for name, binding in settings.items():
         with findings.attempt(binding.value.span):
@@ -62,7 +70,7 @@ def lower_target(
             elif name == "stages":
                 value = _stages(setting, swarm, outer, surroundings)
             else:
-                value = _setting(name, setting)
+                value = _setting(name, setting, surroundings)
             key = {"maximize": "score", "validate": "validation"}.get(name, name)
             values[key] = setting._replace(value=value)
     if "data" in settings and (clash := [name for name in ("train", "test") if name in settings]):
@@ -79,7 +87,7 @@ def lower_target(
     return construct(Target, "optimize", values, span, labels=labels, selects=selects)
 
 
-def _setting(name: str, setting: Given) -> Any:
+def _setting(name: str, setting: Given, surroundings: Surroundings) -> Any:
     value, span, module = setting
     if name in _SOURCES:
         if isinstance(value, str):
@@ -91,6 +99,7 @@ def _setting(name: str, setting: Given) -> Any:
         if not isinstance(value, tree.Code):
             hint = "write it as `subject_to = {{ usd <= 0.004 }}`"
             raise CompileError(span, "`subject_to` takes a run-time expression", hint)
+        surroundings.insight.saw(value, _COSTS)
         return check_expression(value, _COSTS, module, "`subject_to`")[0]
     return value
 

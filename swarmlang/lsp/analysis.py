@@ -1,0 +1,84 @@
+"""One file as the editor has it, compiled with its imports."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from importlib import resources
+from pathlib import Path
+
+from swarmlang.api.loading import Learned, Loaded
+from swarmlang.api.options import Options
+from swarmlang.compiler.program import compile_file
+from swarmlang.diagnostics import Span, SwarmError
+from swarmlang.lsp.code_names import CodeNames
+from swarmlang.lsp.names import Names
+from swarmlang.lsp.scopes import Scopes
+from swarmlang.lsp.symbols import Use
+from swarmlang.project.sources import DiskReader
+
+Buffers = Mapping[str, str]
+"""The text of the open files by path, with `\\n` for line ends."""
+
+
+class BufferReader(DiskReader):
+    def __init__(self, buffers: Buffers) -> None:
+        super().__init__()
+        self.buffers = buffers
+
+    def read(self, path: str) -> str:
+        text = self.buffers.get(path)
+        # Some editors keep a byte-order mark in the buffer. As a space, it moves no column.
+        return super().read(path) if text is None else _without_mark(text)
+
+
+def _without_mark(text: str) -> str:
+    return " " + text[1:] if text.startswith("\ufeff") else text
+
+
+def is_library(file: str) -> bool:
+    return file.startswith("<std.")
+
+
+def path_of(file: str) -> str:
+    """Where a file that the compiler names is on disk."""
+    if is_library(file):
+        return os.path.normpath(str(resources.files("swarmlang.stdlib") / f"{file[5:-1]}.swarm"))
+    return file
+
+
+def covers(span: Span, place: Span) -> bool:
+    """Whether a cursor is in a word, or at its end."""
+    return span[:2] == place[:2] and span.column <= place.column <= span.column + span.length
+
+
+class Analysis:
+    def __init__(self, file: str, buffers: Buffers) -> None:
+        self.file, self.reader = file, BufferReader(buffers)
+        self.compilation = compile_file(file, self.reader, {})
+        self.insight, self.sources = self.compilation.insight, self.compilation.sources
+        self.root = self.insight.modules[file]
+        self.scopes = Scopes()
+
+    @cached_property
+    def uses(self) -> list[Use]:
+        """Every name in the file and in what it imports, apart from the standard library."""
+        return [
+            use
+            for module in self.insight.modules.values()
+            if not module.library
+            for use in Names(module, self.scopes).uses + CodeNames(module, self.insight).all()
+        ]
+
+    def use_at(self, place: Span) -> Use | None:
+        return next((use for use in self.uses if covers(use.span, place)), None)
+
+    def learned(self, swarm: str) -> tuple[Loaded, Learned] | None:
+        """What a valid lock file holds: the real one, or else that of simulated models."""
+        for backend in ("real", "simulate") if self.compilation.program else ():
+            loaded = Loaded(Path(self.file), self.compilation, Options(swarm, backend=backend))
+            try:
+                if learned := loaded.locked():
+                    return loaded, learned
+            except SwarmError:
+                return None
+        return None

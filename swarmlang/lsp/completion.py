@@ -1,0 +1,116 @@
+"""Completion: a marker is written at the cursor, and the compiler says what could stand there."""
+
+import re
+from collections.abc import Iterator
+
+from swarmlang.compiler.code_parse import _open_tag
+from swarmlang.diagnostics import Span
+from swarmlang.lsp.analysis import Analysis, BufferReader, Buffers
+from swarmlang.lsp.code_names import CodeNames, code_in
+from swarmlang.lsp.names import Names, offered
+from swarmlang.lsp.symbols import Offers, Use
+from swarmlang.syntax import tree
+from swarmlang.syntax.layout import CLOSER, DECLARATION_WORDS
+from swarmlang.syntax.parser import parse
+from swarmlang.syntax.walking import walk
+
+MARKER = "_swarmlang_cursor_"
+_TAGS = ("for", "endfor", "if", "elif", "else", "endif", "set", "raw", "endraw")
+_STRING = r'"(?:[^"\\]|\\.)*"|\'[^\']*\''
+
+
+def complete(place: Span, buffers: Buffers) -> tuple[Offers, Analysis | None]:
+    """What could stand at the cursor, and the analysis that its symbols belong to."""
+    reader = BufferReader(buffers)
+    lines = reader.read(place.file).split("\n")
+    line = lines[place.line - 1]
+    before = re.sub(r"\w*$", "", line[: place.column - 1], count=1)
+    after = re.sub(r"^\w*", "", line[place.column - 1 :])
+    if re.fullmatch(r"import\s+(std\.)?", before):
+        prefix = "" if before.endswith(".") else "std."
+        return offered((prefix + name for name in reader.libraries()), "module"), None
+    lines[place.line - 1] = before + MARKER + after
+    if (text := _repaired(lines, place)) is None:
+        return ({} if before else offered(DECLARATION_WORDS, "keyword")), None
+    analysis = Analysis(place.file, {**buffers, place.file: text})
+    offers = _in_code(analysis) or _marked(Names(analysis.root, analysis.scopes).uses)
+    # A name that starts with `_` is a file's own affair.
+    hidden = {name for name in offers if name.startswith("_") and before.endswith(".")}
+    return {
+        name: offer for name, offer in offers.items() if name not in {MARKER, *hidden}
+    }, analysis
+
+
+def _marked(uses: list[Use]) -> Offers:
+    return next((use.offers() for use in uses if use.text == MARKER), {})
+
+
+def _repaired(lines: list[str], place: Span) -> str | None:
+    """The text, with the statement at the cursor finished so that its declaration parses."""
+    for again in (False, True):
+        elsewhere: set[int] = set()
+        for ending in _endings(lines[place.line - 1]):
+            text = "\n".join([*lines[: place.line - 1], ending, *lines[place.line :]])
+            declarations, errors = parse(text, place.file)
+            whole = [d for d in declarations if not isinstance(d, tree.Broken)]
+            if any(_is_marked(node) for node in walk(whole)):
+                return text
+            if all(error.span.line != place.line for error in errors):
+                elsewhere = elsewhere or {error.span.line for error in errors}
+        if again or not elsewhere:
+            break
+        # Another unfinished line hides the whole declaration, so it is left out.
+        lines = ["" if number in elsewhere else line for number, line in enumerate(lines, 1)]
+    return None
+
+
+def _is_marked(node: tree.Syntax) -> bool:
+    return MARKER in str(getattr(node, "text", "")) or (
+        isinstance(node, tree.String) and MARKER in node.value
+    )
+
+
+def _endings(line: str) -> Iterator[str]:
+    yield line
+    if (closed := line + _closers(line)) != line:
+        yield closed
+    if line.startswith(("op ", "agent ", "optimize ")):
+        yield closed + " {}"
+    else:
+        yield closed + " -> none"
+        yield closed + " = none"
+
+
+def _closers(text: str) -> str:
+    """What closes the string and the brackets that are open at the end of `text`."""
+    code, quote, _ = re.sub(_STRING, "", text).partition('"')
+    closers: list[str] = []
+    for character in code:
+        if character in CLOSER:
+            closers.append(CLOSER[character])
+        elif closers and character == closers[-1]:
+            closers.pop()
+    return quote + "".join(reversed(closers))
+
+
+def _in_code(analysis: Analysis) -> Offers:
+    for declaration in analysis.root.declarations:
+        for string, bare in code_in(declaration, analysis.insight):
+            before, found, _ = string.value.partition(MARKER)
+            if not found:
+                continue
+            start = max(before.rfind("{{"), before.rfind("{%"))
+            if not bare and (start < 0 or start < max(before.rfind("}}"), before.rfind("%}"))):
+                return {}
+            if not bare and re.fullmatch(r"\{%[-+]?\s*", before[start:]):
+                return offered(_TAGS, "keyword")
+            # What follows the cursor may be unfinished, and can't change what is in scope.
+            text = before + MARKER + _closers(before if bare else before[start + 2 :])
+            if not bare:
+                text += " }}" if before[start + 1] == "{" else " %}"
+                while tag := _open_tag(text):
+                    text += f"{{% end{tag[2]} %}}"
+            return _marked(
+                CodeNames(analysis.root, analysis.insight).of(string, bare, declaration, text)
+            )
+    return {}

@@ -1,0 +1,81 @@
+"""Keeps the editor's diagnostics up to date."""
+
+import asyncio
+from collections import defaultdict
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+from swarmlang.diagnostics import Diagnostic
+from swarmlang.lsp.analysis import Analysis
+from swarmlang.lsp.documents import Documents
+from swarmlang.lsp.problems import problems
+
+PAUSE = 0.002
+"""Seconds. Keystrokes that queued up during one check are then read before the next starts."""
+_SEVERITY = {"error": types.DiagnosticSeverity.Error, "warning": types.DiagnosticSeverity.Warning}
+
+
+class Publisher:
+    def __init__(self, server: LanguageServer) -> None:
+        self.server = server
+        self._analyses: dict[str, Analysis] = {}
+        self._problems: dict[str, list[Diagnostic]] = {}
+        """By the open file whose check found them."""
+        self._shown: dict[str, list[types.Diagnostic]] = {}
+        """By URI."""
+        self._changed: set[str] = set()
+        self._timer: asyncio.TimerHandle | None = None
+
+    def analysis(self, file: str, documents: Documents) -> Analysis:
+        if file not in documents.buffers:
+            return Analysis(file, documents.buffers)
+        if file not in self._analyses:
+            self._analyses[file] = Analysis(file, documents.buffers)
+        return self._analyses[file]
+
+    def changed(self, file: str, on_disk: bool = False) -> None:
+        """Any spec may depend on a file on disk: Python, a lock file, an import that was
+        missing.
+        """
+        for root, analysis in [*self._analyses.items()]:
+            if on_disk or file in analysis.sources:
+                del self._analyses[root]
+                self._problems.pop(root, None)
+        self._changed.add(file)
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(PAUSE, self._publish)
+
+    def _publish(self) -> None:
+        documents = Documents(self.server.workspace)
+        changed, self._changed = self._changed, set()
+        found: dict[str, dict[Diagnostic, None]] = defaultdict(dict)
+        for root in documents.buffers:
+            if root not in self._problems:
+                self._problems[root] = problems(self.analysis(root, documents))
+            for problem in self._problems[root]:
+                found[problem.span.file][problem] = None
+        files = {documents.uri(file): file for file in [*found, *(changed & {*documents.buffers})]}
+        for uri in {*files, *self._shown}:
+            file = files.get(uri, "")
+            shown = [_for_editor(problem, documents) for problem in found[file]]
+            if file in changed or shown != self._shown.get(uri):
+                update = types.PublishDiagnosticsParams(uri, shown, documents.version(file))
+                self.server.text_document_publish_diagnostics(update)
+            self._shown[uri] = shown
+        self._shown = {uri: shown for uri, shown in self._shown.items() if shown}
+
+
+def _for_editor(problem: Diagnostic, documents: Documents) -> types.Diagnostic:
+    related = [
+        types.DiagnosticRelatedInformation(documents.location(span), note)
+        for note, span in problem.related
+    ]
+    return types.Diagnostic(
+        documents.range(problem.span),
+        problem.message + (f"\nhint: {problem.hint}" if problem.hint else ""),
+        _SEVERITY[problem.severity],
+        source="swarm",
+        related_information=related or None,
+    )
