@@ -50,7 +50,9 @@ def calls_so_far(url: str) -> int:
         return int(response.read())
 
 
-def with_dspy(train: Rows, test: Rows, url: str, candidates: int) -> tuple[int, float]:
+def with_dspy(
+    train: Rows, test: Rows, url: str, candidates: int, adapter: str
+) -> tuple[int, float]:
     """The calls that optimizing paid for, and the test score."""
     options = tuple(sorted({row["label"] for row in train}))
     fields = {"text": (str, dspy.InputField()), "label": (Literal[options], dspy.OutputField())}
@@ -60,7 +62,7 @@ def with_dspy(train: Rows, test: Rows, url: str, candidates: int) -> tuple[int, 
     lm = dspy.LM(
         "openai/gpt-4o-mini", "chat", api_base=url, api_key="none", temperature=0, max_tokens=40
     )
-    dspy.configure(lm=lm, adapter=dspy.JSONAdapter())
+    dspy.configure(lm=lm, adapter=getattr(dspy, adapter)())
 
     def examples(rows: Rows) -> list[Any]:
         return [dspy.Example(**row).with_inputs("text") for row in rows]
@@ -110,6 +112,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--test-rows", type=int, default=100)
     parser.add_argument("--candidates", type=int, default=6)
+    parser.add_argument("--adapter", choices=["JSONAdapter", "ChatAdapter"], default="JSONAdapter")
     arguments = parser.parse_args()
     pool, held_out = (
         list(map(json.loads, p.read_text().splitlines())) for p in (arguments.train, arguments.test)
@@ -119,7 +122,7 @@ def main() -> None:
         rng = random.Random(seed)
         *train, few = rng.sample(pool, TRAINING_ROWS + 1)
         test = rng.sample(held_out, arguments.test_rows)
-        paid, score = with_dspy(train, test, arguments.url, arguments.candidates)
+        paid, score = with_dspy(train, test, arguments.url, arguments.candidates, arguments.adapter)
         print(f"seed {seed}: DSPy scored {score:.2f} after {paid} calls", flush=True)
         for budget in (paid // 2, paid):
             files = {"train": train, "few": [few], "test": test}

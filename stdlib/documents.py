@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from swarmlang import SwarmError
+from swarmlang import SetupError, SwarmError
 
 MAX_BYTES = 50_000_000
 MAX_SECONDS = 60
@@ -72,7 +72,8 @@ def to_text(
         raise SwarmError(f"can't read {name}: its reader crashed, or took over {MAX_SECONDS} s")
     reply = json.loads(line)
     if "error" in reply:
-        raise SwarmError(f"can't read {name}: {reply['error']}")
+        kind = SetupError if reply.get("setup") else SwarmError
+        raise kind(f"can't read {name}: {reply['error']}")
     # PDFs can hold halves of surrogate pairs, which could not be sent on to a model.
     return str(reply["text"]).encode(errors="replace").decode()
 

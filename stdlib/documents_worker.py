@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from swarmlang import SwarmError, require
+from swarmlang import SetupError, SwarmError, require
 
 MAX_UNPACKED_BYTES = 128 * 2**20
 MAX_MEMBERS = 10_000
@@ -111,11 +111,11 @@ def main() -> None:
         # This watchdog needs no turn from the interpreter, so it also ends a loop in C.
         faulthandler.dump_traceback_later(request["seconds"], exit=True)
         try:
-            reply = {"text": _convert(data, request) if data else ""}
+            reply: dict[str, Any] = {"text": _convert(data, request) if data else ""}
             if len(reply["text"]) > MAX_CHARACTERS:
                 raise SwarmError(f"its text is past the limit of {MAX_CHARACTERS:,} characters")
         except Exception as error:
-            reply = {"error": _cause(error)}
+            reply = {"error": _cause(error), "setup": isinstance(error, SetupError)}
         faulthandler.cancel_dump_traceback_later()
         print(json.dumps(reply), file=replies, flush=True)
 

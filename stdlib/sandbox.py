@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 
-from swarmlang import SwarmError
+from swarmlang import SetupError
 
 from . import sandbox_bubblewrap, sandbox_monty
 from .sandbox_types import Job, Outcome
@@ -17,9 +17,9 @@ _cores = threading.Semaphore(
 
 def run(job: Job, sandbox: str) -> Outcome:
     if not 0 < job.seconds <= 3600:
-        raise SwarmError(f"`seconds` must be above 0 and at most 3600, not {job.seconds:g}")
+        raise SetupError(f"`seconds` must be above 0 and at most 3600, not {job.seconds:g}")
     if not 64 <= job.megabytes <= 65536:
-        raise SwarmError(f"`megabytes` must be from 64 to 65536, not {job.megabytes}")
+        raise SetupError(f"`megabytes` must be from 64 to 65536, not {job.megabytes}")
     runner = _choose(sandbox)
     with _cores:
         return runner(job)
@@ -32,4 +32,4 @@ def _choose(sandbox: str) -> Callable[[Job], Outcome]:
             if not (problem := module.problem()):
                 return module.run  # type: ignore[no-any-return]
             problems.append(f"{name}: {problem}")
-    raise SwarmError(f"there is no sandbox, so the code was not run ({'; '.join(problems)})")
+    raise SetupError(f"there is no sandbox, so the code was not run ({'; '.join(problems)})")

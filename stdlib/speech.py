@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from swarmlang import SwarmError, require
+from swarmlang import SetupError, SwarmError, require
 
 MAX_MINUTES = 30
 _MAX_SAMPLES = MAX_MINUTES * 60 * 48_000 * 2
@@ -54,4 +54,4 @@ def _load(transcriber: str) -> Any:
         return transformers.pipeline("automatic-speech-recognition", transcriber)
     except (OSError, ValueError) as error:
         cause = str(error).partition("\n")[0]
-        raise SwarmError(f"can't load the speech model {transcriber}: {cause}") from None
+        raise SetupError(f"can't load the speech model {transcriber}: {cause}") from None

@@ -3,7 +3,7 @@
 import asyncio
 import re
 
-from swarmlang import SwarmError
+from swarmlang import SetupError, SwarmError
 
 from . import documents, web_client, web_search
 from .excerpts import cut
@@ -26,7 +26,7 @@ async def search(
     elif provider == "brave":
         results = await web_search.brave(query, count, url, api_key_env)
     elif url:
-        raise SwarmError('`url` needs `provider = "searxng"` or `provider = "brave"`')
+        raise SetupError('`url` needs `provider = "searxng"` or `provider = "brave"`')
     else:
         results = await web_search.ddgs(query, count)
     return [

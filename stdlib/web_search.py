@@ -5,7 +5,7 @@ import json
 import os
 from typing import Any
 
-from swarmlang import SwarmError, require
+from swarmlang import SetupError, SwarmError, require
 
 from . import web_client
 
@@ -24,14 +24,14 @@ async def ddgs(query: str, count: int) -> Results:
 
 async def searxng(query: str, url: str | None) -> Results:
     if not url:
-        raise SwarmError('SearXNG needs its `url`, such as "http://localhost:8080/search"')
+        raise SetupError('SearXNG needs its `url`, such as "http://localhost:8080/search"')
     found = await _ask(url, {"q": query, "format": "json"}, {})
     return _results(found.get("results"), "url", "content")
 
 
 async def brave(query: str, count: int, url: str | None, api_key_env: str) -> Results:
     if not (key := os.environ.get(api_key_env, "").strip()):
-        raise SwarmError(f"Brave Search needs a key in the environment variable {api_key_env}")
+        raise SetupError(f"Brave Search needs a key in the environment variable {api_key_env}")
     fields = {"q": query, "count": str(count), "text_decorations": "false"}
     headers = {"X-Subscription-Token": key, "Accept": "application/json"}
     found = await _ask(url or BRAVE_URL, fields, headers)

@@ -87,6 +87,7 @@ class TransientError(Exception):
 
     cause: str
     retry_after: float | None = None
+    """Not None where the server is overloaded; 0 where it doesn't say for how long."""
     unreachable: bool = False
 
 

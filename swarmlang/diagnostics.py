@@ -98,6 +98,10 @@ class ModelError(SwarmError):
     """A model can't be used at all, so going on would only fail again."""
 
 
+class SetupError(SwarmError):
+    """Something that every row needs is missing. Raised by a Python op, it stops the whole job."""
+
+
 class BudgetError(SwarmError):
     """The next model call would exceed `max_calls` or `max_usd`."""
 

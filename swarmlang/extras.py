@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from swarmlang.diagnostics import SwarmError
+from swarmlang.diagnostics import SetupError
 
 
 def require(module: str, extra: str) -> ModuleType:
@@ -11,8 +11,7 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        # One line with no hint, since it may end up in a row's error or in a warning.
-        raise SwarmError(
+        raise SetupError(
             f"the package `{error.name or module}` is missing: "
             f'run `pip install ".[{extra}]"` in a clone of swarmlang'
         ) from error

@@ -4,7 +4,7 @@ import ast
 import importlib
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import resources
 from pathlib import Path
 from types import ModuleType
@@ -14,7 +14,8 @@ from swarmlang.diagnostics import SwarmError, suggest
 from swarmlang.ir.graph import Function
 from swarmlang.semantics.values import digest
 
-_modules: dict[Path, tuple[bytes, ModuleType]] = {}
+_modules: dict[Path, tuple[dict[Path, bytes], ModuleType]] = {}
+_added_folders: set[str] = set()
 
 
 def load_function(function: Function, folder: Path) -> Callable[..., Any]:
@@ -42,20 +43,41 @@ def _read(path: Path) -> bytes:
         raise SwarmError(f"can't read {path}: {error.strerror}") from None
 
 
+def forget() -> None:
+    """Drops all user code that has been loaded, so that the next job runs it as it is now."""
+    folders = {path.parent for path in _modules}
+    _modules.clear()
+    for name, module in list(sys.modules.items()):
+        top, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and top not in ("swarmlang", "__main__"):
+            homes = (home for folder in folders for home in (folder / top, folder / f"{top}.py"))
+            if any(map(Path(file).is_relative_to, homes)):
+                del sys.modules[name]
+    sys.path[:] = [entry for entry in sys.path if entry not in _added_folders]
+    _added_folders.clear()
+    importlib.invalidate_caches()
+
+
 def _import_file(shown: Path) -> ModuleType:
-    path, source = shown.resolve(), _read(shown)
-    if path in _modules and _modules[path][0] == source:
-        return _modules[path][1]
+    """In a notebook, a file or a module beside it may have been edited since the last job."""
+    path = shown.resolve()
+    if path in _modules:
+        sources, module = _modules[path]
+        if all(file.exists() and _read(file) == source for file, source in sources.items()):
+            return module
+        forget()
+    sources = {file: _read(file) for file in (path, *_neighbours(_statements(shown), path))}
     module = ModuleType(f"{path.stem}_{digest(str(path), size=4)}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # dataclasses and pickle look modules up by name
     if str(path.parent) not in sys.path:
+        _added_folders.add(str(path.parent))
         sys.path.append(str(path.parent))  # as for a script, the files beside it can be imported
     try:
-        exec(compile(source, path, "exec"), vars(module))
+        exec(compile(sources[path], path, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         raise SwarmError(f"can't import {shown}: {explain(error, path.name)}") from error
-    _modules[path] = (source, module)
+    _modules[path] = (sources, module)
     return module
 
 
@@ -82,15 +104,41 @@ def top_level_names(path: Path) -> set[str]:
 
 
 def code_hash(function: Function, folder: Path) -> str:
-    """A hash of the function and of all in its file that it uses, whatever their layout."""
+    """A hash of the function and of all that it uses in and beside its file, whatever the
+    layout.
+    """
     if function.library:
         folder = Path(str(resources.files("swarmlang.stdlib")))
-    parts = [(statement, *_names(statement)) for statement in _statements(folder / function.path)]
+    path = folder / function.path
+    parts = [(statement, *_names(statement)) for statement in _statements(path)]
     needed, size = {function.name, "*"}, 0
     while size != len(needed):
         size = len(needed)
         needed.update(*(used for _, touched, used in parts if touched & needed))
-    return digest([_shape(part) for part, touched, _ in parts if touched & needed], size=6)
+    own = [part for part, touched, _ in parts if touched & needed]
+    imported = [statement for file in _neighbours(own, path) for statement in _statements(file)]
+    return digest(_shape(own + imported), size=6)
+
+
+def _neighbours(statements: list[ast.stmt], path: Path) -> list[Path]:
+    """The files beside `path` that its statements import, directly or through each other."""
+    pending, found = list(statements), {path: None}
+    while pending:
+        for file in _imported_files(pending.pop(0), path.parent):
+            if file not in found:
+                found[file] = None
+                pending += _statements(file)
+    return list(found)[1:]
+
+
+def _imported_files(statement: ast.stmt, folder: Path) -> Iterator[Path]:
+    """The modules and packages in `folder` that a statement imports. They count whole."""
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            names = [a.name for a in node.names] if isinstance(node, ast.Import) else [node.module]
+            for top in (name.partition(".")[0] for name in names if name):
+                if top != "swarmlang":
+                    yield from [*folder.glob(f"{top}.py"), *sorted(folder.glob(f"{top}/**/*.py"))]
 
 
 def _names(statement: ast.stmt) -> tuple[set[str], set[str]]:

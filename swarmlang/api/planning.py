@@ -8,7 +8,7 @@ from swarmlang.api.loading import Loaded
 from swarmlang.api.session import budget_for, models_for, reader_for
 from swarmlang.contracts import Row
 from swarmlang.data.examples import Example, Source
-from swarmlang.data.splits import Splits, split
+from swarmlang.data.splits import Splits, rows_to_test, split
 from swarmlang.diagnostics import BudgetError, DataError
 from swarmlang.ir.overlay import Overlay
 from swarmlang.optimize.allowance import Costing, divide, likely_cost
@@ -56,7 +56,10 @@ def plan(loaded: Loaded, source: Source | None) -> CostPlan:
         if isinstance(example, Example) and (count := count + 1) <= 20:
             batch.append(example.row)
     try:
-        splits = split(target, reader_for(loaded, target)) if target else None
+        if target and (target.data or target.train):
+            splits = split(target, reader_for(loaded, target))
+        elif target and (test := rows_to_test(target, reader_for(loaded, target))):
+            splits = Splits([], [], test)
     except DataError as error:
         notes.append(f"the `optimize` block is left out: {error.message}")
     rows = batch or ([example.row for example in splits.test[:20]] if splits else [])
@@ -73,7 +76,7 @@ def plan(loaded: Loaded, source: Source | None) -> CostPlan:
             len({e.row.key for e in splits.test}),
         )
         try:
-            optimizing = _optimizing(loaded, costing, splits)
+            optimizing = _optimizing(loaded, costing, splits) if splits.train else None
         except BudgetError as error:
             notes.append(f"`swarm optimize` would be refused: {error.message}")
     max_usd = budget_for(loaded, target).total.usd

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple, cast
 from weakref import WeakValueDictionary
 
 from swarmlang import usercode
-from swarmlang.cluster.fresh_code import forget_user_code
 from swarmlang.cluster.line import Line
 from swarmlang.contracts import Model, Progress, Reply, Request, Traits
 from swarmlang.diagnostics import SwarmError
@@ -67,7 +66,7 @@ class Station:
         self._setup: Setup = pickle.loads(setup)
         if self._setup.version != (own := version("swarmlang")):
             raise SwarmError(f"it has swarmlang {own}, and this machine {self._setup.version}")
-        forget_user_code()
+        usercode.forget()
         self._line = Line(self._handle)
         self._runners: dict[int, Runner] = {}
         self._local: dict[str, asyncio.Task[Model]] = {}

@@ -37,7 +37,7 @@ class Costing:
         self, wiring: Wiring, target: Target, models: Mapping[str, Model], splits: Splits
     ) -> None:
         self.wiring, self.target, self.splits, self._models = wiring, target, splits, models
-        self._rows = [example.row for example in splits.train[:5]]
+        self._rows = [example.row for example in (splits.train or splits.test)[:5]]
         score = Wiring(target.score)
         self._scoring = forecast(
             target.score, score.graph(score.start_edges()), {}, models, self._rows

@@ -10,7 +10,7 @@ from typing import Any
 
 from swarmlang import usercode
 from swarmlang.contracts import Context, Draw
-from swarmlang.diagnostics import RunError, SwarmError, listing
+from swarmlang.diagnostics import RunError, SetupError, SwarmError, listing
 from swarmlang.ir.graph import Op
 from swarmlang.runtime.cache import Cache
 from swarmlang.runtime.pool import in_thread
@@ -115,6 +115,8 @@ class PythonCall:
         return [str(named), usercode.code_hash(named, self._folder), emits]
 
     def _failed(self, error: BaseException, draw: Draw, warnings: list[str]) -> list[Value]:
+        if isinstance(error, SetupError):
+            raise SetupError(f"{draw.node}: {error.message}", error.hint) from error
         cause = usercode.explain(error, Path(self._named.path).name)
         if self._op.on_error == "fail":
             raise RunError(f"{draw.node}: {cause}") from error

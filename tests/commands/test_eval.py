@@ -114,3 +114,11 @@ def test_intervals_cover_and_a_gain_is_seldom_claimed_where_there_is_none(rows, 
 def test_no_interval_has_zero_width(score):
     for low, high in (mean_interval([score] * 5), paired_interval([score] * 5, [score] * 5)):
         assert low < high
+
+
+def test_an_op_that_lacks_what_every_row_needs_stops_the_job_and_is_no_score(quiz):
+    quiz.write("ops.py", "import swarmlang\ndef check(said): swarmlang.require('absent', 'web')")
+    op = 'op Check -> bool { each said: text\n python = "ops.py:check"\n on_error = "skip" }\n'
+    finished = rescore(quiz, "Check()", op)
+    finished.failed_with('pip install ".[web]"')
+    assert "every row" not in finished.err

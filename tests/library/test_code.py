@@ -216,7 +216,7 @@ def test_with_no_sandbox_nothing_runs(project, monkeypatch, bwrap, cause):
         project.write("bwrap", f"#!/bin/sh\n{bwrap}\n").chmod(0o755)
     monkeypatch.setenv("PATH", str(project.folder))
     monkeypatch.setitem(sys.modules, "pydantic_monty", None)
-    with pytest.raises(swarmlang.RunError, match="there is no sandbox") as refusal:
+    with pytest.raises(swarmlang.SetupError, match="there is no sandbox") as refusal:
         run(project, "auto", f"open({str(project.folder / 'ran')!r}, 'w')")
     assert 'pip install ".[code]"' in str(refusal.value)
     assert cause in str(refusal.value) or sys.platform != "linux"

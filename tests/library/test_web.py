@@ -11,6 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from swarmlang.stdlib.web_client import is_public
 
+import swarmlang
 from tests.support.server import completion
 
 ARTICLE = "<p>The café by the harbour opens at seven, and its bread is gone by nine.</p>"
@@ -183,7 +184,9 @@ def test_searxng(project, site):
 
 def test_brave_gets_its_key_and_nobody_else_does(project, site, monkeypatch):
     recipe = f'Search(_, provider = "brave", url = "{site.url}/api", api_key_env = "SEARCH_KEY")'
-    assert "SEARCH_KEY" in run(project, recipe, QUERY).warnings[0] and site.seen == []
+    with pytest.raises(swarmlang.SetupError, match="SEARCH_KEY"):
+        run(project, recipe, QUERY)
+    assert site.seen == []
     monkeypatch.setenv("SEARCH_KEY", "swordfish")
     hit = {"title": "T", "url": "http://t.example", "description": "D"}
     site.pages["/api"] = (200, JSON, json.dumps({"web": {"results": [hit]}}))

@@ -11,7 +11,7 @@ SOURCE = PANEL.replace("decide.Majority()", "Vote()").replace("agents ~> agents"
     'op Vote -> Letter { gather votes: Letter\n python = "vote.py:vote"\n pure = true }\n'
 )
 VOTE = '''
-FIRST = 0
+from places import FIRST
 
 def unrelated():
     return 1
@@ -26,6 +26,7 @@ def vote(votes):
 def locked(project, server):
     server.answer = play
     project.write("vote.py", VOTE)
+    project.write("places.py", "FIRST = 0")
     write_panel(project, source=SOURCE, rows=60)
     project.ok("optimize s.swarm")
     server.calls.clear()
@@ -70,7 +71,8 @@ def test_comments_layout_order_and_unrelated_python_leave_it_valid(locked):
         ("s.swarm", '"honest", "liar"]', '"honest"]', "node `agents[4]` is gone"),
         ("s.swarm", "agents ~> vote", "agents ~> vote prior 0.9", "`agents[0..4] ~> vote` is gone"),
         ("s.swarm", "input n: int", "input private n: int", "input `n` changed"),
-        ("vote.py", "FIRST = 0", "FIRST = -1", "the Python of `vote.py:vote` changed"),
+        ("vote.py", "reverse=True", "reverse=False", "the Python of `vote.py:vote` changed"),
+        ("places.py", "FIRST = 0", "FIRST = -1", "the Python of `vote.py:vote` changed"),
         ("s.swarm.lock", '"agents[1] -> vote"', '"vote -> agents[1]"', "no potential edge"),
         ("s.swarm.lock", '    "Panel": {', '<<<<<<< HEAD\n    "Panel": {', "merge conflict"),
         ("s.swarm.lock", '"version": 1', '"version": 2', "upgrade"),
@@ -87,7 +89,7 @@ def test_a_stale_or_damaged_one_is_an_error_that_names_the_change(
 
 
 def test_optimize_replaces_a_stale_one_but_not_a_damaged_one(locked, server):
-    edit(locked, "s.swarm", "Question", "Quiz question")
+    edit(locked, "s.swarm", "Question", "Quiz Question")
     assert "will be replaced" in locked.ok("optimize s.swarm").err
     locked.ok("check s.swarm")
     locked.write("s.swarm.lock", "{ half")

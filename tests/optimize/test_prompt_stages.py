@@ -46,7 +46,7 @@ def demonstrations(project, node="answer"):
 
 def needs_an_example(call):
     """Right on a third of the rows, and on all once it has been shown a right answer."""
-    if call.system.startswith("Think"):
+    if "Question" not in call.prompt:
         return "A thought."
     return key(number(call), not call.shown and number(call) % 3 != 0)
 
@@ -96,7 +96,10 @@ def test_each_stage_finds_the_gain_alone_and_together(project, server, stages):
 
 def test_online_demos_learns_from_a_signal_that_needs_no_label(project, server):
     server.answer = needs_an_example
-    checker = 'op Check -> bool { each letter: Letter\n value = {{ letter == "ABCD"[input.n * 7 % 4] }} }\n'
+    checker = (
+        "op Check -> bool { each letter: Letter\n"
+        ' value = {{ letter == "ABCD"[input.n * 7 % 4] }} }\n'
+    )
     settings = "stages = [online_demos(keep = 2, signal = Check())]\nvalidate = none"
     source = checker + CHAIN.replace(
         'data = "quiz.jsonl"', 'train = "quiz.jsonl"\ntest = "quiz.jsonl"'

@@ -228,3 +228,11 @@ def test_python_cannot_change_what_another_node_sees_or_print_among_results(proj
         op All -> any { gather xs: any\n value = {{ xs }} }
         swarm S { l = List()\n a = Op()\n all = All()\n l -> a\n l, a -> all\n output all }""")
     assert project.ok("run s.swarm").out == "[[1], [1, 2]]\n"
+
+
+def test_an_edit_to_a_module_beside_an_op_is_seen_by_the_next_job(project, python):
+    project.write("greeting.py", "WORD = 'old'")
+    spec = python("from greeting import WORD\ndef f(): return WORD").using(cache=True)
+    assert spec.run(q="").output == "old"
+    project.write("greeting.py", "WORD = 'newer'")
+    assert spec.run(q="").output == "newer"
