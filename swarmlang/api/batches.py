@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from swarmlang.contracts import Simulated
 from swarmlang.data.examples import Example, Source
 from swarmlang.data.sources import local_files
 from swarmlang.diagnostics import DataError, OutageError, UsageError, plural
+from swarmlang.evaluate.summary import MOST_TRACES, Trace
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import Rows
 from swarmlang.project.batch_file import BatchFile
@@ -24,6 +25,7 @@ from swarmlang.runtime.scheduler import Runner
 from swarmlang.semantics.values import digest
 
 ERRORS_SHOWN = 5
+GOOD_ROWS_TRACED = 5
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,11 @@ class Batch:
     calls: int
     usd: float | None
     simulated: bool
+    traces: list[Trace] = field(default_factory=list, repr=False, compare=False)
+    """For a report: the first rows that failed, and the first that did not."""
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in vars(self).items() if name != "traces"}
 
 
 async def run_batch(
@@ -53,6 +57,8 @@ async def run_batch(
         _check_apart(out, source, loaded)
     keys = _scan(reader.stream(source), options.progress.note)
     marks = {"simulated": True} if loaded.is_simulated else {}
+    bad: dict[int, Trace] = {}
+    good: dict[int, Trace] = {}
     async with session(loaded) as runner:
         gateway, plan, failed = runner.gateway, runner.plan(overlay), 0
         results = BatchFile(out, _graph_hash(loaded, overlay, runner), keys) if out else None
@@ -63,15 +69,21 @@ async def run_batch(
             settled = None
             if isinstance(example, DataError):
                 result = Result(None, example.message, 0, 0.0, 0.0, [])
+                trace = Trace(f"row {number}", {}, None, result.error)
             else:
                 outcome = await runner.run(plan, runner.state(example.row, options.seed))
                 result = result_of(outcome)
+                trace = Trace(example.place, example.row.inputs, outcome, result.error)
                 if result.error and failed < ERRORS_SHOWN:
                     options.progress.note(f"{example.place}: {result.error}")
                 # After an outage the row's other replies are still good. After any other failure
                 # they may be its cause, so it starts afresh.
                 settled = None if isinstance(outcome.error, OutageError) else example.row.key
             failed += result.error is not None
+            traces, most = (bad, MOST_TRACES) if result.error else (good, GOOD_ROWS_TRACED)
+            traces[number] = trace
+            if len(traces) > most:
+                del traces[max(traces)]
             if results:
                 try:
                     results.add({"row": number} | result.to_json() | marks)
@@ -94,7 +106,8 @@ async def run_batch(
             rows = (row for row in _unchanged(reader.stream(source), keys) if not done[row[0]])
             await for_each(rows, work, 2 * options.concurrency)
         paid = (gateway.paid_calls, gateway.paid_usd)
-        return Batch(len(keys), failed, already_done, *paid, loaded.is_simulated)
+        kept = [trace for _, trace in sorted((bad | good).items())]
+        return Batch(len(keys), failed, already_done, *paid, loaded.is_simulated, kept)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Runs one input."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from swarmlang.api.loading import Loaded
@@ -9,6 +9,7 @@ from swarmlang.api.session import session
 from swarmlang.contracts import Message
 from swarmlang.data.examples import row_from_arguments
 from swarmlang.diagnostics import UsageError, suggest
+from swarmlang.evaluate.summary import Trace
 from swarmlang.ir.overlay import Overlay
 from swarmlang.runtime.results import Outcome
 from swarmlang.runtime.scheduler import Plan
@@ -25,9 +26,12 @@ class Result:
     usd: float | None
     seconds: float
     warnings: list[str]
+    trace: Trace | None = field(default=None, repr=False, compare=False)
+    """For a report. Only a single run has one; a batch keeps a few of its own."""
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"output": to_python(self.output, str)}
+        shown = {name: value for name, value in vars(self).items() if name != "trace"}
+        return shown | {"output": to_python(self.output, str)}
 
 
 def result_of(outcome: Outcome) -> Result:
@@ -47,7 +51,8 @@ async def run_one(loaded: Loaded, inputs: Mapping[str, Any]) -> Result:
     overlay = loaded.learned().overlay
     async with session(loaded) as runner:
         state = runner.state(row, loaded.options.seed)
-        return result_of(await runner.run(runner.plan(overlay), state))
+        result = result_of(outcome := await runner.run(runner.plan(overlay), state))
+    return replace(result, trace=Trace("the row", row.inputs, outcome, result.error))
 
 
 async def messages_of(

@@ -159,6 +159,27 @@ class Spec:
 
         return export(self.loaded, name, Path(folder))
 
+    def graph(
+        self, out: FilePath | None = None, *, format: str | None = None, view: str = "auto"
+    ) -> str:
+        """The swarm as `svg`, `dot` or `mermaid`: by default as `out` ends, or else as DOT.
+
+        An SVG's `view` is `drawing`, `heatmap`, or `auto` for whichever can be read.
+        """
+        from swarmlang.api.showing import graph
+
+        return graph(self.loaded, Path(out) if out else None, format, view)
+
+    def report(
+        self,
+        result: Result | Batch | Evaluation | Optimization | list[SimulationResult],
+        out: FilePath | None = None,
+    ) -> str:
+        """One HTML page about a result of this spec, also written to `out`."""
+        from swarmlang.api.showing import report
+
+        return report(self.loaded, result, Path(out) if out else None)
+
     def _source(self, data: Data) -> Any:
         """A path that is given here starts from the working folder, not from the spec's."""
         if not isinstance(data, str | os.PathLike):

@@ -31,10 +31,8 @@ from swarmlang.cli.shared import PATH, job, spec_options
 @spec_options
 def command(file: Path, out: Path | None, form: str | None, view: str, **options: Any) -> None:
     """Draw a swarm, with what its lock file has learned."""
-    from swarmlang.api.showing import graph
-
     with job(file, **options) as current:
-        text = graph(current.spec.loaded, out, form, view)
+        text = current.spec.graph(out, format=form, view=view)
         if current.as_json:
             current.show({"graph": text}, str)
         elif not out:

@@ -40,10 +40,14 @@ def write_report(current: Job, result: Any, path: Path | None) -> None:
     """The job has been paid for, so a page that fails changes neither its output nor its status."""
     if path is None:
         return
+    ctx = click.get_current_context()
     try:
+        for flag in ("out", "trace"):
+            if (other := ctx.params.get(flag)) and other.resolve() == path.resolve():
+                raise SwarmError(f"{path} is the file of --{flag}")
         current.spec.report(result, path)
     except Exception as error:
-        if click.get_current_context().meta.get("debug"):
+        if ctx.meta.get("debug"):
             raise
         cause = error.message if isinstance(error, SwarmError) else repr(error)
         click.echo(f"warning: no report was written: {cause}", err=True)

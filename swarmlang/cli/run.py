@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from swarmlang.cli.reporting import report_option, write_report
 from swarmlang.cli.shared import PATH, Job, job, job_options, read_inputs
 from swarmlang.diagnostics import RunError, UsageError, plural
 from swarmlang.report.numbers import spending
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 )
 @click.option("--overwrite", is_flag=True, help="Replace --out in place of resuming it.")
 @click.option("--cache", is_flag=True, help="Use and fill the cache of replies.")
+@report_option
 @job_options
 def command(
     file: Path,
@@ -28,6 +30,7 @@ def command(
     data: str | None,
     out: Path | None,
     overwrite: bool,
+    report: Path | None,
     **options: Any,
 ) -> None:
     """Run a swarm on one input, or on a batch of rows.
@@ -43,14 +46,16 @@ def command(
         if options["backend"] == "simulate" and program.simulations and not program.swarms:
             from swarmlang.cli.simulate import show_simulations
 
-            show_simulations(current, current.spec.simulate())
+            results = current.spec.simulate(detail=report is not None)
+            show_simulations(current, results)
+            write_report(current, results, report)
         elif data:
-            _run_batch(current, data, out, overwrite)
+            _run_batch(current, data, out, overwrite, report)
         else:
-            _run_one(current, read_inputs(inputs, current.spec))
+            _run_one(current, read_inputs(inputs, current.spec), report)
 
 
-def _run_one(current: Job, inputs: dict[str, str]) -> None:
+def _run_one(current: Job, inputs: dict[str, str], report: Path | None) -> None:
     from swarmlang.api.running import run_one
     from swarmlang.api.spec import wait
 
@@ -62,11 +67,14 @@ def _run_one(current: Job, inputs: dict[str, str]) -> None:
         current.show(result.to_json() | {"simulated": loaded.is_simulated}, str)
     elif not result.error:
         current.print(to_text(to_python(result.output, str)))
+    write_report(current, result, report)
     if result.error:
         raise RunError(result.error)
 
 
-def _run_batch(current: Job, data: str, out: Path | None, overwrite: bool) -> None:
+def _run_batch(
+    current: Job, data: str, out: Path | None, overwrite: bool, report: Path | None
+) -> None:
     waiting: dict[int, Result] = {}
     printed = 0
 
@@ -94,5 +102,6 @@ def _run_batch(current: Job, data: str, out: Path | None, overwrite: bool) -> No
     )
     if out and current.as_json:
         current.show(batch.to_json(), str)
+    write_report(current, batch, report)
     if batch.failed:
         raise click.exceptions.Exit(1)

@@ -1,3 +1,4 @@
+import signal
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -62,6 +63,8 @@ def command(
                 current.show({"url": url}, str)
 
         if stdio:
+            # The MCP library reads stdin on a thread, which would hold up Ctrl-C until a line came.
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
             with redirect_stdout(current.stdout):
                 serve_stdio(current.spec, **limits)
         else:

@@ -8,6 +8,7 @@ from swarmlang.report.graph_text import to_dot
 from swarmlang.report.graph_view import GraphView
 
 MOST_NODES = 80
+MOST_NODES_IF_DENSE = 20
 MOST_USED_EDGES = 120
 MOST_UNUSED_EDGES = 30
 LAYOUT_SECONDS = 60
@@ -18,35 +19,38 @@ sys.stdout.buffer.write(graph.draw(format="svg", prog="dot"))
 """
 
 
-def is_drawable(view: GraphView) -> bool:
-    """Before an optimization no edge is unlikely enough to leave out, so all have to fit."""
-    unused = 0 if view.learned else int((~view.on).sum())
-    return (
-        len(view.names) <= MOST_NODES
-        and view.used_count <= MOST_USED_EDGES
-        and unused <= MOST_UNUSED_EDGES
-    )
+def to_svg(view: GraphView, kind: str) -> str:
+    if kind == "drawing":
+        return _lay_out(view)
+    return (kind == "auto" and readable_drawing(view)) or heat_map(view)
 
 
-def to_svg(view: GraphView, kind: str = "auto") -> str:
-    if kind == "drawing" or (kind == "auto" and is_drawable(view)):
-        try:
-            return _lay_out(to_dot(view, MOST_UNUSED_EDGES))
-        except SwarmError:
-            if kind == "drawing":
-                raise
+def readable_drawing(view: GraphView) -> str | None:
+    """Edges are left out only after an optimization: before one, none is known to be unlikely."""
+    nodes, unused = len(view.names), int((~view.on).sum())
+    if nodes > MOST_NODES or view.used_count > MOST_USED_EDGES:
+        return None
+    if unused > MOST_UNUSED_EDGES and not (view.learned and nodes <= MOST_NODES_IF_DENSE):
+        return None
+    try:
+        return _lay_out(view)
+    except SwarmError:
+        return None
+
+
+def heat_map(view: GraphView) -> str:
     from swarmlang.report import canvas, graph_heat_map
 
     return canvas.to_svg(graph_heat_map.heat_map(view))
 
 
-def _lay_out(dot: str) -> str:
+def _lay_out(view: GraphView) -> str:
     """In a process of its own: Graphviz is C code that can't be interrupted, and may crash."""
     hint = "--view heatmap needs no layout"
     try:
         done = subprocess.run(
             [sys.executable, "-P", "-c", _GRAPHVIZ],
-            input=dot.encode(),
+            input=to_dot(view, MOST_UNUSED_EDGES).encode(),
             capture_output=True,
             timeout=LAYOUT_SECONDS,
         )

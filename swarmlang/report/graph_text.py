@@ -11,7 +11,7 @@ from swarmlang.report.look import BLUE, FADED, GREY, INK, printable
 MOST_DOT_EDGES = 20_000
 MOST_MERMAID_EDGES = 500
 """Mermaid's default `maxEdges`, past which it draws nothing."""
-_FONT = 'fontname="Helvetica"'
+_FONT = 'fontname="Helvetica,Arial,Liberation Sans,sans-serif"'
 
 
 @dataclass
@@ -93,7 +93,7 @@ def _caption(view: GraphView, left_out: int) -> Iterator[str]:
             else "Dashed: potential, and blue where on. Numbers are priors."
         )
     if left_out:
-        yield f"Not drawn: {plural(left_out, 'edge')} that are off, the least likely."
+        yield f"Not drawn: the least likely {plural(left_out, 'unused edge')}."
 
 
 def _nested(
@@ -177,8 +177,8 @@ def _dot_edge(view: GraphView, line: Line) -> str:
         parts += [f"label=<{_markup(text)}>", f'fontcolor="{GREY if colour == FADED else colour}"']
     if line.state in ("on", "off"):
         parts.append("style=dashed")
-    if line.state == "off" and line.target != view.swarm.output:
-        parts.append("constraint=false")  # the edges in use decide the layout
+    if line.state != "off":
+        parts.append("weight=8")  # the edges in use are the ones to keep short and straight
     return ", ".join(parts + ["dir=both"] * line.both_ways)
 
 

@@ -82,25 +82,18 @@ class Pages:
     def evaluation(
         self, summary: Summary, by: Mapping[str, Summary] | None, paid: Paid, view: GraphView
     ) -> str:
+        (low, high), calls, by = summary.interval, f"{summary.calls_per_row:,.4g}", by or {}
         verdict = (
-            "The score is {:.3f} on {} (95% interval {:.2f} to {:.2f}), at {:.3g} calls a row."
+            f"The score is {summary.score:.3f} on {plural(summary.rows, 'row')} (95% interval "
+            f"{low:.2f} to {high:.2f}), at {calls} call{'s' * (calls != '1')} a row."
         )
-        verdict = verdict.format(
-            summary.score, plural(summary.rows, "row"), *summary.interval, summary.calls_per_row
-        )
-        largest = sorted(by or {}, key=lambda name: -(by or {})[name].rows)[:MOST_GROUPS]
-        shown = {"all rows": summary} | {
-            f"– {clipped(name, 60) or '(empty)'}": s
-            for name, s in (by or {}).items()
-            if name in largest
-        }
+        largest = sorted(sorted(by, key=lambda name: -by[name].rows)[:MOST_GROUPS])
+        shown = {"all rows": summary} | {f"“{clipped(name, 80)}”": by[name] for name in largest}
         columns = scores.score_columns(shown) | {"rows": [f"{s.rows:,}" for s in shown.values()]}
         caption = "Lines are 95% intervals."
         section = Section(
             "Score",
-            f"The {MOST_GROUPS} largest of {len(by):,} groups."
-            if by and len(by) > MOST_GROUPS
-            else "",
+            f"The {MOST_GROUPS} largest of {len(by):,} groups." if len(by) > MOST_GROUPS else "",
             Table(list(shown), columns),
             [picture("By group", caption, score_plots.groups(shown))] if by else [],
         )
@@ -204,27 +197,30 @@ def _sentence(note: str) -> str:
 
 
 def _graph(view: GraphView) -> Section:
-    return Section("The graph", pictures=[_drawn("As it ran", view)])
+    return Section(
+        "The graph",
+        pictures=[_drawn("With its kept edges" if view.learned else "As the spec has it", view)],
+    )
 
 
 def _drawn(title: str, view: GraphView) -> Picture:
-    caption = "Shaded nodes call a model, faded ones don't run, and the output has a double border."
-    if not graph_svg.is_drawable(view):
-        caption = "Too large to draw, so each cell is an edge, from its row to its column."
-    return picture(title, caption, graph_svg.to_svg(view))
+    if drawing := graph_svg.readable_drawing(view):
+        caption = "Shaded nodes call a model, faded ones don't run, and the output has two borders."
+        return picture(title, caption, drawing)
+    caption = "Each cell is an edge, from the node of its row to that of its column."
+    return picture(title, caption, graph_svg.heat_map(view))
 
 
 def _search(result: Optimization, view: GraphView) -> Iterator[Picture]:
     if result.steps:
         caption = (
-            "A dot for each step, and a running mean. These are scores of what was being tried, "
-            "so they are no estimate of the result. Cached calls count."
+            "Each step's score, and a running mean. They are of what was being tried, "
+            "not of the result. Cached calls count."
         )
         yield picture("Score against calls", caption, score_plots.score_against_calls(result.steps))
     if result.judged:
         caption = (
-            "Each candidate with its 95% interval. The line joins those that nothing beats at "
-            "the same cost or less."
+            "Each candidate with its 95% interval. The line is the best score at each cost or less."
         )
         yield picture("The frontier", caption, score_plots.frontier(result))
     for stage, steps in groupby(result.steps, lambda step: step.stage):

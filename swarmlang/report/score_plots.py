@@ -79,8 +79,9 @@ def frontier(result: Optimization) -> Figure:
     def point(summary: Summary) -> tuple[float, float]:
         return 1000 * (summary.usd_per_row or 0) if priced else summary.calls_per_row, summary.score
 
-    steps = np.array([point(entry.validation) for entry in result.frontier]).T
-    axes.step(*steps, where="post", color=BLUE, linewidth=1.2, zorder=1)
+    corners = [point(entry.validation) for entry in result.frontier]
+    corners.append((max(point(entry.validation)[0] for entry in result.judged), corners[-1][1]))
+    axes.step(*np.array(corners).T, where="post", color=GREY, linewidth=1.2, zorder=1)
     for number, entry in enumerate(result.judged):
         kept = entry.candidate.overlay == result.kept.overlay
         cost, score = point(entry.validation)

@@ -69,7 +69,7 @@ class RowTeller:
             blocks.append(Block("output", gist := self.text(outcome.output), "reply"))
             if expected:
                 gist = f"gave {gist[:60]}; expected {', '.join(expected.values())[:60]}"
-            gist += f" — for {', '.join(given.values())}" if given else ""
+            gist += "".join(f" · {name}: {text}" for name, text in given.items())
         if error and self._private and not outcome:
             error = (
                 "the row can't be read; the cause is left out, since it may quote a private input"

@@ -72,6 +72,11 @@ class Gateway:
         for lane in self._lanes.values():
             lane.stop(error)
 
+    def resume(self) -> None:
+        """Tries again the models that were given up on: a server has to outlive their outages."""
+        for lane in self._lanes.values():
+            lane.resume()
+
     async def call(self, name: str, request: Request) -> Reply:
         if request.max_tokens is None:
             default = MAX_TOKENS_UNDER_MAX_USD if self.budget.limits_usd else None
@@ -130,7 +135,7 @@ class Gateway:
             message = f"the cache has no reply from {traits.label} for `{request.draw.node}`"
             raise ModelError(message, "run it once without --offline")
         if not self._prepared:
-            self._preparing = self._preparing or asyncio.create_task(self._prepare())
+            self._preparing = self._preparing or asyncio.create_task(self.prepare())
             await self._preparing
         reply = await self._lanes[name].send(request)
         if not repeat:
@@ -150,7 +155,7 @@ class Gateway:
         if record:
             record.paid = True
 
-    async def _prepare(self) -> None:
+    async def prepare(self) -> None:
         """Before the first call is paid for, makes sure that every model can be used."""
         for model in self.models.values():
             await model.prepare(probe=len(self.models) > 1)

@@ -50,6 +50,11 @@ class Lane:
         for rate in filter(None, (self._rpm, self._tpm)):
             rate.forgive()
 
+    def resume(self) -> None:
+        if self._fatal:
+            self._fatal, self._outages = None, 0
+            self._stopped.clear()
+
     async def send(self, request: Request) -> Reply:
         traits, tries, failures, answers = self._model.traits, 0, 0, self._answers
         while True:

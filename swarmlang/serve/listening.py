@@ -39,7 +39,8 @@ def _bind(settings: Settings) -> socket.socket:
     try:
         port = socket.create_server((host, settings.port), family=family)
     except OSError as error:
-        cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "it has no such address"
+        number = error.errno or 0  # below zero where a name did not resolve
+        cause = os.strerror(number) if number > 0 else "there is no such address"
         raise SwarmError(
             f"can't listen on {host}, port {settings.port}: {cause}",
             "choose another with --host or --port",

@@ -57,8 +57,8 @@ def on_stdio(loaded: Loaded, settings: Settings) -> None:
     server = mcp_server(service, settings)
 
     async def serve() -> None:
-        async with service.running(), stdio_server() as streams:
+        async with service.running(), stdio_server() as (reading, writing):
             with redirect_stdout(sys.stderr):  # what users' Python prints is not protocol
-                await server.run(*streams, server.create_initialization_options())
+                await server.run(reading, writing, server.create_initialization_options())
 
     wait(serve())
