@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-import networkx as nx
-
 from swarmlang.compiler.expansion import Expansion
 from swarmlang.compiler.types import Variable, substitute, variables_in
 from swarmlang.ir.types import Type
@@ -14,11 +12,11 @@ from swarmlang.semantics.fitting import fits, same
 def infer(graph: Expansion) -> dict[Variable, Type]:
     """The variables that edges settle. The rest take their defaults."""
     arrivals = _arrivals(graph)
-    needs: nx.DiGraph[Variable] = nx.DiGraph()
-    needs.add_nodes_from(arrivals)
-    for variable, found in arrivals.items():
-        needs.add_edges_from((variable, v) for source, _, _ in found for v in variables_in(source))
-    order = [variable for variable in nx.dfs_postorder_nodes(needs) if variable in arrivals]
+    needs = {
+        variable: [v for source, _, _ in found for v in variables_in(source)]
+        for variable, found in arrivals.items()
+    }
+    order = list(_needed_first(needs))
     solved: dict[Variable, Type] = {}
     # Variables that wait on each other first get a turn with what is known. Whatever is still
     # open after that reads the defaults of its sources.
@@ -38,6 +36,18 @@ def infer(graph: Expansion) -> dict[Variable, Type]:
                 widest = (c for c in candidates if all(fits(other, c) for other in candidates))
                 solved[variable] = next(widest, candidates[0])
     return solved
+
+
+def _needed_first(needs: dict[Variable, list[Variable]]) -> Iterator[Variable]:
+    """Depth-first postorder. graphlib refuses cycles, and networkx is slow to import."""
+    unseen = dict(needs)
+    for start in needs:
+        path = [(start, iter(unseen.pop(start)))] if start in unseen else []
+        while path:
+            if (needed := next((v for v in path[-1][1] if v in unseen), None)) is None:
+                yield path.pop()[0]
+            else:
+                path.append((needed, iter(unseen.pop(needed))))
 
 
 def _arrivals(graph: Expansion) -> dict[Variable, list[tuple[Type, Type, list[Type]]]]:

@@ -3,16 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from graphlib import TopologicalSorter
-from typing import NamedTuple
-
-import networkx as nx
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING, NamedTuple
 
 from swarmlang.ir.graph import Link, Swarm
 from swarmlang.ir.overlay import Edge
 from swarmlang.ir.types import Type
 from swarmlang.semantics.bits import GrowingDag, mask_of, members
 from swarmlang.semantics.fitting import ports_for
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 
 class Fan(NamedTuple):
@@ -41,10 +42,9 @@ Graph = dict[int, tuple[Feed, ...]]
 """The nodes that can reach the output, each with its incoming edges. The output comes first."""
 
 
-def fixed_graph(swarm: Swarm) -> "nx.DiGraph[int]":
-    """The fixed edges. A link of many edges is one extra node, numbered below zero."""
-    graph: nx.DiGraph[int] = nx.DiGraph()
-    graph.add_nodes_from(range(len(swarm.nodes)))
+def _fixed_edges(swarm: Swarm) -> dict[tuple[int, int], int]:
+    """Each fixed edge with its link. A link of many edges is one extra node, numbered below 0."""
+    edges: dict[tuple[int, int], int] = {}
     for index, link in enumerate(swarm.links):
         if link.potential:
             continue
@@ -53,7 +53,35 @@ def fixed_graph(swarm: Swarm) -> "nx.DiGraph[int]":
             pairs = [(s, t) for s in link.sources for t in members(targets & ~apart.get(s, 0))]
         else:
             pairs = [(s, ~index) for s in link.sources] + [(~index, t) for t in link.targets]
-        graph.add_edges_from(pairs, link=index)
+        edges.update(dict.fromkeys(pairs, index))
+    return edges
+
+
+def _sorted(swarm: Swarm) -> dict[int, list[int]]:
+    """The parents of each node by fixed edges, parents first. Raises `CycleError`."""
+    parents: dict[int, list[int]] = defaultdict(list)
+    sorter = TopologicalSorter[int](dict.fromkeys(range(len(swarm.nodes)), ()))
+    for source, target in _fixed_edges(swarm):
+        parents[target].append(source)
+        sorter.add(target, source)
+    return {node: parents[node] for node in sorter.static_order()}
+
+
+def is_acyclic(swarm: Swarm) -> bool:
+    try:
+        _sorted(swarm)
+    except CycleError:
+        return False
+    return True
+
+
+def fixed_graph(swarm: Swarm) -> "nx.DiGraph[int]":
+    """The fixed edges, for networkx's algorithms."""
+    import networkx as nx  # it would be a fifth of the time that `swarm check` takes
+
+    graph: nx.DiGraph[int] = nx.DiGraph()
+    graph.add_nodes_from(range(len(swarm.nodes)))
+    graph.add_edges_from((a, b, {"link": link}) for (a, b), link in _fixed_edges(swarm).items())
     return graph
 
 
@@ -67,9 +95,8 @@ class Wiring:
 
     def __init__(self, swarm: Swarm) -> None:
         self.swarm = swarm
-        self._fixed_graph = fixed_graph(swarm)
-        self._order = list(nx.topological_sort(self._fixed_graph))
-        self.order = [node for node in self._order if node >= 0]
+        self._parents = _sorted(swarm)
+        self.order = [node for node in self._parents if node >= 0]
         """The nodes, each after all that feed it by fixed edges."""
         self.fixed: list[Fan] = []
         self.potential: list[Fan] = []
@@ -117,9 +144,9 @@ class Wiring:
     def fixed_upstream(self) -> dict[int, int]:
         """For each node, itself and its ancestors by fixed edges."""
         upstream: dict[int, int] = {}
-        for node in self._order:
+        for node, parents in self._parents.items():
             upstream[node] = 1 << node if node >= 0 else 0
-            for parent in self._fixed_graph.predecessors(node):
+            for parent in parents:
                 upstream[node] |= upstream[parent]
         return upstream
 
