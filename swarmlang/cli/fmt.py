@@ -14,7 +14,10 @@ from swarmlang.diagnostics import SpecError, SwarmError, UsageError, plural
 @click.option("--diff", is_flag=True, help="As --check, and show the changes.")
 @debug_option
 def command(paths: tuple[Path, ...], check: bool, diff: bool) -> None:
-    """Format specs: files, all those in folders (by default this one), or - for standard input."""
+    """Put specs in the one style.
+
+    PATHS are files, folders (by default this one), or - for standard input.
+    """
     from swarmlang.api.formatting import format_file, format_text, specs_in
 
     check = check or diff

@@ -52,6 +52,7 @@ class Expansion:
     """Whether this only checks a declaration that nothing uses."""
     nodes: list[NodeDraft] = field(default_factory=list)
     links: list[LinkDraft] = field(default_factory=list)
+    agents: list[tuple[Span, AgentRef]] = field(default_factory=list)
     used: set[tree.Op | tree.Agent] = field(default_factory=set)
     _depth: int = 0
     _signatures: dict[Any, Signature] = field(default_factory=dict)
@@ -65,7 +66,8 @@ class Expansion:
             case Recipe(declaration=tree.Op() as op):
                 return self._node(value, op, name, span, inherited)
             case Recipe(declaration=tree.Agent() as agent):
-                return self._agent(value, agent, name, inherited)
+                self.agents.append((span, made := self._agent(value, agent, name, inherited)))
+                return made
             case NodeRef() | AgentRef():
                 return value
             case list():

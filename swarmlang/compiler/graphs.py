@@ -43,7 +43,10 @@ def lower_swarm(declaration: tree.Swarm, module: Module, surroundings: Surroundi
 
 def _note(swarm: Swarm, graph: Expansion, insight: Insight) -> None:
     for index, node in enumerate(graph.nodes):
-        insight.nodes[node.span].append(Made(swarm.name, node.name, swarm.op(index)))
+        insight.nodes[node.span].append(Made(swarm.name, (node.name,), swarm.op(index)))
+    for span, agent in graph.agents:
+        names = tuple(inside.name for inside in agent.nodes)
+        insight.nodes[span].append(Made(swarm.name, names, swarm.op(agent.output.index)))
     for index, link in enumerate(graph.links):
         insight.arrows[link.span].append((swarm.name, index))
 

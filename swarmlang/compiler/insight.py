@@ -19,11 +19,13 @@ class Sight(NamedTuple):
 
 
 class Made(NamedTuple):
-    """A node of a swarm."""
+    """A node or an agent in a swarm."""
 
     swarm: str
-    name: str
+    names: tuple[str, ...]
+    """Of the node, or of all those in the agent."""
     op: Op
+    """What gives its result."""
 
 
 @dataclass

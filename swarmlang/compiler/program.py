@@ -32,10 +32,12 @@ class Compilation:
     insight: Insight = field(default_factory=Insight, compare=False, repr=False)
 
 
-def compile_file(file: str, reader: Reader, overrides: Mapping[str, str]) -> Compilation:
+def compile_file(
+    file: str, reader: Reader, overrides: Mapping[str, str], loading: type[Loader] = Loader
+) -> Compilation:
     """`overrides` holds, as source text, new values for the root file's `let`s and models."""
     findings = Findings()
-    loader = Loader(reader, findings)
+    loader = loading(reader, findings)
     insight, program = Insight(loader.modules), None
     try:
         program = _lower(loader.load_root(file, overrides), loader, insight)

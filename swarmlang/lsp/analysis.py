@@ -8,13 +8,16 @@ from pathlib import Path
 
 from swarmlang.api.loading import Learned, Loaded
 from swarmlang.api.options import Options
+from swarmlang.compiler.modules import Loader
 from swarmlang.compiler.program import compile_file
+from swarmlang.compiler.values import Module
 from swarmlang.diagnostics import Span, SwarmError
 from swarmlang.lsp.code_names import CodeNames
 from swarmlang.lsp.names import Names
 from swarmlang.lsp.scopes import Scopes
 from swarmlang.lsp.symbols import Use
 from swarmlang.project.sources import DiskReader
+from swarmlang.syntax.reparsing import reparse
 
 Buffers = Mapping[str, str]
 """The text of the open files by path, with `\\n` for line ends."""
@@ -33,6 +36,18 @@ class BufferReader(DiskReader):
 
 def _without_mark(text: str) -> str:
     return " " + text[1:] if text.startswith("\ufeff") else text
+
+
+class _Reloader(Loader):
+    """Parses only the blocks that have changed."""
+
+    def _parse(self, file: str, text: str, folder: str, library: bool) -> Module:
+        module = super()._parse(file, "", folder, library)
+        self.sources[file] = text
+        module.declarations, errors = reparse(text, file)
+        for error in errors:
+            self.findings.add(error)
+        return module
 
 
 def is_library(file: str) -> bool:
@@ -54,7 +69,7 @@ def covers(span: Span, place: Span) -> bool:
 class Analysis:
     def __init__(self, file: str, buffers: Buffers) -> None:
         self.file, self.reader = file, BufferReader(buffers)
-        self.compilation = compile_file(file, self.reader, {})
+        self.compilation = compile_file(file, self.reader, {}, _Reloader)
         self.insight, self.sources = self.compilation.insight, self.compilation.sources
         self.root = self.insight.modules[file]
         self.scopes = Scopes()

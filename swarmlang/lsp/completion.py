@@ -11,7 +11,7 @@ from swarmlang.lsp.names import Names, offered
 from swarmlang.lsp.symbols import Offers, Use
 from swarmlang.syntax import tree
 from swarmlang.syntax.layout import CLOSER, DECLARATION_WORDS
-from swarmlang.syntax.parser import parse
+from swarmlang.syntax.reparsing import reparse
 from swarmlang.syntax.walking import walk
 
 MARKER = "_swarmlang_cursor_"
@@ -51,7 +51,7 @@ def _repaired(lines: list[str], place: Span) -> str | None:
         elsewhere: set[int] = set()
         for ending in _endings(lines[place.line - 1]):
             text = "\n".join([*lines[: place.line - 1], ending, *lines[place.line :]])
-            declarations, errors = parse(text, place.file)
+            declarations, errors = reparse(text, place.file)
             whole = [d for d in declarations if not isinstance(d, tree.Broken)]
             if any(_is_marked(node) for node in walk(whole)):
                 return text

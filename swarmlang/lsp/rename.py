@@ -71,6 +71,8 @@ def rename(analyses: list[Analysis], place: Span, new: str) -> list[Edit]:
     uses = references(chosen.symbols, analyses)
     for symbol in {symbol for use in uses for symbol in use.symbols}:
         _check_own(symbol)
+    touched = {use.span.file for use in uses}
+    analyses = [analysis for analysis in analyses if touched & analysis.sources.keys()]
     for analysis in analyses:
         for error in analysis.compilation.diagnostics:
             # The uses in a part that does not compile may be out of sight.

@@ -1,5 +1,6 @@
 """The protocol: each request is translated, answered by its own module, and translated back."""
 
+import gc
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from pygls.lsp.server import LanguageServer
 from swarmlang.api.formatting import format_text
 from swarmlang.diagnostics import Span, SpecError, SwarmError
 from swarmlang.ir.types import Type
-from swarmlang.lsp import completion, definitions, hover, rename
+from swarmlang.lsp import completion, definitions, describing, hover, rename
 from swarmlang.lsp.analysis import Analysis
 from swarmlang.lsp.documents import Documents, file_of
 from swarmlang.lsp.publishing import Publisher
@@ -37,6 +38,7 @@ _shut_down: list[bool] = []
 
 def serve() -> int:
     """Serves until the editor leaves. The exit code is 0 only where it said so first."""
+    gc.freeze()  # or a keystroke now and then waits for a search through all that is imported
     server.start_io()
     return 0 if _shut_down else 1
 
@@ -119,11 +121,11 @@ def _item(name: str, offer: Offer, analysis: Analysis | None) -> types.Completio
     if not isinstance(offer, Symbol):
         return types.CompletionItem(name, kind=_ICONS[offer])
     assert analysis
-    prose = hover.prose(offer, analysis.sources)
+    prose = describing.prose(offer, analysis.sources)
     return types.CompletionItem(
         name,
         kind=_ICONS.get(offer.kind, Icon.Variable),
-        detail=hover.heading(offer, analysis.sources),
+        detail=describing.heading(offer, analysis.sources),
         documentation=_markdown(prose) if prose else None,
     )
 

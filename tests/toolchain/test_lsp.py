@@ -130,6 +130,7 @@ def test_a_buffer_with_no_file(editor):
         ("^k * Pair", ["let k = 2"]),
         ("output ^mend", ["1 node, giving `text`", "op Mend"]),
         ("vote -> ch^eck", ["`{ passed: bool, problem: text? }`", "Finds faults"]),
+        ("in pa^irs", ["4 nodes, giving `text`", "agent Pair(role: text)"]),
         ("review.pro^blem", ["problem: text?"]),
         ("for no^te in", ["note: text"]),
         ("in no^tes", ["notes: list[text]"]),
