@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from swarmlang.compiler.code_check import check_expression, check_template, could_be
@@ -48,12 +49,16 @@ class Surroundings:
             name += "'"
         return name
 
+    @cached_property
+    def _first_model(self) -> tree.Model | tree.Broken | None:
+        declarations = self.root.declarations
+        return next((d for d in declarations if isinstance(d, tree.Model | tree.Broken)), None)
+
     def default_model(self, span: Span) -> Given:
-        for declaration in self.root.declarations:
-            if isinstance(declaration, tree.Model):
-                return given(declaration.name, Scope(self.root))
-            if isinstance(declaration, tree.Broken):
-                raise AlreadyReportedError
+        if isinstance(self._first_model, tree.Model):
+            return given(self._first_model.name, Scope(self.root))
+        if self._first_model:
+            raise AlreadyReportedError
         hint = 'declare one, such as: model small = openai("gpt-4o-mini")'
         raise CompileError(span, f"this calls a model, and {self.root.file} declares none", hint)
 

@@ -60,8 +60,8 @@ def _lower(root: Module, loader: Loader, insight: Insight) -> Program:
     for block in _blocks(root, tree.Optimize):
         insight.block = block
         with findings.attempt(block.name.span):
-            _need_swarm(block.name, root)
-            name = block.name.text
+            if (name := block.name.text) not in swarms:
+                _need_swarm(block.name, root)
             targets[name] = lower_target(block, swarms.get(name), root, surroundings)
     insight.block = None
     simulations = []

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from itertools import takewhile
 
 from swarmlang.compiler.expansion import about_of
-from swarmlang.compiler.values import ModelRef, Module, describe, is_data
+from swarmlang.compiler.values import Module, describe, is_data
 from swarmlang.diagnostics import Span
-from swarmlang.ir.models import label_of
 from swarmlang.ir.types import Type
 from swarmlang.lsp.scopes import value_of
 from swarmlang.lsp.symbols import Symbol
@@ -95,8 +94,6 @@ def _type(expr: tree.TypeExpr | tree.Expr) -> str:
 
 
 def _value(value: object) -> str:
-    if isinstance(value, ModelRef):
-        return f"{value.spec.kind}({json.dumps(label_of(value.spec))})"
     if value is None or not is_data(value):
         return ""
     text = json.dumps(value, ensure_ascii=False)

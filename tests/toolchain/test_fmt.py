@@ -12,7 +12,7 @@ LONG = "x" * 40
 STYLE = {
     "spaces": (
         'import  std . decide  as d\nlet a=[ -1,2*-x [0] ,f ( b=3 ) . c-1 ]\nlet r={"a b"=1,c={}}',
-        'import std.decide as d\nlet a = [-1, 2 * -x[0], f(b = 3).c - 1]\n'
+        "import std.decide as d\nlet a = [-1, 2 * -x[0], f(b = 3).c - 1]\n"
         'let r = { "a b" = 1, c = {} }',
     ),
     "keywords as names": (

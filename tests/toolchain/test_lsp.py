@@ -131,6 +131,7 @@ def test_a_buffer_with_no_file(editor):
         ("output ^mend", ["1 node, giving `text`", "op Mend"]),
         ("vote -> ch^eck", ["`{ passed: bool, problem: text? }`", "Finds faults"]),
         ("in pa^irs", ["4 nodes, giving `text`", "agent Pair(role: text)"]),
+        ("model sm^all", ["model small = simulated()"]),
         ("review.pro^blem", ["problem: text?"]),
         ("for no^te in", ["note: text"]),
         ("in no^tes", ["notes: list[text]"]),
