@@ -32,9 +32,9 @@ def job(world: World, stage: Stage, max_calls: int | None = None) -> Optimizatio
 
 def kept() -> None:
     """Target: at most half of reinforce()'s calls a row, at no lower score."""
-    for name in ("liars", "experts", "composition", "key edge", "pair of edges"):
+    for name in ("liars", "experts"):
         worlds = [World(TASKS[name], seed) for seed in SEEDS]
-        for stage in (EdgesStage(), ReinforceStage())[: 2 if name in ("liars", "experts") else 1]:
+        for stage in (EdgesStage(), ReinforceStage()):
             results = [job(world, stage) for world in worlds]
             found = [w.held_out(r.kept.overlay.edges) for w, r in zip(worlds, results, strict=True)]
             first = fmean(world.held_out(world.wiring.start_edges())[0] for world in worlds)

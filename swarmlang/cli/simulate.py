@@ -3,9 +3,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from swarmlang.cli.reporting import report_option, write_report
 from swarmlang.cli.shared import PATH, Job, cluster_option, job, spec_options
 from swarmlang.diagnostics import plural
-from swarmlang.storage import write_text
 
 if TYPE_CHECKING:
     from swarmlang.simulate.result import SimulationResult
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 @click.command("simulate")
 @click.argument("file", type=PATH)
 @click.argument("name", required=False)
-@click.option("--report", type=PATH, metavar="OUT.html", help="Write a page with the figures.")
+@report_option
 @click.option("--export", type=PATH, metavar="FOLDER", help="Also write the generated DAGs there.")
 @click.option("--threads", type=click.IntRange(1), help="By default, one for each core.")
 @click.option(
@@ -37,10 +37,7 @@ def command(
             current.note(f"wrote {plural(len(paths), 'DAG')} to {export}")
         results = current.spec.simulate(name, threads=threads, detail=report is not None)
         show_simulations(current, results)
-        if report:
-            from swarmlang.report.simulation_page import render
-
-            write_text(report, render(results))
+        write_report(current, results, report)
 
 
 def show_simulations(current: Job, results: list["SimulationResult"]) -> None:

@@ -37,7 +37,8 @@ def paired_interval(scores: Sequence[float], others: Sequence[float]) -> Interva
     """For the mean of `scores` minus `others`, on the same rows."""
     both = [*scores, *others]
     width = max(both) - min(both) or max(1.0, abs(both[0]))
-    return _padded([a - b for a, b in zip(scores, others, strict=True)], (-width, width))
+    low, high = _padded([a - b for a, b in zip(scores, others, strict=True)], (-width, width))
+    return (max(-1.0, low), min(1.0, high)) if scale_of(both) == (0, 1) else (low, high)
 
 
 def _padded(values: Sequence[float], ends: Interval) -> Interval:

@@ -76,17 +76,19 @@ class _Stopping:
 
 
 def _candidates(learner: EdgeLearner, current: Candidate) -> list[Candidate]:
-    """The best graph on the training rows, then leaner ones. Only validation may prefer those."""
+    """The leanest graph within a point of the best on the training rows, then leaner ones."""
     limited = learner.search.evaluator.target.subject_to is not None
     shortlist, believed = learner.shortlist, learner.believed()
-    best, *others = shortlist.best_first()
     heard = {
         size: int(shortlist.chosen(size, learner.beliefs[~learner.inner]).sum())
         for size in shortlist.sizes
     }
+    top = max(map(shortlist.score, shortlist.sizes))
+    close = [size for size in shortlist.sizes if shortlist.score(size) >= top - POINT]
+    best = min(close, key=heard.__getitem__)
     leaner = [
         size
-        for size in others
+        for size in shortlist.sizes
         if heard[size] < heard[best]
         and (limited or shortlist.score(size) >= shortlist.score(best) - 3 * POINT)
     ]

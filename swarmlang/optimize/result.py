@@ -62,7 +62,8 @@ class Optimization:
             f"{start.score:.2f} to {optimized.score:.2f} on {optimized.rows:,} test rows "
             f"({gain:+.2f}; 95% interval {low:+.2f} to {high:+.2f})"
         )
-        cost = f"{optimized.calls_per_row:.3g} calls a row against {start.calls_per_row:.3g}"
+        calls = "call" if optimized.calls_per_row == 1 else "calls"
+        cost = f"{optimized.calls_per_row:.3g} {calls} a row against {start.calls_per_row:.3g}"
         if self.kept.name == "start":
             return (
                 "Nothing was gained: no candidate beat the spec as written on the validation rows. "
