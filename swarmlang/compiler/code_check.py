@@ -72,11 +72,11 @@ def _checked(
     subject: str,
     bare: bool,
 ) -> tuple[Type, list[Diagnostic]]:
-    checker = _Checker(string, dict(variables), module, subject)
+    checker = Checker(string, dict(variables), module, subject)
     return checker.visit(parse_code(string, bare), dict(variables)), checker.found
 
 
-class _Checker:
+class Checker:
     def __init__(self, string: tree.String, given: Variables, module: Module, subject: str) -> None:
         self.string, self.given, self.module, self.subject = string, given, module, subject
         self.found: list[Diagnostic] = []

@@ -77,7 +77,7 @@ def _check_depth(root: nodes.Node, string: tree.String) -> None:
 def _explain(string: tree.String, message: str, offset: int, bare: bool) -> CompileError:
     text = string.value
     hint: str | None
-    if "innermost block" in message and (tag := _open_tag(text[:offset])):
+    if "innermost block" in message and (tag := open_tag(text[:offset])):
         if "end of template" in message:
             span = string.span_at(tag.start(), len(tag[0]))
             hint = f"add {{% end{tag[2]} %}}"
@@ -102,7 +102,7 @@ def _explain(string: tree.String, message: str, offset: int, bare: bool) -> Comp
     return CompileError(string.span_at(min(offset, len(text))), message, hint)
 
 
-def _open_tag(text: str) -> re.Match[str] | None:
+def open_tag(text: str) -> re.Match[str] | None:
     opened: list[re.Match[str]] = []
     for tag in _BLOCK_TAG.finditer(text):
         opened = opened[:-1] if tag[1] else [*opened, tag]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from jinja2 import nodes
 
-from swarmlang.compiler.code_check import Variables, _Checker
+from swarmlang.compiler.code_check import Checker, Variables
 from swarmlang.compiler.code_parse import parse_code
 from swarmlang.compiler.insight import Insight, Sight
 from swarmlang.compiler.types import resolve
@@ -91,7 +91,7 @@ class CodeNames:
         ]
 
 
-class _Recorder(_Checker):
+class _Recorder(Checker):
     def __init__(
         self,
         string: tree.String,

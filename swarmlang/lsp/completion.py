@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from swarmlang.compiler.code_parse import _open_tag
+from swarmlang.compiler.code_parse import open_tag
 from swarmlang.diagnostics import Span
 from swarmlang.lsp.analysis import Analysis, BufferReader, Buffers
 from swarmlang.lsp.code_names import CodeNames, code_in
@@ -108,7 +108,7 @@ def _in_code(analysis: Analysis) -> Offers:
             text = before + MARKER + _closers(before if bare else before[start + 2 :])
             if not bare:
                 text += " }}" if before[start + 1] == "{" else " %}"
-                while tag := _open_tag(text):
+                while tag := open_tag(text):
                     text += f"{{% end{tag[2]} %}}"
             return _marked(
                 CodeNames(analysis.root, analysis.insight).of(string, bare, declaration, text)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from graphlib import CycleError, TopologicalSorter
+from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, NamedTuple
 
 from swarmlang.ir.graph import Link, Swarm
@@ -67,17 +67,9 @@ def _sorted(swarm: Swarm) -> dict[int, list[int]]:
     return {node: parents[node] for node in sorter.static_order()}
 
 
-def is_acyclic(swarm: Swarm) -> bool:
-    try:
-        _sorted(swarm)
-    except CycleError:
-        return False
-    return True
-
-
 def fixed_graph(swarm: Swarm) -> "nx.DiGraph[int]":
     """The fixed edges, for networkx's algorithms."""
-    import networkx as nx  # it would be a fifth of the time that `swarm check` takes
+    import networkx as nx  # slow to import, and most callers of this module never need it
 
     graph: nx.DiGraph[int] = nx.DiGraph()
     graph.add_nodes_from(range(len(swarm.nodes)))

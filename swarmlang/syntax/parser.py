@@ -52,14 +52,14 @@ def parse(text: str, file: str) -> tuple[list[tree.Declaration], list[Diagnostic
     current_file.set(file)
     declarations: list[tree.Declaration] = []
     errors: list[Diagnostic] = []
-    for chunk in layout.split(_tokens(text)):
+    for chunk in layout.split(tokenize(text)):
         if len(errors) >= MAX_ERRORS:
             return [], errors
         declarations += _parse_chunk(chunk, errors)
     return declarations, errors
 
 
-def _tokens(text: str) -> list[Token]:
+def tokenize(text: str) -> list[Token]:
     tokens: list[Token] = []
     for token in _lark().lex(text):
         if token.type != "_NL" or (tokens and tokens[-1].type != "_NL"):

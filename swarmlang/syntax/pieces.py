@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from lark import Token
 
 from swarmlang.syntax import layout, tree
-from swarmlang.syntax.parser import _tokens
+from swarmlang.syntax.parser import tokenize
 from swarmlang.syntax.walking import walk
 
 _VALUES = ("NUMBER", "STRING", "LONG_STRING", "CODE", "QMARK", "RPAR", "RSQB", "RBRACE")
@@ -90,7 +90,7 @@ def comments_of(text: str) -> list[str]:
 def _words(text: str, names: set[tuple[int, int]]) -> list[Word]:
     words: list[Word] = []
     end = 0
-    for chunk in layout.split(_tokens(text)):
+    for chunk in layout.split(tokenize(text)):
         before: Word | None = None
         after_value = False
         for token in chunk.tokens:

@@ -7,7 +7,7 @@ from typing import Any
 
 from swarmlang.diagnostics import Diagnostic, Span
 from swarmlang.syntax import tree
-from swarmlang.syntax.parser import MAX_ERRORS, MAX_SOURCE_CHARACTERS, _tokens, parse
+from swarmlang.syntax.parser import MAX_ERRORS, MAX_SOURCE_CHARACTERS, parse, tokenize
 
 Parsed = tuple[list[tree.Declaration], list[Diagnostic]]
 
@@ -39,7 +39,7 @@ def _runs_on(piece: str, file: str) -> bool:
     """Whether the cut after a piece may lie inside a string, an expression or an enum."""
     if not _alone(piece, file)[1]:
         return False
-    tokens = _tokens(piece)
+    tokens = tokenize(piece)
     return "|" in tokens[-2:] or any(t.type in ("OPEN_LONG_STRING", "OPEN_CODE") for t in tokens)
 
 

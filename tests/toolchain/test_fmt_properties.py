@@ -12,7 +12,7 @@ from swarmlang.api.formatting import format_text, specs_in
 from swarmlang.compiler.program import compile_file
 from swarmlang.lsp.analysis import BufferReader
 from swarmlang.syntax import layout
-from swarmlang.syntax.parser import _tokens
+from swarmlang.syntax.parser import tokenize
 from tests.support.project import ROOT
 
 SPECS = specs_in([ROOT / "examples"])
@@ -27,7 +27,7 @@ def scrambled(text, rng):
         return "\n".join(ends[: rng.randint(1, 3)]) + "\n" + rng.choice([" ", "\t", "     "])
 
     busy = rng.choice([0, 0.03, 0.3])
-    for chunk in layout.split(_tokens(text)):
+    for chunk in layout.split(tokenize(text)):
         for token, opener in zip(chunk.tokens, chunk.open_at, strict=True):
             free = token == "|" or (opener and opener.start_pos not in chunk.blocks)
             if token == "\n" or (free and rng.random() < busy):
@@ -43,7 +43,7 @@ def check_formatting(source):
     notes, strings = r'# note \d+ "\{', ("STRING", "LONG_STRING")
     assert re.findall(notes, formatted) == re.findall(notes, source)
     before, after = (
-        [t for t in _tokens(text) if t.type in strings] for text in (source, formatted)
+        [t for t in tokenize(text) if t.type in strings] for text in (source, formatted)
     )
     assert before == after
     return formatted
