@@ -19,13 +19,15 @@ from swarmlang.semantics.values import Inputs, Value, shorten
 from swarmlang.semantics.wiring import Wiring
 
 Result = TypeVar("Result")
+_WARNINGS_SHOWN = 5
 _COSTS = ("calls", "usd", "seconds")
 
 
 class Scorer:
     """A small graph that turns an output into one number."""
 
-    def __init__(self, graph: Swarm, runner: Runner) -> None:
+    def __init__(self, graph: Swarm, runner: Runner, progress: Progress) -> None:
+        self._progress, self._said = progress, set[str]()
         self.runner = Runner(Wiring(graph), runner.gateway, runner.folder, runner.max_calls_per_row)
         self.plan = self.runner.plan(Overlay(edges=self.runner.wiring.start_edges()))
         read = {
@@ -43,6 +45,10 @@ class Scorer:
             raise outcome.error
         if outcome.error:
             return outcome.error.message
+        for warning in outcome.warnings if len(self._said) < _WARNINGS_SHOWN else ():
+            if warning not in self._said:
+                self._said.add(warning)
+                self._progress.note(f"{example.place}: {warning}")
         if not isinstance(outcome.output, int | float):
             found = shorten(outcome.output)
             raise SwarmError(f"{example.place}: a score is a number or a bool, and this is {found}")
@@ -52,7 +58,7 @@ class Scorer:
 class Evaluator:
     def __init__(self, runner: Runner, target: Target, progress: Progress) -> None:
         self.runner, self.target, self.progress = runner, target, progress
-        self.scorer = Scorer(target.score, runner)
+        self.scorer = Scorer(target.score, runner, progress)
         self.on_failure = target.on_failure or 0.0
         gateway = runner.gateway
         self._simulated = [

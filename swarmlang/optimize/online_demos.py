@@ -22,7 +22,7 @@ from swarmlang.semantics.values import Value
 class _Online:
     def __init__(self, search: Search, stage: OnlineDemosStage, current: Candidate) -> None:
         self.search, self.stage, self.current = search, stage, current
-        self.signal = Scorer(stage.signal, search.runner) if stage.signal else None
+        self.signal = Scorer(stage.signal, search.runner, search.progress) if stage.signal else None
         takes = stage.signal_takes
         nodes = tunable_nodes(search, current.overlay)
         self.nodes = [

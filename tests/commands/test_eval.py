@@ -122,3 +122,9 @@ def test_an_op_that_lacks_what_every_row_needs_stops_the_job_and_is_no_score(qui
     finished = rescore(quiz, "Check()", op)
     finished.failed_with('pip install ".[web]"')
     assert "every row" not in finished.err
+
+
+def test_a_scores_warning_reaches_the_user_once(quiz):
+    quiz.write("ops.py", "def check(said, ctx):\n ctx.warn('odd label')\n return True")
+    op = 'op Check -> bool { each said: text\n python = "ops.py:check" }\n'
+    assert rescore(quiz, "Check()", op).err.count("score: odd label") == 1
