@@ -141,9 +141,10 @@ class _Job:
 
     def _test_cost(self, start: Candidate, kept: Candidate) -> Amount:
         search = self.search
-        overlays = [start.overlay] + [kept.overlay] * (kept.overlay != start.overlay)
-        first, *other = (search.cost(search.runner.plan(overlay)) for overlay in overlays)
-        return first.plus(other[0] if other else Amount()).times(len(search.splits.test))
+        cost = search.cost(search.runner.plan(start.overlay))
+        if kept.overlay != start.overlay:
+            cost = cost.plus(search.cost(search.runner.plan(kept.overlay)))
+        return cost.times(len(search.splits.test))
 
     def check_allowed(self, entry: Judged) -> None:
         if not entry.allowed:
