@@ -125,19 +125,27 @@ class _Job:
                 self.notes.append(
                     "the lock file is kept: the budget left no room to judge it against the rest"
                 )
-                return locked
+                return self._unjudged(locked)
         # A graph can be kept only if what is left pays for testing it.
         testable = [
             e for e in self.judged if self._test_cost(start, e.candidate).fits(search.budget.left)
         ]
+        testable = testable or [entry for entry in self.judged if entry.candidate is start]
         if not testable:
-            return start
+            return self._unjudged(start)
         self.check_allowed(chosen := best(testable, search.swarm))
         # Where the start is kept, the probabilities that were learned are still worth reading.
         odds = chosen.candidate.odds or next(
             (e.candidate.odds for e in self.judged if e.candidate.odds), None
         )
         return replace(chosen.candidate, odds=odds)
+
+    def _unjudged(self, candidate: Candidate) -> Candidate:
+        """A graph that was never measured can't be said to meet `subject_to`."""
+        if self.search.evaluator.target.subject_to:
+            message = "the budget left no room to check `subject_to` on the validation rows"
+            raise BudgetError(message, "raise the budget; no lock file was written")
+        return candidate
 
     def _test_cost(self, start: Candidate, kept: Candidate) -> Amount:
         search = self.search

@@ -206,3 +206,14 @@ def test_the_benchmarks_shortcut_scores_a_graph_as_the_runtime_does(task):
         summary.calls_per_row == calls
         and summary.interval[0] - 0.02 < score < summary.interval[1] + 0.02
     )
+
+
+def test_a_graph_that_the_budget_left_unjudged_is_not_kept_under_subject_to(project):
+    """Half of the budget goes to testing, and the rest can't score the start on validation rows."""
+    source = PANEL.replace('data = "quiz.jsonl"', 'train = "quiz.jsonl"\ntest = "one.jsonl"')
+    write_panel(
+        project, "stages = []\nmax_calls = 20\nsubject_to = {{ calls <= 1 }}", source=source
+    )
+    project.rows("one.jsonl", [{"n": 1000, "answer": key(1000)}])
+    project.swarm("optimize s.swarm").failed_with("`subject_to`", "budget")
+    assert not (project.folder / "s.swarm.lock").exists()
