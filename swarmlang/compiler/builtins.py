@@ -106,8 +106,8 @@ def _for_ir(record: type[Frozen], key: str, given: Given) -> Any:
             return value.name
         case "path", str():
             return module.path(value)
-        case "source", str() if "://" not in value:
-            return module.path(value)
+        case "source", str():
+            return module.source(value)
         case "name", str() if record is LocalModel and value.startswith(("./", "../")):
             return f"./{module.path(value)}"
     return value

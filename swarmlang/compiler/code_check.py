@@ -47,7 +47,7 @@ def check_expression(
 
 def could_be(found: Type, wanted: Type) -> bool:
     """Whether code of type `found` might give a `wanted` when it runs."""
-    found, wanted = (t.inner if t.kind == "optional" else t for t in (found, wanted))
+    found, wanted = found.present, wanted.present
     if found.kind == "list" == wanted.kind:
         return could_be(found.inner, wanted.inner)
     kinds = {found.kind, wanted.kind}
@@ -127,7 +127,7 @@ class Checker:
     ) -> None:
         inner = dict(scope)
         if isinstance(node, nodes.For):
-            items = _present(self.visit(node.iter, scope))
+            items = self.visit(node.iter, scope).present
             if items.kind in ("int", "float", "bool", "file"):
                 self.error(node.iter, " ", f"can't loop over a value of type {items}", None)
             _assign(node.target, items.inner if items.kind == "list" else ANY, inner)
@@ -160,8 +160,7 @@ class Checker:
         return self.error(node, name, f"unknown name `{name}` in {self.subject}", hint)
 
     def field(self, node: nodes.Node, owner: nodes.Node, type_: Type, name: str) -> Type:
-        type_ = _present(type_)
-        fields = {"name": TEXT, "suffix": TEXT} if type_.kind == "file" else dict(type_.fields)
+        type_, fields = type_.present, readable_fields(type_)
         if name in fields or type_.kind == "any":
             return fields.get(name, ANY)
         example = _EXAMPLES.get(type_.kind)
@@ -177,7 +176,7 @@ class Checker:
         return self.error(node, name, f"{shown} has no field `{name}`", hint or None)
 
     def item(self, node: nodes.Getitem, scope: Variables) -> Type:
-        owner = _present(self.visit(node.node, scope))
+        owner = self.visit(node.node, scope).present
         self.visit(node.arg, scope)
         if isinstance(node.arg, nodes.Const) and isinstance(node.arg.value, str):
             return self.field(node, node.node, owner, node.arg.value)
@@ -186,7 +185,7 @@ class Checker:
         return owner if isinstance(node.arg, nodes.Slice) else owner.inner
 
     def filter(self, node: nodes.Filter | nodes.Test, scope: Variables) -> Type:
-        subject = _present(self.visit(node.node, scope)) if node.node else ANY
+        subject = self.visit(node.node, scope).present if node.node else ANY
         self.each([*node.args, *node.kwargs, node.dyn_args, node.dyn_kwargs], scope)
         is_test, name = isinstance(node, nodes.Test), node.name
         noun, known = ("test", environment.tests) if is_test else ("filter", environment.filters)
@@ -209,7 +208,7 @@ class Checker:
 
     def compare(self, node: nodes.Compare, scope: Variables) -> Type:
         sides = [node.expr, *(operand.expr for operand in node.ops)]
-        enums = [t for side in sides if (t := _present(self.visit(side, scope))).kind == "enum"]
+        enums = [t for side in sides if (t := self.visit(side, scope).present).kind == "enum"]
         if enums and all(operand.op in ("eq", "ne") for operand in node.ops):
             for side in sides:
                 if isinstance(side, nodes.Const) and side.value not in (None, *enums[0].options):
@@ -220,8 +219,10 @@ class Checker:
         return BOOL
 
 
-def _present(type_: Type) -> Type:
-    return type_.inner if type_.kind == "optional" else type_
+def readable_fields(type_: Type) -> Variables:
+    """What can follow a dot, besides methods."""
+    type_ = type_.present
+    return {"name": TEXT, "suffix": TEXT} if type_.kind == "file" else dict(type_.fields)
 
 
 def _assign(target: nodes.Node, type_: Type, scope: Variables) -> None:

@@ -10,11 +10,13 @@ from swarmlang.compiler.findings import (
     CompileError,
     Findings,
     LimitError,
+    check_distinct,
     defined_twice,
 )
 from swarmlang.compiler.links import LinkDraft, draft_links
 from swarmlang.compiler.parameters import bind
 from swarmlang.compiler.signatures import Signature, signature_of
+from swarmlang.compiler.sizing import Sizes
 from swarmlang.compiler.types import type_arguments
 from swarmlang.compiler.values import (
     UNKNOWN,
@@ -55,6 +57,8 @@ class Expansion:
     agents: list[tuple[Span, AgentRef]] = field(default_factory=list)
     used: set[tree.Op | tree.Agent] = field(default_factory=set)
     _depth: int = 0
+    _refs: list[NodeRef] = field(default_factory=list)
+    _sizes: Sizes = field(default_factory=Sizes)
     _signatures: dict[Any, Signature] = field(default_factory=dict)
 
     def make(self, value: Any, name: str, span: Span, inherited: dict[str, Given]) -> Any:
@@ -63,6 +67,8 @@ class Expansion:
         match value:
             case Recipe() if value.declaration in value.within:
                 raise recursion(value, value.within)
+            case Recipe() if len(self.nodes) + self._sizes.fewest_nodes(value) > MAX_NODES:
+                raise LimitError(span, f"this graph is past the limit of {MAX_NODES:,} nodes")
             case Recipe(declaration=tree.Op() as op):
                 return self._node(value, op, name, span, inherited)
             case Recipe(declaration=tree.Agent() as agent):
@@ -80,15 +86,14 @@ class Expansion:
     def _node(
         self, recipe: Recipe, op: tree.Op, name: str, span: Span, inherited: dict[str, Given]
     ) -> NodeRef:
-        if len(self.nodes) >= MAX_NODES:
-            raise LimitError(span, f"this graph is past the limit of {MAX_NODES:,} nodes")
         self.used.add(op)
         types = type_arguments(recipe)
         key = (op, *types.values())
         if key not in self._signatures:
             self._signatures[key] = signature_of(op, Scope(recipe.module, dict(types)))
         self.nodes.append(NodeDraft(name, span, recipe, types, self._signatures[key], inherited))
-        return NodeRef(len(self.nodes) - 1, name)
+        self._refs.append(NodeRef(len(self._refs), name))
+        return self._refs[-1]
 
     def _agent(
         self, recipe: Recipe, agent: tree.Agent, name: str, inherited: dict[str, Given]
@@ -106,7 +111,7 @@ class Expansion:
             members, output, _ = self.body(agent, scope, f"{name}.", inherited)
         finally:
             self._depth -= 1
-        nodes = [NodeRef(i, self.nodes[i].name) for i in range(first_node, len(self.nodes))]
+        nodes = self._refs[first_node:]
         entries = _entries(nodes, self.links[first_link:], output)
         return AgentRef(name, members, tuple(nodes), entries, output)
 
@@ -170,10 +175,7 @@ class Expansion:
         if not outputs:
             hint = "name the node that gives its result: `output NAME`"
             raise CompileError(graph.name.span, f"`{graph.name.text}` has no output", hint)
-        if len(outputs) > 1:
-            raise defined_twice(
-                "the statement", "output", outputs[1].node.span, outputs[0].node.span
-            )
+        check_distinct("the statement", [("output", output.node.span) for output in outputs])
         with self.findings.attempt(span := outputs[0].node.span):
             node = evaluate(outputs[0].node, scope)
             if isinstance(node, NodeRef | AgentRef):

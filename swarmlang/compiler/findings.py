@@ -1,7 +1,7 @@
 """Collects diagnostics, so that checking goes on past an error."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from swarmlang.diagnostics import Diagnostic, Span
@@ -90,3 +90,22 @@ class Findings:
 def defined_twice(noun: str, name: str, second: Span, first: Span) -> CompileError:
     related = (("the first is here", first),)
     return CompileError(second, f"{noun} `{name}` is given twice", "remove or rename one", related)
+
+
+class Distinct:
+    """The names of one kind in one place, none of which may be given twice."""
+
+    def __init__(self, noun: str) -> None:
+        self._noun = noun
+        self._spans: dict[str, Span] = {}
+
+    def add(self, name: str, span: Span) -> None:
+        if name in self._spans:
+            raise defined_twice(self._noun, name, span, self._spans[name])
+        self._spans[name] = span
+
+
+def check_distinct(noun: str, names: Iterable[tuple[str, Span]]) -> None:
+    distinct = Distinct(noun)
+    for name, span in names:
+        distinct.add(name, span)

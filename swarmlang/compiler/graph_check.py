@@ -3,15 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-import networkx as nx
-
+from swarmlang.compiler.cycles import wire
 from swarmlang.compiler.expansion import Expansion
 from swarmlang.compiler.links import LinkDraft
 from swarmlang.diagnostics import Span, listing
 from swarmlang.ir.graph import Swarm
 from swarmlang.semantics.bits import mask_of, members
 from swarmlang.semantics.fitting import ports_for
-from swarmlang.semantics.wiring import Fan, Wiring, fixed_graph
+from swarmlang.semantics.wiring import Fan, Wiring
 
 MAX_EDGES = 5_000_000
 
@@ -31,9 +30,8 @@ class GraphCheck:
                 )
                 return
             self._check_ports(link)
-        if self.find_cycles():
+        if (wiring := wire(self.swarm, self.graph)) is None:
             return
-        wiring = Wiring(self.swarm)
         self._check_potential(wiring)
         fans: dict[int, list[Fan]] = defaultdict(list)
         for fan in wiring.fixed + wiring.potential:
@@ -73,23 +71,6 @@ class GraphCheck:
                     message = f"`{a}` gives {result}, which fits no port of `{b}`"
                     return self.findings.error(link.span, message, hint)
         return None
-
-    def find_cycles(self) -> bool:
-        graph = fixed_graph(self.swarm)
-        if nx.is_directed_acyclic_graph(graph):
-            return False
-        for component in nx.strongly_connected_components(graph):
-            start = min(node for node in component if node >= 0) if max(component) >= 0 else -1
-            if len(component) > 1 or graph.has_edge(start, start):
-                cycle = nx.find_cycle(graph.subgraph(component), start)
-                names = [self._name(edge[0]) for edge in cycle if edge[0] >= 0]
-                shown = names if len(names) <= 12 else [*names[:6], "...", *names[-5:]]
-                self.findings.error(
-                    self.graph.links[max(graph.edges[edge]["link"] for edge in cycle)].span,
-                    f"these edges form a cycle: {' -> '.join([*shown, names[0]])}",
-                    "a swarm is a DAG; to repeat steps, make several and join them in a `for` loop",
-                )
-        return True
 
     def _check_potential(self, wiring: Wiring) -> None:
         links = self.graph.links

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from swarmlang.compiler.code_check import check_expression
+from swarmlang.compiler.cycles import wire
 from swarmlang.compiler.expansion import Expansion, NodeDraft
-from swarmlang.compiler.findings import AlreadyReportedError, CompileError, defined_twice
+from swarmlang.compiler.findings import AlreadyReportedError, CompileError, Distinct
 from swarmlang.compiler.graph_check import GraphCheck
 from swarmlang.compiler.inference import infer
 from swarmlang.compiler.insight import Insight, Made
 from swarmlang.compiler.links import LinkDraft
-from swarmlang.compiler.ops import OpLowering, Surroundings
+from swarmlang.compiler.ops import OpLowering
+from swarmlang.compiler.surroundings import Surroundings
 from swarmlang.compiler.types import Variable, resolve, substitute
 from swarmlang.compiler.values import Module, Recipe, Scope
-from swarmlang.diagnostics import Span
 from swarmlang.ir.graph import Column, Link, Node, Op, Swarm
 from swarmlang.ir.types import ANY, Type, record
 from swarmlang.syntax import tree
@@ -43,10 +43,10 @@ def lower_swarm(declaration: tree.Swarm, module: Module, surroundings: Surroundi
 
 def _note(swarm: Swarm, graph: Expansion, insight: Insight) -> None:
     for index, node in enumerate(graph.nodes):
-        insight.nodes[node.span].append(Made(swarm.name, (node.name,), swarm.op(index)))
+        insight.nodes[node.span].append(Made(swarm.name, range(index, index + 1), swarm.op(index)))
     for span, agent in graph.agents:
-        names = tuple(inside.name for inside in agent.nodes)
-        insight.nodes[span].append(Made(swarm.name, names, swarm.op(agent.output.index)))
+        inside = range(agent.nodes[0].index, agent.nodes[-1].index + 1) if agent.nodes else range(0)
+        insight.nodes[span].append(Made(swarm.name, inside, swarm.op(agent.output.index)))
     for index, link in enumerate(graph.links):
         insight.arrows[link.span].append((swarm.name, index))
 
@@ -59,19 +59,18 @@ def sketch(declaration: tree.Op | tree.Agent, module: Module, surroundings: Surr
         graph.make(Recipe(declaration, module, (), {}, name.span), name.text, name.span, {})
     parts = lower_graph(graph, {"input": ANY}, surroundings)
     if graph.nodes:
-        GraphCheck(Swarm(name=name.text, output=0, **parts), graph, name.span).find_cycles()
+        wire(Swarm(name=name.text, output=0, **parts), graph)
 
 
 def columns(body: list[Any], module: Module, noun: str) -> tuple[Column, ...]:
     found: dict[str, Column] = {}
-    spans: dict[str, Span] = {}
+    names = Distinct(noun)
     for item in body:
         if isinstance(item, tree.Field):
             name, span = item.name.text, item.name.span
             found.setdefault(name, Column(name=name, type=ANY))
             with module.findings.attempt(span):
-                if spans.setdefault(name, span) != span:
-                    raise defined_twice(noun, name, span, spans[name])
+                names.add(name, span)
                 type_ = resolve(item.type, Scope(module))
                 found[name] = Column(name=name, type=type_, private=item.private)
     return tuple(found.values())
@@ -93,7 +92,7 @@ def lower_graph(
     nodes = []
     for draft in graph.nodes:
         types = {name: _settle(draft, name, solved, graph) for name in draft.types}
-        key = (id(draft.recipe), id(draft.inherited), *types.values())
+        key = (_identity(draft), *types.values())
         if key not in by_recipe:
             op = OpLowering(draft.recipe, types, outer, surroundings, graph.sketch).lower(
                 draft.inherited
@@ -103,10 +102,18 @@ def lower_graph(
                 ops.append(op)
         nodes.append(Node(name=draft.name, op=by_recipe[key]))
     results = [ops[node.op].result for node in nodes]
-    links = tuple(
-        _link(draft, results, outer["input"], surroundings.insight) for draft in graph.links
-    )
+    links = tuple(_link(draft, results, outer["input"], surroundings) for draft in graph.links)
     return {"ops": tuple(ops), "nodes": tuple(nodes), "links": links}
+
+
+def _identity(draft: NodeDraft) -> tuple[object, ...]:
+    """Equal for a node and its twins in other copies of an agent, which are then lowered once."""
+    recipe = draft.recipe
+    given = (
+        (name, span, type(value), value if isinstance(value, str | int) else id(value))
+        for name, (value, span, _) in (*recipe.arguments.items(), *draft.inherited.items())
+    )
+    return recipe.declaration, recipe.span, recipe.within, *given
 
 
 def _settle(draft: NodeDraft, name: str, solved: dict[Variable, Type], graph: Expansion) -> Type:
@@ -121,14 +128,13 @@ def _settle(draft: NodeDraft, name: str, solved: dict[Variable, Type], graph: Ex
     return substitute(type_, solved)
 
 
-def _link(draft: LinkDraft, results: list[Type], inputs: Type, insight: Insight) -> Link:
+def _link(draft: LinkDraft, results: list[Type], inputs: Type, surroundings: Surroundings) -> Link:
     when = None
     for result in dict.fromkeys(results[source] for source in draft.sources) if draft.when else ():
         assert draft.when
         with draft.module.findings.attempt(draft.when.span):
             variables = {"value": result, "input": inputs}
-            insight.saw(draft.when, variables)
-            when, _ = check_expression(draft.when, variables, draft.module, "this condition")
+            when, _ = surroundings.expression(draft.when, variables, draft.module, "this condition")
     return Link(
         sources=draft.sources,
         targets=draft.targets,

@@ -76,9 +76,7 @@ def _match(pattern: Type, value: Type, variable: Variable) -> Iterator[Type]:
     if pattern == variable:
         yield value
     elif pattern.kind == "optional":
-        yield from _match(
-            pattern.inner, value.inner if value.kind == "optional" else value, variable
-        )
+        yield from _match(pattern.inner, value.present, variable)
     elif pattern.kind == "list" == value.kind:
         yield from _match(pattern.inner, value.inner, variable)
     elif (

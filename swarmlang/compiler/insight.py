@@ -22,8 +22,8 @@ class Made(NamedTuple):
     """A node or an agent in a swarm."""
 
     swarm: str
-    names: tuple[str, ...]
-    """Of the node, or of all those in the agent."""
+    nodes: range
+    """The node, or all those in the agent."""
     op: Op
     """What gives its result."""
 

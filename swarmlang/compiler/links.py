@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from swarmlang.compiler.expressions import evaluate
-from swarmlang.compiler.findings import CompileError, defined_twice
+from swarmlang.compiler.findings import CompileError, check_distinct
 from swarmlang.compiler.signatures import Signature
 from swarmlang.compiler.values import (
     AgentRef,
@@ -80,8 +80,7 @@ def _modifiers(statement: tree.Edges, scope: Scope) -> tuple[tree.Code | None, f
         modifier.value for modifier in statement.modifiers if isinstance(modifier, tree.Prior)
     ]
     for word, found in (("when", whens), ("prior", priors)):
-        if len(found) > 1:
-            raise defined_twice("the word", word, found[1].span, found[0].span)
+        check_distinct("the word", [(word, modifier.span) for modifier in found])
     if whens and len(statement.arrows) > 1:
         hint = "give the conditional edge a line of its own"
         raise CompileError(whens[0].span, "it is unclear which arrow this `when` is for", hint)

@@ -7,13 +7,16 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from swarmlang.compiler.builtins import BUILTINS
-from swarmlang.compiler.expressions import evaluate
-from swarmlang.compiler.findings import AlreadyReportedError, CompileError, Findings, defined_twice
+from swarmlang.compiler.expressions import evaluate, given
+from swarmlang.compiler.findings import AlreadyReportedError, CompileError, Distinct, Findings
 from swarmlang.compiler.types import resolve
-from swarmlang.compiler.values import UNKNOWN, ModelRef, Module, Recipe, Scope, SwarmRef, describe
+from swarmlang.compiler.values import UNKNOWN, Module, Recipe, Scope, SwarmRef, as_model
 from swarmlang.diagnostics import Span, SwarmError, UsageError, suggest
 from swarmlang.syntax import tree
-from swarmlang.syntax.parser import parse
+from swarmlang.syntax.parser import Parsed
+
+Parse = Callable[[str, str], Parsed]
+"""From a file's text and its name."""
 
 
 class Reader(Protocol):
@@ -31,14 +34,14 @@ class Reader(Protocol):
 
 
 class Loader:
-    def __init__(self, reader: Reader, findings: Findings) -> None:
-        self.reader, self.findings = reader, findings
+    def __init__(self, reader: Reader, parse: Parse, findings: Findings) -> None:
+        self.reader, self.parse, self.findings = reader, parse, findings
         self.sources: dict[str, str] = {}
         self.modules: dict[str, Module] = {}
         self._loading: list[str] = []
 
     def load_root(self, file: str, overrides: Mapping[str, str]) -> Module:
-        module = self._parse(file, self.reader.read(file), "", library=False)
+        module = self._module(file, self.reader.read(file), "", library=False)
         settable = {
             d.name.text: d for d in module.declarations if isinstance(d, tree.Let | tree.Model)
         }
@@ -50,11 +53,15 @@ class Loader:
                 raise UsageError(message, suggest(name, settable))
         return self._declare(module, "")
 
-    def _parse(self, file: str, text: str, folder: str, library: bool) -> Module:
+    def _declarations(self, file: str, text: str) -> list[tree.Declaration]:
         self.sources[file] = text
-        declarations, errors = parse(text, file)
+        declarations, errors = self.parse(text, file)
         for error in errors:
             self.findings.add(error)
+        return declarations
+
+    def _module(self, file: str, text: str, folder: str, library: bool) -> Module:
+        declarations = self._declarations(file, text)
         self.modules[file] = Module(file, folder, library, self.findings, BUILTINS, declarations)
         return self.modules[file]
 
@@ -65,25 +72,21 @@ class Loader:
             self.sources[file] = text
             declaration.value = tree.String(Span(file), text, Span(file))
             return
-        self.sources[file] = f"let {declaration.name.text} = {text}"
-        parsed, errors = parse(self.sources[file], file)
-        for error in errors:
-            self.findings.add(error)
-        if not errors:
+        failures = self.findings.failures
+        parsed = self._declarations(file, f"let {declaration.name.text} = {text}")
+        if self.findings.failures == failures:
             if len(parsed) != 1 or not isinstance(parsed[0], tree.Let):
                 raise UsageError(f"{file}: expected one value")
             declaration.value = parsed[0].value
 
     def _declare(self, module: Module, prefix: str) -> Module:
         self._loading.append(module.file)
-        spans: dict[str, Span] = {}
+        names = Distinct("the name")
         named = [d for d in module.declarations if not isinstance(d, tree.Optimize | tree.Simulate)]
         for declaration in named:
             name, span = declaration.name.text, declaration.name.span
-            if name in spans:
-                self.findings.add(defined_twice("the name", name, span, spans[name]).diagnostic)
-            else:
-                spans[name] = span
+            with self.findings.attempt(span):
+                names.add(name, span)
                 module.names[name] = self._lazily(declaration, module, prefix)
         for declaration in named:
             with self.findings.attempt(declaration.name.span):
@@ -129,11 +132,8 @@ class Loader:
             case tree.Swarm():
                 return SwarmRef(name, module)
             case tree.Model():
-                if not isinstance(model := evaluate(declaration.value, scope), ModelRef):
-                    hint = 'write openai("name"), local("name") or simulated()'
-                    message = f"expected a model, found {describe(model)}"
-                    raise CompileError(declaration.value.span, message, hint)
-                return replace(model, name=prefix + name)
+                hint = 'write openai("name"), local("name") or simulated()'
+                return replace(as_model(given(declaration.value, scope), hint), name=prefix + name)
         raise AlreadyReportedError
 
     def _import(self, declaration: tree.Import, importer: Module, prefix: str) -> Module:
@@ -159,4 +159,4 @@ class Loader:
             text = self.reader.read_library(path[4:]) if library else self.reader.read(file)
         except SwarmError as error:
             raise CompileError(span, error.message, error.hint) from None
-        return self._declare(self._parse(file, text, folder, library), prefix)
+        return self._declare(self._module(file, text, folder, library), prefix)

@@ -1,23 +1,28 @@
 """Lowers one node's op, with its arguments and types known, to the IR."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
-from swarmlang.compiler.code_check import check_expression, check_template, could_be
+from swarmlang.compiler.code_check import check_template, could_be
 from swarmlang.compiler.constructors import construct, settings_of
-from swarmlang.compiler.expressions import CALL_SETTINGS, evaluate, given
-from swarmlang.compiler.findings import AlreadyReportedError, CompileError, defined_twice
-from swarmlang.compiler.insight import Insight
+from swarmlang.compiler.expressions import CALL_SETTINGS, evaluate
+from swarmlang.compiler.findings import CompileError, check_distinct
 from swarmlang.compiler.modules import Reader
 from swarmlang.compiler.parameters import bind, data_type
 from swarmlang.compiler.signatures import signature_of
+from swarmlang.compiler.surroundings import Surroundings
 from swarmlang.compiler.types import resolve
-from swarmlang.compiler.values import Given, ModelChoice, ModelRef, Module, Recipe, Scope, describe
+from swarmlang.compiler.values import (
+    Given,
+    ModelChoice,
+    ModelRef,
+    Module,
+    Recipe,
+    Scope,
+    as_model,
+    describe,
+)
 from swarmlang.diagnostics import Span, SwarmError, suggest
 from swarmlang.ir.graph import Argument, Expression, Function, Op
-from swarmlang.ir.models import ModelSpec
 from swarmlang.ir.types import ANY, TEXT, Type, list_of
 from swarmlang.semantics.fitting import holds, same
 from swarmlang.semantics.reading import own_templates_of, variables_of
@@ -28,48 +33,8 @@ _FOR_PYTHON = ("pure", "timeout", "on_error")
 OP_SETTINGS = ("prompt", "python", "value", "about", "max_values", *_FOR_MODELS, *_FOR_PYTHON)
 
 
-@dataclass
-class Surroundings:
-    """What all the ops of a program share."""
-
-    reader: Reader
-    root: Module
-    lower_tools: "Callable[[Given, OpLowering], dict[str, Any]]"
-    """Handed in, since a tool is a graph, and graphs are made of ops."""
-    insight: Insight = field(default_factory=Insight)
-    open_tools: list[Recipe] = field(default_factory=list)
-    """The tools that are being lowered, from the outermost."""
-    models: dict[str, ModelSpec] = field(default_factory=dict)
-    used: set[tree.Op | tree.Agent] = field(default_factory=set)
-
-    def model_name(self, model: ModelRef) -> str:
-        """Adds a model to the program. One that was not declared is named after itself."""
-        name = model.name or model.spec.name
-        while self.models.setdefault(name, model.spec) != model.spec:
-            name += "'"
-        return name
-
-    @cached_property
-    def _first_model(self) -> tree.Model | tree.Broken | None:
-        declarations = self.root.declarations
-        return next((d for d in declarations if isinstance(d, tree.Model | tree.Broken)), None)
-
-    def default_model(self, span: Span) -> Given:
-        if isinstance(self._first_model, tree.Model):
-            return given(self._first_model.name, Scope(self.root))
-        if self._first_model:
-            raise AlreadyReportedError
-        hint = 'declare one, such as: model small = openai("gpt-4o-mini")'
-        raise CompileError(span, f"this calls a model, and {self.root.file} declares none", hint)
-
-
 def _models(setting: Given) -> tuple[ModelRef, ...]:
-    if isinstance(setting.value, ModelChoice):
-        return setting.value.options
-    if not isinstance(setting.value, ModelRef):
-        hint = 'declare it, as in `model strong = openai("gpt-4o")`, and give its name'
-        raise CompileError(setting.span, f"expected a model, found {describe(setting.value)}", hint)
-    return (setting.value,)
+    return setting.value.options if isinstance(setting.value, ModelChoice) else (as_model(setting),)
 
 
 class OpLowering:
@@ -162,8 +127,7 @@ class OpLowering:
     def _reply(self) -> Type | None:
         replies = [item.type for item in self.op.body if isinstance(item, tree.Reply)]
         converts = "python" in self.settings or "value" in self.settings
-        if len(replies) > 1:
-            raise defined_twice("the statement", "reply", replies[1].span, replies[0].span)
+        check_distinct("the statement", [("reply", reply.span) for reply in replies])
         if "prompt" not in self.settings:
             if replies:
                 raise CompileError(
@@ -227,8 +191,7 @@ class OpLowering:
     def _expression(
         self, code: tree.Code, variables: dict[str, Type], subject: str, wanted: Type
     ) -> Expression:
-        self.surroundings.insight.saw(code, variables)
-        expression, found = check_expression(code, variables, self.module, subject)
+        expression, found = self.surroundings.expression(code, variables, self.module, subject)
         if not could_be(found, wanted):
             raise CompileError(code.span, f"{subject} must be {wanted}, and this gives {found}")
         return expression

@@ -3,7 +3,7 @@
 from typing import Any
 
 from swarmlang.compiler.expressions import given
-from swarmlang.compiler.findings import CompileError, defined_twice
+from swarmlang.compiler.findings import CompileError, Distinct
 from swarmlang.compiler.types import resolve
 from swarmlang.compiler.values import (
     UNKNOWN,
@@ -16,7 +16,6 @@ from swarmlang.compiler.values import (
     describe,
     is_data,
 )
-from swarmlang.diagnostics import Span
 from swarmlang.ir.graph import McpServer
 from swarmlang.ir.types import Type
 from swarmlang.semantics.coercion import MisfitError, coerce
@@ -35,14 +34,12 @@ def bind(recipe: Recipe, scope: Scope, sketch: bool) -> dict[str, Given]:
     """
     findings = scope.module.findings
     bound: dict[str, Given] = {}
-    spans: dict[str, Span] = {}
+    names = Distinct("the parameter")
     for param in recipe.declaration.params:
         name, span = param.name.text, param.name.span
         value = UNKNOWN
         with findings.attempt(span):
-            if name in spans:
-                raise defined_twice("the parameter", name, span, spans[name])
-            spans[name] = span
+            names.add(name, span)
             type_ = data_type(param, scope)
             argument = recipe.arguments.get(name) or (param.default and given(param.default, scope))
             if argument:

@@ -4,22 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from swarmlang.compiler.constructors import construct, settings_of
-from swarmlang.compiler.expressions import given
-from swarmlang.compiler.findings import CompileError, Findings, LimitError, defined_twice
+from swarmlang.compiler.findings import Findings, LimitError, defined_twice
 from swarmlang.compiler.graphs import lower_swarm, sketch
 from swarmlang.compiler.insight import Insight
-from swarmlang.compiler.modules import Loader, Reader
-from swarmlang.compiler.ops import Surroundings
+from swarmlang.compiler.modules import Loader, Parse, Reader
+from swarmlang.compiler.simulations import lower_simulation
+from swarmlang.compiler.surroundings import Surroundings
 from swarmlang.compiler.targets import lower_target
 from swarmlang.compiler.tools import lower_tools
-from swarmlang.compiler.values import Given, Module, Scope, leaves
-from swarmlang.diagnostics import Diagnostic, suggest
+from swarmlang.compiler.values import Module
+from swarmlang.diagnostics import Diagnostic
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.program import IR_VERSION, Program
-from swarmlang.ir.simulation import Simulation, SwarmGraph
 from swarmlang.ir.target import Target
-from swarmlang.syntax import tree
+from swarmlang.syntax import parser, tree
 
 
 @dataclass(frozen=True)
@@ -33,11 +31,11 @@ class Compilation:
 
 
 def compile_file(
-    file: str, reader: Reader, overrides: Mapping[str, str], loading: type[Loader] = Loader
+    file: str, reader: Reader, overrides: Mapping[str, str], parse: Parse = parser.parse
 ) -> Compilation:
     """`overrides` holds, as source text, new values for the root file's `let`s and models."""
     findings = Findings()
-    loader = loading(reader, findings)
+    loader = Loader(reader, parse, findings)
     insight, program = Insight(loader.modules), None
     try:
         program = _lower(loader.load_root(file, overrides), loader, insight)
@@ -61,13 +59,13 @@ def _lower(root: Module, loader: Loader, insight: Insight) -> Program:
         insight.block = block
         with findings.attempt(block.name.span):
             if (name := block.name.text) not in swarms:
-                _need_swarm(block.name, root)
+                root.need_swarm(block.name)
             targets[name] = lower_target(block, swarms.get(name), root, surroundings)
     insight.block = None
     simulations = []
     for block in _blocks(root, tree.Simulate):
         with findings.attempt(block.name.span):
-            simulations.append(_lower_simulation(block, root))
+            simulations.append(lower_simulation(block, root))
     for module in [module for module in loader.modules.values() if not module.library]:
         for declaration in _blocks(module, tree.Agent) + _blocks(module, tree.Op):
             if declaration not in surroundings.used:
@@ -91,24 +89,3 @@ def _blocks(module: Module, kind: type[Any]) -> list[Any]:
             error = defined_twice("the block", block.name.text, block.name.span, first.name.span)
             module.findings.add(error.diagnostic)
     return list(blocks.values())
-
-
-def _need_swarm(name: tree.Name, root: Module) -> None:
-    names = [d.name.text for d in root.declarations if isinstance(d, tree.Swarm | tree.Broken)]
-    if name.text not in names:
-        hint = suggest(name.text, names, "swarms")
-        raise CompileError(name.span, f"there is no swarm `{name.text}` in this file", hint)
-
-
-def _lower_simulation(block: tree.Simulate, root: Module) -> Simulation:
-    known = [name for name in Simulation.model_fields if name != "name"]
-    values: dict[str, Given] = {}
-    for name, binding in settings_of(
-        block.body, known, "a `simulate` block", root.findings
-    ).items():
-        with root.findings.attempt(binding.value.span):
-            value, span, _ = given(binding.value, Scope(root))
-            if isinstance(value, SwarmGraph):
-                _need_swarm(tree.Name(span, value.swarm), root)
-            values[name] = Given(list(leaves(value)) if name == "teams" else value, span, root)
-    return construct(Simulation, "simulate", values, block.name.span, name=block.name.text)

@@ -1,13 +1,13 @@
 """Lowers a score, an expression or a recipe, to a small graph of its own."""
 
-from swarmlang.compiler.code_check import check_expression, could_be
+from swarmlang.compiler.code_check import could_be
 from swarmlang.compiler.expansion import Expansion
 from swarmlang.compiler.feeding import ends_of, source_of
 from swarmlang.compiler.findings import CompileError
 from swarmlang.compiler.graph_check import GraphCheck
 from swarmlang.compiler.graphs import lower_graph
 from swarmlang.compiler.links import LinkDraft
-from swarmlang.compiler.ops import Surroundings
+from swarmlang.compiler.surroundings import Surroundings
 from swarmlang.compiler.types import variables_in
 from swarmlang.compiler.values import Given, Module, Recipe, describe
 from swarmlang.diagnostics import Span
@@ -36,8 +36,7 @@ def lower_score(
         swarm = _score_graph(value, span, module, outer, many, surroundings)
         result = swarm.op(swarm.output).result
     elif isinstance(value, tree.Code):
-        surroundings.insight.saw(value, outer)
-        expression, result = check_expression(value, outer, module, "a score")
+        expression, result = surroundings.expression(value, outer, module, "a score")
         op = Op(name="score", result=ANY, value=expression)
         swarm = Swarm(name="score", ops=(op,), nodes=(Node(name="score", op=0),), output=0)
     else:

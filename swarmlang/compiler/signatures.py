@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from swarmlang.compiler.findings import CompileError, defined_twice
+from swarmlang.compiler.findings import CompileError, Distinct
 from swarmlang.compiler.types import resolve
 from swarmlang.compiler.values import Scope
 from swarmlang.ir.graph import Port
@@ -19,13 +19,12 @@ class Signature(NamedTuple):
 
 def signature_of(op: tree.Op, scope: Scope) -> Signature:
     ports = [item for item in op.body if isinstance(item, tree.Port)]
-    seen: dict[str, tree.Name] = {}
+    names = Distinct("the name")
     for name in [param.name for param in op.params] + [port.name for port in ports]:
         if name.text in _TAKEN:
             message = f"the name `{name.text}` is taken by {_TAKEN[name.text]}"
             raise CompileError(name.span, message, "choose another name")
-        if seen.setdefault(name.text, name) is not name:
-            raise defined_twice("the name", name.text, name.span, seen[name.text].span)
+        names.add(name.text, name.span)
     return Signature(
         tuple(Port(name=p.name.text, mode=p.mode, type=resolve(p.type, scope)) for p in ports),
         resolve(op.result, scope) if op.result else TEXT,

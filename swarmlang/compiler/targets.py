@@ -4,20 +4,19 @@ from typing import Any
 
 from jinja2 import nodes
 
-from swarmlang.compiler.code_check import check_expression
 from swarmlang.compiler.code_parse import parse_code
 from swarmlang.compiler.constructors import construct, settings_of
 from swarmlang.compiler.expressions import given
 from swarmlang.compiler.findings import AlreadyReportedError, CompileError
 from swarmlang.compiler.graphs import columns, row_type
-from swarmlang.compiler.ops import Surroundings
 from swarmlang.compiler.scores import lower_score, scored_type
+from swarmlang.compiler.surroundings import Surroundings
 from swarmlang.compiler.values import (
     Given,
-    ModelRef,
     Module,
     Scope,
     StageDraft,
+    as_model,
     describe,
 )
 from swarmlang.diagnostics import Span, listing
@@ -91,7 +90,7 @@ def _setting(name: str, setting: Given, surroundings: Surroundings) -> Any:
     value, span, module = setting
     if name in _SOURCES:
         if isinstance(value, str):
-            return Rows(source=value if "://" in value else module.path(value))
+            return Rows(source=module.source(value))
         if not isinstance(value, Rows) and (name, value) != ("validate", None):
             message = f"`{name}` must be a path or rows(...), not {describe(value)}"
             raise CompileError(span, message)
@@ -99,8 +98,7 @@ def _setting(name: str, setting: Given, surroundings: Surroundings) -> Any:
         if not isinstance(value, tree.Code):
             hint = "write it as `subject_to = {{ usd <= 0.004 }}`"
             raise CompileError(span, "`subject_to` takes a run-time expression", hint)
-        surroundings.insight.saw(value, _COSTS)
-        return check_expression(value, _COSTS, module, "`subject_to`")[0]
+        return surroundings.expression(value, _COSTS, module, "`subject_to`")[0]
     return value
 
 
@@ -122,9 +120,7 @@ def _stages(
             lowered["signal"] = lower_score(draft.signal, variables, False, surroundings)
             lowered["signal_takes"] = takes
         if draft.model and draft.model.value is not None:
-            if not isinstance(model := draft.model.value, ModelRef):
-                raise CompileError(draft.model.span, f"expected a model, found {describe(model)}")
-            lowered["model"] = surroundings.model_name(model)
+            lowered["model"] = surroundings.model_name(as_model(draft.model))
         stages.append(draft.stage.model_copy(update=lowered))
     return stages
 

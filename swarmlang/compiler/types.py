@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from itertools import count
 
 from swarmlang.compiler.expressions import evaluate
-from swarmlang.compiler.findings import CompileError, defined_twice
+from swarmlang.compiler.findings import CompileError, check_distinct
 from swarmlang.compiler.values import Recipe, Scope, describe
-from swarmlang.diagnostics import Span, suggest
+from swarmlang.diagnostics import suggest
 from swarmlang.ir.types import ANY, Type, list_of, optional, record
 from swarmlang.syntax import tree
 
@@ -32,12 +32,12 @@ class Variable(Type):
 def resolve(expr: tree.TypeExpr, scope: Scope) -> Type:
     match expr:
         case tree.Choices():
-            _distinct("the option", [(option.value, option.span) for option in expr.options])
+            check_distinct("the option", [(option.value, option.span) for option in expr.options])
             return Type(kind="enum", options=tuple(option.value for option in expr.options))
         case tree.OptionalType():
             return optional(resolve(expr.item, scope))
         case tree.RecordType():
-            _distinct("the field", [(name.text, name.span) for name, _ in expr.fields])
+            check_distinct("the field", [(name.text, name.span) for name, _ in expr.fields])
             built = record({name.text: resolve(field, scope) for name, field in expr.fields})
             if sum(1 for _ in parts(built)) > MAX_TYPE_SIZE:
                 raise CompileError(
@@ -77,18 +77,10 @@ def _type_hint(name: str, scope: Scope) -> str | None:
     return suggest(name, aliases + known, "types")
 
 
-def _distinct(noun: str, names: list[tuple[str, Span]]) -> None:
-    seen: dict[str, Span] = {}
-    for name, span in names:
-        if name in seen:
-            raise defined_twice(noun, name, span, seen[name])
-        seen[name] = span
-
-
 def type_arguments(recipe: Recipe) -> dict[str, Type]:
     """A recipe's type parameters: those given, and a new variable for each of the rest."""
     params = recipe.declaration.type_params
-    _distinct("the type parameter", [(param.name.text, param.name.span) for param in params])
+    check_distinct("the type parameter", [(param.name.text, param.name.span) for param in params])
     bound = {param.name.text: type_ for param, type_ in zip(params, recipe.types, strict=False)}
     for param in params[len(bound) :]:
         default = resolve(param.default, Scope(recipe.module, bound)) if param.default else None

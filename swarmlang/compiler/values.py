@@ -20,6 +20,7 @@ from swarmlang.syntax import tree
 
 UNKNOWN = object()
 """The value of a name whose definition has an error."""
+_DECLARE_A_MODEL = 'declare it, as in `model strong = openai("gpt-4o")`, and give its name'
 
 
 @dataclass(eq=False)
@@ -39,6 +40,10 @@ class Module:
         """A path that this file names, as the IR gives it."""
         return posixpath.normpath(posixpath.join(self.folder, written.replace("\\", "/")))
 
+    def source(self, written: str) -> str:
+        """A path or a URL that this file names, as the IR gives it."""
+        return written if "://" in written else self.path(written)
+
     def beside(self, written: str) -> str:
         """A path that this file names, as the reader and messages know it."""
         return os.path.normpath(Path(self.file).parent / written.replace("\\", "/"))
@@ -48,6 +53,12 @@ class Module:
             hint = suggest(name.text, self.names)
             raise CompileError(name.span, f"{self.file} has no `{name.text}`", hint)
         return self.names[name.text](name)
+
+    def need_swarm(self, name: tree.Name) -> None:
+        names = [d.name.text for d in self.declarations if isinstance(d, tree.Swarm | tree.Broken)]
+        if name.text not in names:
+            hint = suggest(name.text, names, "swarms")
+            raise CompileError(name.span, f"there is no swarm `{name.text}` in this file", hint)
 
 
 @dataclass(eq=False)
@@ -191,6 +202,12 @@ def describe(value: Any) -> str:
         case Frozen():
             return f"`{getattr(value, 'kind', 'rows')}(...)`"
     return _NOUNS[type(value)]
+
+
+def as_model(setting: Given, hint: str = _DECLARE_A_MODEL) -> ModelRef:
+    if not isinstance(setting.value, ModelRef):
+        raise CompileError(setting.span, f"expected a model, found {describe(setting.value)}", hint)
+    return setting.value
 
 
 def recursion(recipe: Recipe, steps: Sequence[tree.Agent | tree.Op]) -> CompileError:

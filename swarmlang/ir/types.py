@@ -32,6 +32,11 @@ class Type(Frozen):
         """What a list or an optional holds; any other type is itself."""
         return self.item or self
 
+    @property
+    def present(self) -> Type:
+        """What an optional holds; any other type is itself."""
+        return self.inner if self.kind == "optional" else self
+
     def __str__(self) -> str:
         match self.kind:
             case "enum":

@@ -8,9 +8,7 @@ from pathlib import Path
 
 from swarmlang.api.loading import Learned, Loaded
 from swarmlang.api.options import Options
-from swarmlang.compiler.modules import Loader
 from swarmlang.compiler.program import compile_file
-from swarmlang.compiler.values import Module
 from swarmlang.diagnostics import Span, SwarmError
 from swarmlang.lsp.code_names import CodeNames
 from swarmlang.lsp.names import Names
@@ -38,18 +36,6 @@ def _without_mark(text: str) -> str:
     return " " + text[1:] if text.startswith("\ufeff") else text
 
 
-class _Reloader(Loader):
-    """Parses only the blocks that have changed."""
-
-    def _parse(self, file: str, text: str, folder: str, library: bool) -> Module:
-        module = super()._parse(file, "", folder, library)
-        self.sources[file] = text
-        module.declarations, errors = reparse(text, file)
-        for error in errors:
-            self.findings.add(error)
-        return module
-
-
 def is_library(file: str) -> bool:
     return file.startswith("<std.")
 
@@ -69,7 +55,7 @@ def covers(span: Span, place: Span) -> bool:
 class Analysis:
     def __init__(self, file: str, buffers: Buffers) -> None:
         self.file, self.reader = file, BufferReader(buffers)
-        self.compilation = compile_file(file, self.reader, {}, _Reloader)
+        self.compilation = compile_file(file, self.reader, {}, reparse)
         self.insight, self.sources = self.compilation.insight, self.compilation.sources
         self.root = self.insight.modules[file]
         self.scopes = Scopes()

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from jinja2 import nodes
 
-from swarmlang.compiler.code_check import Checker, Variables
+from swarmlang.compiler.code_check import Checker, Variables, readable_fields
 from swarmlang.compiler.code_parse import parse_code
 from swarmlang.compiler.insight import Insight, Sight
 from swarmlang.compiler.types import resolve
 from swarmlang.compiler.values import Module
 from swarmlang.compiler.values import Scope as CompilerScope
-from swarmlang.ir.types import ANY, TEXT, Type, record
+from swarmlang.ir.types import ANY, Type, record
 from swarmlang.lsp.names import offered
 from swarmlang.lsp.scopes import FAILURES, fields_of, header_of, ports_of
 from swarmlang.lsp.symbols import Offers, Symbol, Use, define
@@ -141,8 +141,7 @@ class _Recorder(Checker):
         return scope.get(node.name, ANY)
 
     def field(self, node: nodes.Node, owner: nodes.Node, type_: Type, name: str) -> Type:
-        present = type_.inner if type_.kind == "optional" else type_
-        fields = {"name": TEXT, "suffix": TEXT} if present.kind == "file" else dict(present.fields)
+        fields = readable_fields(type_)
         symbols = tuple(symbol for symbol in self.rows.get(id(type_), ()) if symbol.text == name)
         self.note(node, name, symbols, fields, fields.get(name))
         return fields.get(name, ANY)

@@ -1,5 +1,7 @@
 """What a name or an arrow is, as Markdown."""
 
+from collections import Counter
+
 from swarmlang.api.loading import Learned, Loaded
 from swarmlang.compiler.builtins import BUILTINS, parameters_of
 from swarmlang.diagnostics import Span, listing, plural
@@ -41,14 +43,14 @@ def _of_node(analysis: Analysis, symbol: Symbol) -> list[str]:
     parts = []
     if made:
         results = dict.fromkeys(f"{'many ' * node.op.many}{node.op.result}" for node in made)
-        count = len({name for node in made for name in node.names})
+        count = max(Counter(m.swarm for m in made for _ in m.nodes).values(), default=0)
         parts.append(f"{plural(count, 'node')}, giving {listing(results, 3)}")
     for origin in analysis.scopes.behind(symbol)[:3]:
         parts += [_code(heading(origin, sources)), prose(origin, sources)]
     for swarm in dict.fromkeys(node.swarm for node in made):
         if found := analysis.learned(swarm):
-            names = {name for node in made if node.swarm == swarm for name in node.names}
-            numbers = {n for n, node in enumerate(found[0].swarm.nodes) if node.name in names}
+            numbers = {number for node in made if node.swarm == swarm for number in node.nodes}
+            names = {found[0].swarm.nodes[number].name for number in numbers}
             edges = [e for e in found[1].probabilities if numbers & {e.source, e.target}]
             tunings = [
                 _tuning(*item) for item in found[1].overlay.tunings.items() if item[0] in names

@@ -9,9 +9,9 @@ from swarmlang.compiler.builtins import BUILTINS, parameters_of
 from swarmlang.compiler.expansion import about_of
 from swarmlang.compiler.expressions import CALL_SETTINGS
 from swarmlang.compiler.ops import OP_SETTINGS
+from swarmlang.compiler.simulations import SIMULATION_SETTINGS
 from swarmlang.compiler.targets import TARGET_SETTINGS
 from swarmlang.compiler.values import Builtin, Module
-from swarmlang.ir.simulation import Simulation
 from swarmlang.ir.types import Type
 from swarmlang.lsp.scopes import Block, Scopes, fields_of, header_of, ports_of, statements
 from swarmlang.lsp.symbols import DECLARED, Offer, Offers, Scope, Symbol, Use, define
@@ -29,7 +29,7 @@ _BUILT_IN: Offers = {
 _SETTINGS: dict[type, tuple[Iterable[str], Iterable[str]]] = {
     tree.Op: (OP_SETTINGS, ("gather", "each", "reply")),
     tree.Optimize: (TARGET_SETTINGS, ("label",)),
-    tree.Simulate: ([name for name in Simulation.model_fields if name != "name"], ()),
+    tree.Simulate: (SIMULATION_SETTINGS, ()),
 }
 
 

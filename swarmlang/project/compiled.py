@@ -1,14 +1,15 @@
 """The IR as a file."""
 
 import os
+from graphlib import CycleError
 from pathlib import Path
 
-import networkx as nx
-
 from swarmlang.diagnostics import SwarmError
+from swarmlang.ir.graph import Swarm
+from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.program import IR_VERSION, Program
 from swarmlang.project.formats import lay_out, read_document
-from swarmlang.semantics.wiring import Wiring, fixed_graph
+from swarmlang.semantics.wiring import Wiring
 
 _REMEDY = "compile the spec again"
 
@@ -34,10 +35,15 @@ def read_program(path: Path) -> Program:
             for op in swarm.ops
         ):
             raise SwarmError(f"{path}: `{swarm.name}` calls a model that the file lacks", _REMEDY)
-        overlay = program.overlays.get(name or "")
-        sound = nx.is_directed_acyclic_graph(fixed_graph(swarm))
-        if not sound or (overlay and set(Wiring(swarm).admit(overlay.edges)) != set(overlay.edges)):
+        if not _is_dag(swarm, program.overlays.get(name or "", Overlay())):
             raise SwarmError(
                 f"{path}: the edges of `{swarm.name}` are not a DAG of its nodes", _REMEDY
             )
     return program
+
+
+def _is_dag(swarm: Swarm, overlay: Overlay) -> bool:
+    try:
+        return set(Wiring(swarm).admit(overlay.edges)) == set(overlay.edges)
+    except CycleError:
+        return False

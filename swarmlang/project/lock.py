@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from filelock import FileLock
 from pydantic import Field, JsonValue
 
 from swarmlang.diagnostics import LockError
@@ -68,6 +67,8 @@ def read_lock(path: Path) -> dict[str, Section]:
 
 def write_section(path: Path, swarm: str, section: Section) -> None:
     """Replaces one swarm's section. Another job may be writing its own at the same time."""
+    from filelock import FileLock  # it imports asyncio, which reading a lock file doesn't need
+
     with FileLock(private_folder(path.parent) / f"{digest(path.name)}.writing"):
         sections = dict(sorted((read_lock(path) | {swarm: section}).items()))
         lock = Lock(version=LOCK_VERSION, swarms=sections)

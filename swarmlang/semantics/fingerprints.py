@@ -1,6 +1,7 @@
 """Hashes that tell whether what was learned still belongs to a swarm."""
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -72,6 +73,7 @@ def _models(op: Op) -> dict[str, Any]:
     return {"models": True, "tools": {i: {"graph": {"ops": g}} for i, g in enumerate(graphs)}}
 
 
+@lru_cache(maxsize=4096)
 def tidy(code: str) -> str:
     """An expression in one spelling, so that its layout counts for nothing."""
     tokens = [(kind, text) for _, kind, text in environment.lex(as_template(code))]

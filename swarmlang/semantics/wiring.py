@@ -4,16 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from graphlib import TopologicalSorter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from swarmlang.ir.graph import Link, Swarm
 from swarmlang.ir.overlay import Edge
 from swarmlang.ir.types import Type
 from swarmlang.semantics.bits import GrowingDag, mask_of, members
 from swarmlang.semantics.fitting import ports_for
-
-if TYPE_CHECKING:
-    import networkx as nx
 
 
 class Fan(NamedTuple):
@@ -42,7 +39,7 @@ Graph = dict[int, tuple[Feed, ...]]
 """The nodes that can reach the output, each with its incoming edges. The output comes first."""
 
 
-def _fixed_edges(swarm: Swarm) -> dict[tuple[int, int], int]:
+def fixed_edges(swarm: Swarm) -> dict[tuple[int, int], int]:
     """Each fixed edge with its link. A link of many edges is one extra node, numbered below 0."""
     edges: dict[tuple[int, int], int] = {}
     for index, link in enumerate(swarm.links):
@@ -61,20 +58,10 @@ def _sorted(swarm: Swarm) -> dict[int, list[int]]:
     """The parents of each node by fixed edges, parents first. Raises `CycleError`."""
     parents: dict[int, list[int]] = defaultdict(list)
     sorter = TopologicalSorter[int](dict.fromkeys(range(len(swarm.nodes)), ()))
-    for source, target in _fixed_edges(swarm):
+    for source, target in fixed_edges(swarm):
         parents[target].append(source)
         sorter.add(target, source)
     return {node: parents[node] for node in sorter.static_order()}
-
-
-def fixed_graph(swarm: Swarm) -> "nx.DiGraph[int]":
-    """The fixed edges, for networkx's algorithms."""
-    import networkx as nx  # slow to import, and most callers of this module never need it
-
-    graph: nx.DiGraph[int] = nx.DiGraph()
-    graph.add_nodes_from(range(len(swarm.nodes)))
-    graph.add_edges_from((a, b, {"link": link}) for (a, b), link in _fixed_edges(swarm).items())
-    return graph
 
 
 def _apart(link: Link) -> dict[int, int]:
@@ -83,7 +70,7 @@ def _apart(link: Link) -> dict[int, int]:
 
 
 class Wiring:
-    """All the edges of a swarm whose fixed edges form no cycle."""
+    """All the edges of a swarm. Raises `CycleError` where its fixed edges form one."""
 
     def __init__(self, swarm: Swarm) -> None:
         self.swarm = swarm

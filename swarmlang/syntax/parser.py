@@ -19,6 +19,8 @@ MAX_SOURCE_CHARACTERS = 5_000_000
 MAX_NESTING = 50
 MAX_ERRORS = 50
 
+Parsed = tuple[list[tree.Declaration], list[Diagnostic]]
+
 
 class _KeepStrayText(PostLex):
     """Lark drops the terminals that no rule uses, unless a post-lexer asks for them."""
@@ -44,7 +46,7 @@ def _lark() -> Lark:
     )
 
 
-def parse(text: str, file: str) -> tuple[list[tree.Declaration], list[Diagnostic]]:
+def parse(text: str, file: str) -> Parsed:
     """The declarations of `text`, whose line ends are `\\n`, and its syntax errors."""
     if len(text) > MAX_SOURCE_CHARACTERS:
         message = f"this file is past the limit of {MAX_SOURCE_CHARACTERS:,} characters"

@@ -7,9 +7,7 @@ from typing import Any
 
 from swarmlang.diagnostics import Diagnostic, Span
 from swarmlang.syntax import tree
-from swarmlang.syntax.parser import MAX_ERRORS, MAX_SOURCE_CHARACTERS, parse, tokenize
-
-Parsed = tuple[list[tree.Declaration], list[Diagnostic]]
+from swarmlang.syntax.parser import MAX_ERRORS, MAX_SOURCE_CHARACTERS, Parsed, parse, tokenize
 
 # Outside strings and code, `layout.split` always starts a declaration at such a line.
 _BLOCK_START = re.compile(

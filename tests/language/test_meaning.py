@@ -247,3 +247,19 @@ def test_max_values_bounds_what_an_op_emits_and_so_the_plan(project, server, bod
     run = spec.run()
     assert run.output == [1, 2]
     assert spec.plan().run.most_calls == run.calls
+
+
+def test_copies_of_an_agent_keep_their_own_arguments(run):
+    agent = "agent Echo(what: any) { say = Say[any](what)\n output say }\n"
+    agent += "op All -> any { gather xs: any\n value = {{ xs }} }"
+    body = 'e = [Echo(x) for x in [1, true, "1", 1.5, [1], 1]]; all = All(); e -> all; output all'
+    assert repr(run(body, agent)) == "[1, True, '1', 1.5, [1], 1]"
+
+
+def test_a_parameter_hides_an_agent_that_would_be_too_large(run):
+    agents = "agent Huge { all = 60000 * Say('x')\n output all[0] }\n".replace("'", '"')
+    agents += "agent Uses(Huge: op) { one = Huge()\n output one }"
+    with pytest.raises(swarmlang.SpecError, match="limit of 50,000 nodes") as refusal:
+        run('u = Uses(Say("a")); output u', agents)
+    # The refusal is of the unused `Huge` itself, and not of the swarm.
+    assert "agent Huge" in str(refusal.value)

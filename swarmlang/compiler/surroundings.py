@@ -1,0 +1,61 @@
+"""What the lowering of a program's ops, graphs and targets shares."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from swarmlang.compiler.code_check import check_expression
+from swarmlang.compiler.expressions import given
+from swarmlang.compiler.findings import AlreadyReportedError, CompileError
+from swarmlang.compiler.insight import Insight
+from swarmlang.compiler.modules import Reader
+from swarmlang.compiler.values import Given, ModelRef, Module, Recipe, Scope
+from swarmlang.diagnostics import Span
+from swarmlang.ir.graph import Expression
+from swarmlang.ir.models import ModelSpec
+from swarmlang.ir.types import Type
+from swarmlang.syntax import tree
+
+if TYPE_CHECKING:
+    from swarmlang.compiler.ops import OpLowering
+
+
+@dataclass
+class Surroundings:
+    reader: Reader
+    root: Module
+    lower_tools: Callable[[Given, "OpLowering"], dict[str, Any]]
+    """Handed in, since a tool is a graph, and graphs are made of ops."""
+    insight: Insight = field(default_factory=Insight)
+    open_tools: list[Recipe] = field(default_factory=list)
+    """The tools that are being lowered, from the outermost."""
+    models: dict[str, ModelSpec] = field(default_factory=dict)
+    used: set[tree.Op | tree.Agent] = field(default_factory=set)
+
+    def expression(
+        self, code: tree.Code, variables: dict[str, Type], module: Module, subject: str
+    ) -> tuple[Expression, Type]:
+        """Checks run-time code, and notes for editors what it can see."""
+        self.insight.saw(code, variables)
+        return check_expression(code, variables, module, subject)
+
+    def model_name(self, model: ModelRef) -> str:
+        """Adds a model to the program. One that was not declared is named after itself."""
+        name = model.name or model.spec.name
+        while self.models.setdefault(name, model.spec) != model.spec:
+            name += "'"
+        return name
+
+    @cached_property
+    def _first_model(self) -> tree.Model | tree.Broken | None:
+        declarations = self.root.declarations
+        return next((d for d in declarations if isinstance(d, tree.Model | tree.Broken)), None)
+
+    def default_model(self, span: Span) -> Given:
+        if isinstance(self._first_model, tree.Model):
+            return given(self._first_model.name, Scope(self.root))
+        if self._first_model:
+            raise AlreadyReportedError
+        hint = 'declare one, such as: model small = openai("gpt-4o-mini")'
+        raise CompileError(span, f"this calls a model, and {self.root.file} declares none", hint)
