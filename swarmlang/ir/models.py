@@ -27,7 +27,7 @@ class OpenAIModel(Frozen):
     concurrency: Count | None = None
     rpm: Count | None = None
     tpm: Count | None = None
-    timeout: Seconds = 120
+    timeout: Seconds = 600
     retries: Annotated[int, Field(ge=0, le=100)] = 6
     price: Price | None = None
     extra: dict[str, JsonValue] = Field(default_factory=dict)
@@ -48,6 +48,16 @@ class OpenAIModel(Frozen):
         if name is not None and not name.isidentifier():
             raise ValueError("it must be the name of an environment variable, not the key itself")
         return name
+
+    @field_validator("extra")
+    @classmethod
+    def _leaves_the_cost_alone(cls, extra: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        for name in extra:
+            if name in ("max_tokens", "max_completion_tokens"):
+                raise ValueError(f"`{name}` belongs in the model's own `max_tokens`")
+            if name in ("model", "messages", "n", "stream"):
+                raise ValueError(f"it can't set `{name}`, which replies and budgets rest on")
+        return extra
 
 
 class LocalModel(Frozen):

@@ -7,15 +7,19 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
-from swarmlang.contracts import Reply, Request, Traits, TransientError
+from swarmlang.contracts import Progress, Reply, Request, Traits, TransientError
 from swarmlang.diagnostics import ModelError, OutageError
 from swarmlang.ir.models import OpenAIModel
+from swarmlang.ir.types import Type
 from swarmlang.models import openai_wire as wire
+from swarmlang.models.openai_faults import Fault, error_in
 from swarmlang.models.openai_link import Link
-from swarmlang.models.prices import Pricing, published, stated
+from swarmlang.models.prices import Pricing, Usage, published, stated, unknown
 from swarmlang.semantics.values import digest
 
 _DEFAULT_URL = "https://api.openai.com/v1"
+OPENAI_HOSTS = ("api.openai.com", ".openai.azure.com")
+"""They have another name for `max_tokens`, which many other servers would ignore."""
 _HINTS = {
     401: "check the key in {variable}",
     403: "check that the key in {variable} may use this model",
@@ -24,8 +28,8 @@ _HINTS = {
 
 
 class OpenAIChat:
-    def __init__(self, spec: OpenAIModel) -> None:
-        self._spec = spec
+    def __init__(self, spec: OpenAIModel, progress: Progress) -> None:
+        self._spec, self._progress = spec, progress
         self._url = (spec.base_url or os.environ.get("OPENAI_BASE_URL") or _DEFAULT_URL).rstrip("/")
         # OPENAI_API_KEY is for OpenAI: a server that the spec names gets only a key that it names.
         self._variable = spec.api_key_env or (None if spec.base_url else "OPENAI_API_KEY")
@@ -38,11 +42,11 @@ class OpenAIChat:
         except ValueError:
             address, is_valid = urlsplit(""), False
         self._has_address = bool(is_valid) and self._url.isprintable()
-        fields = (
-            f for end, f in wire.MAX_TOKENS_FIELD.items() if (address.hostname or "").endswith(end)
-        )
-        self._max_tokens_field = next(fields, "max_tokens")
-        self._sends_schema = True
+        is_openai = (address.hostname or "").endswith(OPENAI_HOSTS)
+        self._max_tokens_field = "max_completion_tokens" if is_openai else "max_tokens"
+        self._takes_temperature = True
+        self._rejected_schemas: set[tuple[Type, bool]] = set()
+        """By the reply's type, and by whether tools were sent beside it."""
         self._link: Link | None = None
         self.traits = Traits(
             label=f"{spec.name} at {address.scheme}://{address.netloc.rpartition('@')[2]}",
@@ -72,45 +76,75 @@ class OpenAIChat:
         self._link = Link(self._url, self._key, openais_account=not self._spec.base_url)
         self.price(1, 1)  # loads the price list now, and not while replies wait to be read
         if probe:
-            # A free request, so that another model isn't paid before this one is found to be down.
-            try:
-                await self._link.send("/models", None, timeout=10)
-            except TransientError as error:
-                if error.unreachable:
-                    raise self.traits.unreachable(error.cause) from error
-            except OutageError:
-                pass
+            await self._probe(self._link)
+
+    async def _probe(self, link: Link) -> None:
+        """A free request, so that another model isn't paid before this one is found unusable."""
+        try:
+            fault = Fault(*await link.send("/models", None, timeout=15))
+        except TransientError as error:
+            if error.unreachable:
+                raise self.traits.unreachable(error.cause) from error
+        except OutageError:
+            pass
+        else:
+            # The status alone says little: a key may be good for chat and not for this list.
+            if fault.code == "invalid_api_key":
+                raise self._fatal(fault)
 
     async def complete(self, request: Request) -> Reply:
         assert self._link
-        body, label = self._body(request), self.traits.label
-        started = time.perf_counter()
+        body, started = self._body(request), time.perf_counter()
         status, headers, answer = await self._link.send(
             "/chat/completions", json.dumps(body).encode(), self._spec.timeout
         )
         seconds = time.perf_counter() - started
-        if status == 200 and not wire.is_error(answer):
-            text, finish, read, written, cached, calls = wire.read_completion(answer)
-            usd = None if read is None or written is None else self._pricing(read, written, cached)
-            return Reply(text, finish, read, written, usd, seconds, calls)
-        status = wire.true_status(status, answer)
-        cause = f"status {status}: {wire.error_text(answer)}"
-        match wire.judge(status, answer):
-            case "too long" | "refused" as unusable:
-                return Reply("", unusable, 0, 0, 0.0, seconds)
+        if status == 200 and not error_in(answer):
+            return self._reply(request, answer, seconds)
+        fault = Fault(status, headers, answer)
+        match verdict := fault.verdict:
+            case "too long" | "refused":
+                return Reply("", verdict, 0, 0, 0.0, seconds)
+            case "cut off":
+                return Reply("", verdict, seconds=seconds)
             case "transient":
-                raise TransientError(cause, wire.retry_after(status, headers))
-            case "bad request":
-                raise OutageError(f"{label} rejected the request of `{request.draw.node}`: {cause}")
-            case "no schema" if (
-                "response_format" in body and "response_format" not in self._spec.extra
-            ):
-                self._sends_schema = False  # the prompt states the format too
-                return await self.complete(request)
-        hint = _HINTS.get(status, "").format(
-            variable=self._variable or "the variable that `api_key_env` names"
-        )
-        raise ModelError(f"{label} answered with {cause}", hint or None)
+                raise TransientError(fault.cause, fault.retry_after)
+        self._learn(fault, request)
+        if self._body(request) != body:
+            return await self.complete(request)
+        if verdict == "fatal":
+            raise self._fatal(fault)
+        node = request.draw.node
+        raise OutageError(f"{self.traits.label} rejected the request of `{node}`: {fault.cause}")
+
+    def _reply(self, request: Request, answer: Any, seconds: float) -> Reply:
+        text, finish, calls, usage, billed = wire.read_completion(answer)
+        if usage is None:
+            return Reply(text, finish, None, None, billed, seconds, calls)
+        if wire.dropped_part(answer, usage, request.messages):
+            raise OutageError(
+                f"{self.traits.label} read only {usage.read:,} tokens of the prompt of "
+                f"`{request.draw.node}`; raise OLLAMA_CONTEXT_LENGTH where it runs"
+            )
+        usd = self._pricing(usage) if billed is None or self._spec.price else billed
+        return Reply(text, finish, usage.read, usage.written, usd, seconds, calls)
+
+    def _learn(self, fault: Fault, request: Request) -> None:
+        """Leaves out or renames, from now on, a field that the server has rejected."""
+        if fault.names("max_completion_tokens", "instead"):
+            self._max_tokens_field = "max_completion_tokens"
+        elif fault.rejects_schema:  # the prompt states the format too
+            self._rejected_schemas.add((request.reply_type, bool(request.tools)))
+        # An op is written for any model. A model's own temperature is a mistake for its author.
+        elif request.temperature is not None and fault.names("temperature", "support"):
+            if self._takes_temperature:
+                self._progress.note(f"{self.traits.label} takes no temperature from an op")
+            self._takes_temperature = False
+
+    def _fatal(self, fault: Fault) -> ModelError:
+        variable = self._variable or "the variable that `api_key_env` names"
+        hint = _HINTS.get(fault.status, "").format(variable=variable)
+        return ModelError(f"{self.traits.label} answered with {fault.cause}", hint or None)
 
     def _body(self, request: Request) -> dict[str, Any]:
         """Only what the spec sets is sent, since some models reject each of the options."""
@@ -119,26 +153,32 @@ class OpenAIChat:
             "model": spec.name,
             "messages": list(map(wire.wire_message, request.messages)),
         }
-        temperature = spec.temperature if request.temperature is None else request.temperature
-        if temperature is not None:
-            body["temperature"] = temperature
+        if request.temperature is not None and self._takes_temperature:
+            body["temperature"] = request.temperature
+        elif spec.temperature is not None:
+            body["temperature"] = spec.temperature
         if request.max_tokens is not None:
             body[self._max_tokens_field] = request.max_tokens
         if request.tools:
             body["tools"] = list(map(wire.wire_tool, request.tools))
             if request.must_answer:
                 body["tool_choice"] = "none"
-        if self._sends_schema and (schema := wire.response_format(request.reply_type)):
+        schema, rejected = wire.response_format(request.reply_type), self._rejected_schemas
+        if schema and not (rejected and (request.reply_type, bool(request.tools)) in rejected):
             body["response_format"] = schema
         return body | spec.extra
 
     @cached_property
     def _pricing(self) -> Pricing:
         spec = self._spec
-        return stated(spec.price) if spec.price else published(spec.name, self._url)
+        if spec.price:
+            return stated(spec.price)
+        # A server that takes no key is the user's own, whatever its model is called.
+        return published(spec.name, self._url) if self._variable else unknown
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
-        return self._pricing(input_tokens, output_tokens, 0)
+        tier = self._spec.extra.get("service_tier")
+        return self._pricing(Usage(input_tokens, output_tokens, tier=str(tier) if tier else None))
 
     def likely_seconds(self, input_tokens: int, output_tokens: int) -> float:
         return 0.5 + input_tokens / 10_000 + output_tokens / 60

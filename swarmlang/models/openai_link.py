@@ -1,6 +1,6 @@
 """The connection to one endpoint, on the fastest path that the `openai` package offers.
 
-The package's client decides the headers, and its aiohttp-based HTTP client sends the requests.
+The package's HTTP client sends the requests, so proxies and certificates are handled as it does.
 Going through `chat.completions.create` or `post` as well would more than double the CPU of a call,
 and would read a reply of any size.
 """
@@ -11,12 +11,15 @@ import os
 import ssl
 from collections.abc import Mapping
 from typing import Any
+from urllib.request import getproxies, proxy_bypass
 
 from swarmlang.contracts import TransientError
-from swarmlang.diagnostics import OutageError
+from swarmlang.diagnostics import ModelError, OutageError
 
 MAX_REPLY_BYTES = 10_000_000
+_CONNECT_SECONDS = 10
 _SHORTEST_KEY = 8
+_PROXIES = "HTTP_PROXY, HTTPS_PROXY and ALL_PROXY take an http:// or https:// address"
 
 
 class Link:
@@ -26,23 +29,36 @@ class Link:
         import openai
 
         self._key, self._request = key, httpx2.Request
+        base, proxies = httpx2.URL(url), getproxies()
+        proxy = proxies.get(base.scheme) or proxies.get("all", "")
+        if proxy.startswith("socks") and not proxy_bypass(base.host):
+            raise ModelError(_PROXIES)  # aiohttp would speak HTTP to it
         # The job's own permits bound the connections; a second queue would eat into the timeout.
         limits = httpx2.Limits(max_connections=100_000)
-        self._http = openai.DefaultAioHttpClient(
-            follow_redirects=False, timeout=None, limits=limits
-        )
-        client = openai.AsyncOpenAI(api_key=key, base_url=url, http_client=self._http)
-        if not openais_account:
-            # The package adds OpenAI's account and custom headers from the environment to any
-            # server.
-            client.organization = client.project = client.admin_api_key = None
-            client._custom_headers = {}
-        headers = {**client.auth_headers, **client.default_headers, "Accept-Encoding": "gzip"}
-        # Its statistics about this machine are left out, since each header costs time on each call.
+        timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
+        try:
+            self._http = openai.DefaultAioHttpClient(
+                follow_redirects=False, timeout=timeout, limits=limits
+            )
+        except OSError as error:
+            raise ModelError(f"can't read SSL_CERT_FILE: {error.strerror}") from None
+        except (ValueError, httpx2.InvalidURL):  # their text may hold the proxy's password
+            raise ModelError(_PROXIES) from None
         self._headers = httpx2.Headers(
-            {k: v for k, v in headers.items() if isinstance(v, str) and "X-Stainless" not in k}
+            {
+                "Authorization": f"Bearer {key}",
+                "Content-Type": "application/json",
+                "Accept-Encoding": "gzip",
+                "User-Agent": "swarmlang",
+            }
         )
-        base = httpx2.URL(url)
+        if openais_account:
+            # Only here: the package would send the account's headers to any server.
+            client = openai.AsyncOpenAI(api_key=key, base_url=url, http_client=self._http)
+            for name, value in client.default_headers.items():
+                # Its statistics about this machine would cost time on each call.
+                if isinstance(value, str) and not name.startswith("X-Stainless"):
+                    self._headers[name] = value
         self._urls = {
             path: base.copy_with(path=base.path.rstrip("/") + path)
             for path in ("/chat/completions", "/models")
@@ -50,7 +66,6 @@ class Link:
         # The transport passes on as they are some of aiohttp's errors, such as a reply that isn't
         # HTTP.
         self._failures = (httpx2.RequestError, aiohttp.ClientError, ssl.SSLError, OSError)
-        self._never_connected = aiohttp.ClientConnectorError
 
     async def send(
         self, path: str, body: bytes | None, timeout: float
@@ -75,10 +90,8 @@ class Link:
         except TimeoutError as error:
             raise TransientError(f"no reply within {timeout:g} s") from error
         except self._failures as error:
-            causes = _causes(error)
-            unreachable = any(isinstance(cause, self._never_connected) for cause in causes)
-            cause = self._redacted(_describe(causes[-1]))
-            raise TransientError(cause, unreachable=unreachable) from error
+            cause, unreachable = _describe(error)
+            raise TransientError(self._redacted(cause), unreachable=unreachable) from error
         text = raw.decode(errors="replace")
         if response.status_code != 200 or '"error"' in text or '"content"' not in text:
             text = self._redacted(text)  # but not in an answer, where it may be ordinary words
@@ -99,7 +112,26 @@ def _causes(error: BaseException | None) -> list[BaseException]:
     return [error, *_causes(error.__cause__)] if error else []
 
 
-def _describe(error: BaseException) -> str:
-    if isinstance(error, ConnectionError) and error.errno:
-        return os.strerror(error.errno).lower()
-    return " ".join(str(error).split())[:300] or type(error).__name__
+def _describe(error: BaseException) -> tuple[str, bool]:
+    """The cause in words, and whether the server was never reached."""
+    import aiohttp
+
+    causes = _causes(error)
+    root = causes[-1]
+
+    def among(*kinds: type) -> bool:
+        return any(isinstance(cause, kinds) for cause in causes)
+
+    if isinstance(root, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered {root.status}", True
+    if among(aiohttp.ConnectionTimeoutError):
+        return f"no connection within {_CONNECT_SECONDS} s", True
+    if isinstance(root, ssl.SSLCertVerificationError):
+        return f"{root.verify_message}; SSL_CERT_FILE can name the authorities to trust", True
+    if isinstance(root, ConnectionError) and root.errno:
+        text = os.strerror(root.errno).lower()
+    else:
+        text = " ".join(str(root).split())[:300] or type(root).__name__
+    if among(aiohttp.ClientProxyConnectionError):
+        return f"the proxy can't be reached: {text}", True
+    return text, among(aiohttp.ClientConnectorError)

@@ -14,6 +14,8 @@ def make_model(spec: ModelSpec, folder: Path, progress: Progress, simulate: bool
     if isinstance(spec, SimulatedModel):
         return StandIn(spec)
     real: Model = (
-        OpenAIChat(spec) if isinstance(spec, OpenAIModel) else Local(spec, folder, progress)
+        OpenAIChat(spec, progress)
+        if isinstance(spec, OpenAIModel)
+        else Local(spec, folder, progress)
     )
     return StandIn(SimulatedModel(name=spec.name), real) if simulate else real

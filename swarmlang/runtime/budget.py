@@ -64,7 +64,7 @@ class Budget:
         self._largest = max(self._largest, most)
         while self._spent + self._reserved + most > self._limit.usd * 1e9:
             if not self._reserved:
-                raise self._exceeded(f"max_usd = {self.total.usd:g}")
+                raise self._past_usd()
             self._settled.clear()
             await self._settled.wait()  # calls in flight will cost less than was set aside
         if self._calls + 1 > self._limit.calls:
@@ -79,6 +79,19 @@ class Budget:
         self._reserved -= _billionths(most_usd)
         self._spent += _billionths(most_usd if usd is None else usd)
         self._settled.set()
+
+    def forget(self, key: str | None) -> None:
+        """A request that got no reply counts anew when it is made again."""
+        self._counted.pop(key or "", None)
+
+    def forfeit(self, most_usd: float) -> None:
+        """Counts a try that may have been billed, though no reply says for how much."""
+        self._spent += _billionths(most_usd)
+
+    def check_reserved(self) -> None:
+        """After a forfeit, what is set aside may no longer fit."""
+        if self._spent + self._reserved > self._limit.usd * 1e9:
+            raise self._past_usd()
 
     @contextmanager
     def allow(self, amount: Amount) -> Iterator[None]:
@@ -103,7 +116,7 @@ class Budget:
             yield
             if self._largest and self._spent + self._largest > self._limit.usd * 1e9:
                 # In another order, the last reservation would not have fitted.
-                raise self._exceeded(f"max_usd = {self.total.usd:g}")
+                raise self._past_usd()
         except BudgetError:
             while len(self._counted) > before:
                 self._counted.popitem()
@@ -112,6 +125,9 @@ class Budget:
             if self.limits_usd:
                 self._spent = max(self._spent, math.floor(self._limit.usd * 1e9))
             raise
+
+    def _past_usd(self) -> BudgetError:
+        return self._exceeded(f"max_usd = {self.total.usd:g}")
 
     def _exceeded(self, limit: str) -> BudgetError:
         return BudgetError(f"the next call would go past {limit}", "raise the limit to go on")

@@ -2,12 +2,13 @@
 
 import asyncio
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from swarmlang.contracts import Model, Progress, Reply, Request
-from swarmlang.diagnostics import ModelError, SwarmError
+from swarmlang.diagnostics import ModelError, OutageError, SwarmError
 from swarmlang.ir.types import Type
 from swarmlang.runtime.budget import Budget
 from swarmlang.runtime.cache import Cache, Journal, Store, StoreError
@@ -46,18 +47,23 @@ class Gateway:
         self.cluster: Elsewhere | None = None
         self.paid_calls = 0
         self.paid_usd: float | None = 0.0
-        self._remember, self._offline = remember, offline
+        self.checks: list[Callable[[], Awaitable[None]]] = []
+        """Each raises where something that the job needs is missing."""
+        self._remember, self.offline = remember, offline
         self._progress = progress or Progress()
         permits = asyncio.Semaphore(concurrency)
         self._lanes = {
-            name: Lane(model, permits, concurrency, self._progress.note)
+            name: Lane(model, permits, concurrency, budget, self._progress.note)
             for name, model in models.items()
         }
         self._in_flight: dict[str, asyncio.Task[Reply]] = {}
+        self._awaiting = Counter[str]()
         self._preparing: asyncio.Task[None] | None = None
         self._prepared = False
+        self._capped: set[str] = set()
         if budget.limits_usd:
             self.need_prices("`max_usd`")
+            self._capped = {name for name, model in models.items() if model.price(0, 1_000)}
 
     def need_prices(self, reader: str) -> None:
         for model in self.models.values():
@@ -78,10 +84,21 @@ class Gateway:
             lane.resume()
 
     async def call(self, name: str, request: Request) -> Reply:
-        if request.max_tokens is None:
-            default = MAX_TOKENS_UNDER_MAX_USD if self.budget.limits_usd else None
-            if most := self.models[name].traits.max_tokens or default:
-                request = request._replace(max_tokens=most)
+        traits = self.models[name].traits
+        if request.max_tokens is None and traits.max_tokens:
+            request = request._replace(max_tokens=traits.max_tokens)
+        if request.max_tokens is not None or name not in self._capped:
+            return await self._traced(name, request)
+        reply = await self._traced(name, request._replace(max_tokens=MAX_TOKENS_UNDER_MAX_USD))
+        if reply.finish == "cut off":  # by the budget and not by the spec, so it has no score
+            raise OutageError(
+                f"{traits.label} passed the {MAX_TOKENS_UNDER_MAX_USD:,} tokens that `max_usd` "
+                f"allows `{request.draw.node}`; give the model a `max_tokens` of its own",
+                "a model that reasons needs tens of thousands",
+            )
+        return reply
+
+    async def _traced(self, name: str, request: Request) -> Reply:
         call = self._shared if self._remember else self._charged
         if self.tracer is None:
             return await call(name, request, None)
@@ -98,15 +115,21 @@ class Gateway:
         if (task := self._in_flight.get(key := self.key(name, request))) is None:
             task = asyncio.create_task(self._charged(name, request, record, key))
             self._in_flight[key] = task
-            task.add_done_callback(lambda _: self._in_flight.pop(key))
-        return await task
+        self._awaiting[key] += 1
+        try:
+            return await asyncio.shield(task)
+        finally:
+            self._awaiting[key] -= 1
+            if not self._awaiting[key]:  # a call is given up only by the last that waits for it
+                del self._awaiting[key]
+                self._in_flight.pop(key).cancel()
 
     async def _charged(
         self, name: str, request: Request, record: CallRecord | None, key: str | None = None
     ) -> Reply:
         model, budget = self.models[name], self.budget
         if budget.has_counted(key):
-            return await self._answer(name, request, record, key, repeat=True)
+            return await self._answer(name, request, record, key, most_usd=None)
         most = 0.0
         if budget.limits_usd:
             bound = model.price(
@@ -116,29 +139,39 @@ class Gateway:
         await budget.reserve(key, most)
         usd: float | None = 0.0
         try:
-            reply = await self._answer(name, request, record, key, repeat=False)
+            reply = await self._answer(name, request, record, key, most)
             usd = reply.usd
             return reply
+        except BaseException:
+            budget.forget(key)
+            raise
         finally:
             budget.settle(most, usd)
 
     async def _answer(
-        self, name: str, request: Request, record: CallRecord | None, key: str | None, repeat: bool
+        self,
+        name: str,
+        request: Request,
+        record: CallRecord | None,
+        key: str | None,
+        most_usd: float | None,
     ) -> Reply:
-        traits = self.models[name].traits
+        """`most_usd` is None for a request that has been counted before."""
+        model = self.models[name]
+        traits = model.traits
         store: Store | None = self.cache if traits.identity else None
         if self.journal and traits.identity:
             store, key = self.journal, request.draw.row + self.key(name, request)
         if store and key and (stored := store.get(key)):
-            return Reply(**stored)
-        if self._offline and traits.identity:
+            return _priced(Reply(**stored), model)
+        if self.offline and traits.identity:
             message = f"the cache has no reply from {traits.label} for `{request.draw.node}`"
             raise ModelError(message, "run it once without --offline")
         if not self._prepared:
             self._preparing = self._preparing or asyncio.create_task(self.prepare())
             await self._preparing
-        reply = await self._lanes[name].send(request)
-        if not repeat:
+        reply = await self._lanes[name].send(request, most_usd or 0)
+        if most_usd is not None:
             self._count_paid(reply, record)
         try:
             earlier = store and key and store.put(key, reply._asdict())
@@ -156,10 +189,19 @@ class Gateway:
             record.paid = True
 
     async def prepare(self) -> None:
-        """Before the first call is paid for, makes sure that every model can be used."""
+        """Before the first call is paid for, makes sure that the job has all that it needs."""
+        for check in self.checks:
+            await check()
         for model in self.models.values():
             await model.prepare(probe=len(self.models) > 1)
         self._prepared = True
+
+
+def _priced(reply: Reply, model: Model) -> Reply:
+    """A stored reply keeps its cost, unless it had none and the model has got a price since."""
+    if reply.usd is None and reply.input_tokens is not None and reply.output_tokens is not None:
+        return reply._replace(usd=model.price(reply.input_tokens, reply.output_tokens))
+    return reply
 
 
 _type_name = lru_cache(maxsize=1024)(Type.__str__)

@@ -10,6 +10,7 @@ from aiolimiter import AsyncLimiter
 
 from swarmlang.contracts import Model, Reply, Request, TransientError
 from swarmlang.diagnostics import ModelError, OutageError, SwarmError, plural
+from swarmlang.runtime.budget import Budget
 from swarmlang.runtime.window import Window
 from swarmlang.semantics.tokens import likely_tokens
 
@@ -22,17 +23,21 @@ _LATER = "run the same command again when it is back; finished work is kept"
 
 
 class Lane:
-    """A `TransientError` with a `retry_after`, even of 0, says that the server is overloaded."""
+    """A `TransientError` with a `retry_after`, even of 0, says that the server is overloaded.
+    One that was raised from another error says that the connection failed.
+    """
 
     def __init__(
         self,
         model: Model,
         permits: asyncio.Semaphore,
         concurrency: int,
+        budget: Budget,
         note: Callable[[str], None],
     ) -> None:
         traits = model.traits
         self._model, self._permits, self._note = model, permits, note
+        self._budget = budget
         self._window = Window(min(concurrency, traits.concurrency or concurrency))
         self._rpm = _Rate(traits.rpm) if traits.rpm else None
         self._tpm = _Rate(traits.tpm) if traits.tpm else None
@@ -55,12 +60,13 @@ class Lane:
             self._fatal, self._outages = None, 0
             self._stopped.clear()
 
-    async def send(self, request: Request) -> Reply:
+    async def send(self, request: Request, most_usd: float) -> Reply:
+        """`most_usd` is what the budget has set aside for one try."""
         traits, tries, failures, answers = self._model.traits, 0, 0, self._answers
         while True:
             tries += 1
             try:
-                reply = await self._once(request)
+                reply = await self._once(request, most_usd)
             except TransientError as error:
                 self._reached |= not error.unreachable
                 if not self._reached and tries > min(1, traits.retries):
@@ -77,6 +83,8 @@ class Lane:
                     self._note(f"trying {traits.label} again after {error.cause}")
                 wait = min(LONGEST_WAIT, FIRST_WAIT * 2 ** max(0, failures - 1))
                 await self._sleep(max(error.retry_after or 0, wait * random.uniform(0.5, 1)))
+                if _was_lost(error):
+                    self._budget.check_reserved()
             except OutageError as error:
                 raise self._count(error) from error
             else:
@@ -84,7 +92,7 @@ class Lane:
                 self._answers += 1
                 return reply
 
-    async def _once(self, request: Request) -> Reply:
+    async def _once(self, request: Request, most_usd: float) -> Reply:
         tokens = likely_tokens(request.messages, request.tools) if self._tpm else 0
         tokens += request.max_tokens or 0
         await self._window.acquire()
@@ -92,6 +100,10 @@ class Lane:
             await self._take_permit(tokens)
             try:
                 reply = await self._model.complete(request)
+            except BaseException as error:
+                if _was_lost(error):
+                    self._budget.forfeit(most_usd)
+                raise
             finally:
                 self._permits.release()
             self._window.answered()
@@ -153,6 +165,13 @@ class Lane:
         if self._outages >= OUTAGES_TO_STOP:
             self.stop(ModelError(outage.message, outage.hint))
         return self._fatal or outage
+
+
+def _was_lost(error: BaseException) -> bool:
+    """Whether a request went out and nothing came back, so that the server may have billed it."""
+    if isinstance(error, TransientError):
+        return error.__cause__ is not None and not error.unreachable
+    return isinstance(error, asyncio.CancelledError)
 
 
 def _outage(label: str, error: TransientError, tries: int) -> OutageError:

@@ -7,7 +7,6 @@ from email.utils import formatdate
 
 import pytest
 
-from swarmlang.models import openai_wire
 from tests.support.project import KEY
 from tests.support.server import ChatServer, Raw, completion, error
 
@@ -128,7 +127,6 @@ def test_a_request_that_one_row_spoils_fails_only_that_row(project, server):
         (completion("", "content_filter"), "refused"),
         (error(400, "filtered by the content management policy"), "refused"),
         (error(400, "This model's maximum context length is 8192 tokens"), "too long"),
-        (error(429, "Request too large for gpt-4o on tokens per min"), "too long"),
         (Raw(200, {"error": {"message": "maximum context length", "code": 400}}), "too long"),
     ],
 )
@@ -167,7 +165,7 @@ def test_only_what_the_spec_sets_is_sent(project, server):
 
 
 def test_openais_own_hosts_get_their_name_for_max_tokens(project, server, monkeypatch):
-    monkeypatch.setitem(openai_wire.MAX_TOKENS_FIELD, "127.0.0.1", "max_completion_tokens")
+    monkeypatch.setattr("swarmlang.models.openai_chat.OPENAI_HOSTS", ("127.0.0.1",))
     server.answer = lambda call: "7"
     project.spec(ASK, 'model m = openai("x", max_tokens = 9)')
     project.ok("run s.swarm")

@@ -50,13 +50,15 @@ class ChatServer(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.answer = lambda call: "ok"
         self.calls, self.files = [], {}
         self.in_flight = self.most_in_flight = 0
         self.lock = threading.Lock()
-        self.origin = f"http://127.0.0.1:{self.server_port}"
+        self.origin = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.url = f"{self.origin}/v1"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -73,8 +75,8 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        found = self.server.files.get(self.path)
-        self.send(Raw(404) if found is None else Raw(200, found))
+        found = self.server.files.get(self.path, Raw(404))
+        self.send(found if isinstance(found, Raw) else Raw(200, found))
 
     def do_POST(self):
         server = self.server

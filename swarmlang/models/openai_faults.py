@@ -1,0 +1,110 @@
+"""What a server's error means for the job.
+
+Most servers give no usable code, so their wording is matched too.
+"""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal
+
+Verdict = Literal["transient", "fatal", "bad request", "too long", "refused", "cut off"]
+
+_SPENT = re.compile(
+    r"insufficient[ _](quota|credits)|billing_(hard_limit|not_active)|credit[ _]balance"
+    r"|spend_limit|usage_limit_exceeded|specified.{0,20} usage limits"
+)
+_TOO_LONG = re.compile(
+    r"context[ _](length|window|size)|maximum (context|model length)|too many (input )?tokens"
+    r"|(prompt|input|message).{0,40}too long|exceeds the maximum number of tokens"
+)
+_FILTERED = re.compile(r"content[ _](filter|policy|management)|usage policy|moderation|flagged")
+_CUT_OFF = re.compile(r"could not finish the message|max_tokens_exceeded")
+_SCHEMA = re.compile(r"response_format|schema|structured output|grammar|response mime type")
+# What is wrong with the model's settings or key is wrong with every request.
+_SETTINGS = re.compile(
+    r"parameter|request argument|unknown (name|field)|extra inputs|max_(completion_)?tokens"
+    r"|temperature|tool[ _]choice|invalid 'tools|api[ _]key|(not a valid|invalid|unknown) model"
+    r"|model.{0,80}not (found|exist)|not support|unsupported value"
+)
+_INVALID = (400, 422)
+_OVERLOADED = (429, 503, 529)
+
+
+class Fault:
+    def __init__(self, status: int, headers: Mapping[str, str], body: Any) -> None:
+        self._headers, self._error = headers, error_in(body) or body
+        fields = self._error if isinstance(self._error, dict) else {}
+        # A router that has already said 200 gives the real status as the error's code.
+        self.code = code = fields.get("code")
+        self.status = code if status == 200 and type(code) is int and 400 <= code < 600 else status
+        said = [_text(fields.get("message") or self._error)]
+        if isinstance(more := fields.get("metadata"), dict) and more.get("raw"):
+            said.append(_text(more["raw"]))  # OpenRouter's, from the provider behind it
+        self.cause = f"status {self.status}: {excerpt(': '.join(said))}"
+        # Other fields can quote the prompt, which must not decide anything.
+        names = [str(fields.get(name, "")) for name in ("code", "type", "param")]
+        self._words = " ".join([*names, *said])[:10_000].lower()
+        self._details = _text(fields.get("details", ""))
+
+    @property
+    def verdict(self) -> Verdict:
+        status, words, advice = self.status, self._words, self._headers.get("x-should-retry")
+        if _SPENT.search(words) or (status == 429 and "PerDay" in self._details):
+            return "fatal"
+        # These are limits of an account or a proxy, and one generation that went wrong.
+        if status == 413 or "request too large" in words or self.code == "tool_use_failed":
+            return "bad request"
+        if status in _INVALID and _TOO_LONG.search(words):
+            return "too long"
+        if status in _INVALID and _CUT_OFF.search(words):
+            return "cut off"
+        if status in (400, 403) and _FILTERED.search(words):
+            return "refused"
+        if advice == "false" and status >= 500:
+            return "bad request"
+        passes = status in (200, 408, 409, 425, 429) or status >= 500
+        if advice == "true" or (passes and advice != "false"):
+            return "transient"
+        return "bad request" if status in _INVALID and not _SETTINGS.search(words) else "fatal"
+
+    @property
+    def rejects_schema(self) -> bool:
+        return self.status in _INVALID and bool(_SCHEMA.search(self._words))
+
+    def names(self, *words: str) -> bool:
+        """Whether it calls the request invalid, and uses all of these words."""
+        return self.status in _INVALID and all(word in self._words for word in words)
+
+    @property
+    def retry_after(self) -> float | None:
+        """Seconds to wait. It is 0 where the server is overloaded and doesn't say for how long."""
+        for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+            if re.fullmatch(r"\d+(\.\d+)?", value := self._headers.get(name, "").strip()):
+                return float(value) * unit
+        if delay := re.search(r'"retryDelay": "(\d+(\.\d+)?)s"', self._details):  # Gemini's way
+            return float(delay[1])
+        try:
+            return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+        except (ValueError, OverflowError):
+            return 0.0 if self.status in _OVERLOADED else None
+
+
+def error_in(body: Any) -> Any:
+    """Gemini puts it in a list, and OpenRouter may put it in a choice."""
+    match body:
+        case {"error": error} if error:
+            return error
+        case [{"error": error}, *_] | {"choices": [{"error": error}, *_]}:
+            return error
+    return None
+
+
+def excerpt(body: Any) -> str:
+    return " ".join(_text(body).split())[:300]
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
