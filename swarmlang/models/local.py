@@ -1,8 +1,8 @@
 """A Hugging Face chat model inside the process. Requests that wait together run together."""
 
 import asyncio
-import threading
 import time
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,15 +10,22 @@ from swarmlang.contracts import Progress, Reply, Request, Traits
 from swarmlang.diagnostics import ModelError
 from swarmlang.ir.models import LocalModel
 from swarmlang.models.local_tools import as_plain_chat, read_turn
-from swarmlang.semantics.schema import as_asked
 from swarmlang.semantics.values import digest
 
 if TYPE_CHECKING:
-    from swarmlang.models.local_engine import Engine
+    from swarmlang.models.local_engine import Decoding, Engine
 
-MAX_BATCH = 16
 # Made to start with a digit, a model repeats the question's numbers; after a key, it answers.
 WRAPS = frozenset(["int", "float", "optional"])
+
+
+@dataclass
+class _Call:
+    request: Request
+    reply: asyncio.Future[Reply]
+    decoding: "Decoding | None" = None
+    seconds: float = 0
+    """Its share of the passes that it took part in."""
 
 
 class Local:
@@ -38,16 +45,15 @@ class Local:
             types_beside_tools=True,
         )
         self._engine: Engine | None = None
-        self._waiting: list[tuple[Request, asyncio.Future[Reply]]] = []
+        self._calls: list[_Call] = []
         self._dispatcher: asyncio.Task[None] | None = None
-        self._stop = threading.Event()
 
     async def prepare(self, probe: bool) -> None:
         spec = self._spec
         if self._source == spec.name and spec.name.startswith((".", "/", "~")):
             raise ModelError(f"there is no model folder at {spec.name}")
         self._progress.note(f"loading {spec.name}")
-        from swarmlang.models.local_engine import load_engine
+        from swarmlang.models.local_loading import load_engine
 
         self._engine = load_engine(self._source, spec.revision, spec.device, spec.dtype)
 
@@ -60,37 +66,47 @@ class Local:
             request = request._replace(temperature=self._spec.temperature)
         if request.tools:
             request = as_plain_chat(request)
-        if not request.tools:
-            request = request._replace(reply_type=as_asked(request.reply_type, WRAPS))
-        future: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
-        self._waiting.append((request, future))
+        call = _Call(request, asyncio.get_running_loop().create_future())
+        self._calls.append(call)
         if self._dispatcher is None or self._dispatcher.done():
             self._dispatcher = asyncio.create_task(self._dispatch())
-        reply = await future
+        reply = await call.reply
         return read_turn(reply, request.reply_type) if request.tools else reply
 
     async def _dispatch(self) -> None:
-        assert self._engine
-        while self._waiting:
-            await asyncio.sleep(0.002)  # rows that the last batch woke join this one
-            head = self._waiting[0][0].messages[:-1]
-            batch = [entry for entry in self._waiting if entry[0].messages[:-1] == head][:MAX_BATCH]
-            self._waiting = [entry for entry in self._waiting if all(entry is not e for e in batch)]
-            started, failure = time.perf_counter(), None
+        while self._calls:
+            if any(call.reply.done() or not call.decoding for call in self._calls):
+                await asyncio.sleep(0.002)  # rows that the last pass woke join this one
+            calls = self._calls = [call for call in self._calls if not call.reply.done()]
             try:
-                requests = [request for request, _ in batch]
-                replies = await asyncio.to_thread(self._engine.answer, requests, self._stop)
+                finished = await asyncio.to_thread(self._step, calls[:])
             except Exception as error:
                 failure = ModelError(f"{self.traits.label} failed: {error}")
                 failure.__cause__ = error
-            seconds = (time.perf_counter() - started) / len(batch)
-            for index, (_, future) in enumerate(batch):
-                if future.done():
-                    continue
-                if failure:
-                    future.set_exception(failure)
-                else:
-                    future.set_result(replies[index]._replace(seconds=seconds))
+                for call in calls:
+                    if not call.reply.done():
+                        call.reply.set_exception(failure)
+            else:
+                for call, reply in finished:
+                    if not call.reply.done():
+                        call.reply.set_result(reply)
+
+    def _step(self, calls: list[_Call]) -> list[tuple[_Call, Reply]]:
+        """One pass of the model, and the replies that it completes."""
+        engine = self._engine
+        assert engine
+        started, by_decoding = time.perf_counter(), {}
+        for call in calls:
+            call.decoding = call.decoding or engine.begin(call.request)
+            by_decoding[call.decoding] = call
+        served = engine.step(list(by_decoding))
+        for decoding in served:
+            by_decoding[decoding].seconds += (time.perf_counter() - started) / len(served)
+        return [
+            (call, engine.finish(decoding)._replace(seconds=call.seconds))
+            for decoding, call in by_decoding.items()
+            if not decoding.is_running
+        ]
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         return 0.0
@@ -99,6 +115,5 @@ class Local:
         return 0.05 + input_tokens / 1_000 + output_tokens / 50
 
     async def close(self) -> None:
-        self._stop.set()
         if self._dispatcher:
             self._dispatcher.cancel()

@@ -7,7 +7,11 @@ from typing import Any, Protocol
 import torch
 
 from swarmlang.ir.types import Type
-from swarmlang.semantics.schema import json_schema
+from swarmlang.semantics.schema import ANSWER, as_asked, json_schema
+
+# Wider than JSON: denied its comma, a model that means 70,000 would stop at 70.
+_DIGITS = r"([0-9]{1,3}(,[0-9]{3}){1,9}|[0-9]{1,30})(\.[0-9]{1,20})?([eE][+-]?[0-9]{1,3})?"
+_WRAPPED_NUMBER = rf'\{{"{ANSWER}": -?{_DIGITS}\}}'
 
 
 class Constraint(Protocol):
@@ -90,7 +94,11 @@ class Constraints:
             words = list(type_.options or ("true", "false"))
             options = self._tokenizer(words, add_special_tokens=False, split_special_tokens=True)
             return _Options(options["input_ids"], self._ends[0])
-        return self.of_schema(json_schema(type_))
+        if type_.kind in ("int", "float"):
+            from llguidance import LLMatcher
+
+            return self._of_grammar(LLMatcher.grammar_from_regex(_WRAPPED_NUMBER))
+        return self.of_schema(json_schema(as_asked(type_, frozenset(["optional"]))))
 
     def of_schema(self, schema: dict[str, Any]) -> Constraint:
         from llguidance import LLMatcher
@@ -98,7 +106,13 @@ class Constraints:
         # Fixed spacing lets the keys be filled in without the model, and rules out endless blanks.
         layout = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
         layout["lenient"] = True  # an MCP server's schema may use keywords that can't be enforced
-        grammar = LLMatcher.grammar_from_json_schema(json.dumps(schema), layout)  # type: ignore[arg-type]
+        # Denied its point, a model that means 3.5 or 18.00 would write 35 or 1800.
+        text = json.dumps(schema).replace('"type": "integer"', '"type": "number"')
+        return self._of_grammar(LLMatcher.grammar_from_json_schema(text, layout))  # type: ignore[arg-type]
+
+    def _of_grammar(self, grammar: str) -> Constraint:
+        from llguidance import LLMatcher
+
         return _Grammar(LLMatcher(self._guide, grammar, log_level=0), self._ends)
 
     @cached_property

@@ -1,89 +1,60 @@
-"""Decodes several requests in one sequence, behind a prefix that is computed once.
+"""Decodes many requests together, a token at a time. Each joins and leaves between two passes."""
 
-The requests of a batch share their first tokens. Those come from the prefix cache, the rest of each
-prompt is packed after them, and an attention mask lets each request see only the prefix and itself.
-So nothing is padded and the prefix is never copied per request.
-"""
-
-import inspect
+import random
 import re
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 import torch
-import transformers
+from transformers import AttentionInterface
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
 from swarmlang.contracts import Message, Reply, Request
-from swarmlang.diagnostics import ModelError
+from swarmlang.models.local_attention import Past, Stretch, packed_attention
 from swarmlang.models.local_constraints import Constraint, Constraints, common_length
 from swarmlang.models.local_tools import turn_schema
 from swarmlang.semantics.values import seed_of
 
-MAX_PACKED_TOKENS = 1024
-PREFIX_CACHE_BYTES = 1 << 30
-_SHARED = -1
+MAX_TOKENS_A_PASS = 1024
+RUNNING_BYTES = 4 << 30
+"""No more requests start while the keys and values of those that run take this much."""
+PREFIX_BYTES, MOST_PREFIXES = 1 << 30, 64
+WORTH_A_WAIT = 16
+"""Shared tokens for which a request waits a pass, to copy them in place of computing them."""
 _MARK = "\U0010fffd"
 
-_Layers = list[tuple[torch.Tensor, torch.Tensor]]
+AttentionInterface.register("swarmlang_packed", packed_attention)
 
 
-@lru_cache(maxsize=2)
-def load_engine(
-    source: str, revision: str | None, device: str | None, dtype: str | None
-) -> "Engine":
-    """Kept between jobs, so that a notebook loads a model once."""
-    accelerator = torch.accelerator.current_accelerator(check_available=True)
-    device = device or (accelerator.type if accelerator else "cpu")
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source, revision=revision)
-        model = transformers.AutoModelForCausalLM.from_pretrained(
-            source, revision=revision, dtype=dtype or _default_dtype(device)
-        ).to(device)
-    except Exception as error:
-        hint = "give the name of a chat model on huggingface.co, or a folder that holds one"
-        raise ModelError(
-            f"can't load {source}: {str(error).strip().splitlines()[0]}", hint
-        ) from error
-    if not tokenizer.chat_template:
-        raise ModelError(f"{source} has no chat template", "use an instruction-tuned model")
-    return Engine(model.eval(), tokenizer)
-
-
-def _default_dtype(device: str) -> str:
-    """The checkpoint's own, unless this is a processor that would have to emulate bfloat16."""
-    features = torch.cpu.get_capabilities()
-    native = any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
-    return "auto" if native or device != "cpu" else "float32"
-
-
-@dataclass
-class _Decoding:
+@dataclass(eq=False)
+class Decoding:
     """One request, while its reply grows."""
 
     request: Request
     prompt: list[int]
     constraint: Constraint
     room: int
-    generator: torch.Generator
+    rng: random.Random
     reply: list[int] = field(default_factory=list)
-    fed: int = 0
-    """How many of its tokens the model has seen."""
+    past: Past = field(default_factory=Past)
+    cache: DynamicCache | None = None
+    """Holds the state in place of `past`, for a model that can't pack requests."""
 
     @property
     def is_running(self) -> bool:
         return not self.constraint.done and len(self.reply) < self.room
 
+    @property
+    def unseen(self) -> list[int]:
+        return (self.prompt + self.reply)[len(self.past.tokens) :]
+
     def choose(self, logits: torch.Tensor) -> None:
         logits = self.constraint.restrict(logits)
         if temperature := self.request.temperature:
-            weights = ((logits - logits.max()) / temperature).softmax(-1)
-            token = torch.multinomial(weights, 1, generator=self.generator)
+            ends = (logits / temperature).softmax(-1).cumsum(-1, dtype=torch.float64)
+            token = torch.searchsorted(ends, ends[-1] * self.rng.random(), right=True)
         else:
             token = logits.argmax()
         self.reply += self.constraint.take(int(token))
@@ -103,27 +74,12 @@ class Engine:
         controls = [t.content for t in tokenizer.added_tokens_decoder.values() if t.special]
         self._controls = re.compile("|".join(map(re.escape, [_MARK, *controls])))
         # Sliding windows and recurrent layers keep their own state, and take one request at a time.
-        layers = DynamicCache(config=config).layers
-        takes = inspect.signature(model.forward).parameters
-        self._packs = all(type(layer) is DynamicLayer for layer in layers) and (
-            {"position_ids", "logits_to_keep"} <= takes.keys()
-        )
-        self._prefixes: OrderedDict[object, tuple[list[int], _Layers]] = OrderedDict()
+        plain = all(type(layer) is DynamicLayer for layer in DynamicCache(config=config).layers)
+        self._packs = plain and model.is_backend_compatible()
+        if self._packs:
+            model.set_attn_implementation("swarmlang_packed")
+        self._prefixes: OrderedDict[tuple[Message, ...], Past] = OrderedDict()
         self._lock = threading.Lock()
-
-    def answer(self, requests: list[Request], stop: threading.Event) -> list[Reply]:
-        with self._lock, torch.inference_mode():
-            decodings = [self._begin(request) for request in requests]
-            pending = [decoding for decoding in decodings if decoding.room > 0]
-            while pending and not stop.is_set():
-                if self._packs:
-                    count = _how_many_fit(pending)
-                    self._decode_packed(pending[:count], stop)
-                else:
-                    count = 1
-                    self._decode_alone(pending[0], stop)
-                pending = pending[count:]
-            return [self._finish(decoding) for decoding in decodings]
 
     def encode(self, messages: tuple[Message, ...]) -> list[int]:
         """The prompt's tokens.
@@ -142,108 +98,103 @@ class Engine:
                 )
         return tokens
 
-    def _begin(self, request: Request) -> _Decoding:
-        prompt = self.encode(request.messages)
+    def begin(self, request: Request) -> Decoding:
+        with self._lock:
+            prompt = self.encode(request.messages)
+            if request.tools:
+                constraint = self._constraints.of_schema(turn_schema(request))
+            else:
+                constraint = self._constraints.new(request.reply_type)
         room = min(request.max_tokens or self._context, self._context - len(prompt))
-        generator = torch.Generator().manual_seed(seed_of(*request.draw))
-        if request.tools:
-            constraint = self._constraints.of_schema(turn_schema(request))
-        else:
-            constraint = self._constraints.new(request.reply_type)
-        return _Decoding(request, prompt, constraint, room, generator)
+        return Decoding(request, prompt, constraint, room, random.Random(seed_of(*request.draw)))
 
-    def _finish(self, decoding: _Decoding) -> Reply:
+    def finish(self, decoding: Decoding) -> Reply:
         read, written = len(decoding.prompt), len(decoding.reply)
         if decoding.room <= 0:
             return Reply("", "too long", read, 0, 0.0)
         text = self.tokenizer.decode(decoding.reply, clean_up_tokenization_spaces=False)
         return Reply(text, "stop" if decoding.constraint.done else "cut off", read, written, 0.0)
 
-    def _decode_alone(self, decoding: _Decoding, stop: threading.Event) -> None:
-        cache = DynamicCache(config=self.model.config)
-        while decoding.is_running and not stop.is_set():
-            tokens = (decoding.prompt + decoding.reply)[decoding.fed :]
-            decoding.fed += len(tokens)
-            output = self.model(self._tensor([tokens]), cache=cache, use_cache=True)
-            decoding.choose(output.logits[0, -1].float().cpu())
+    def step(self, decodings: list[Decoding]) -> list[Decoding]:
+        """One pass of the model, for as many as fit in it, the oldest first. Returns those."""
+        with self._lock, torch.inference_mode():
+            if not (running := [decoding for decoding in decodings if decoding.is_running]):
+                return []
+            shares = self._share_out(running) if self._packs else {running[0]: running[0].unseen}
+            logits = (self._pass_packed if self._packs else self._pass_alone)(shares)
+            for (decoding, tokens), row in zip(shares.items(), logits.float().cpu(), strict=True):
+                decoding.past.tokens += tokens
+                if not decoding.unseen:
+                    if self._packs and not decoding.reply:
+                        self._remember(decoding)
+                    decoding.choose(row)
+            return list(shares)
 
-    def _decode_packed(self, batch: list[_Decoding], stop: threading.Event) -> None:
-        prefix = _shared_prefix(batch)
-        cache, known = self._recall(prefix)
-        for decoding in batch:
-            decoding.fed = len(prefix)
-        owners = [_SHARED] * len(prefix)
-        tokens, positions = prefix[known:], list(range(known, len(prefix)))
-        while (
-            running := [(i, d) for i, d in enumerate(batch) if d.is_running]
-        ) and not stop.is_set():
-            last = []
-            for owner, decoding in running:
-                new = (decoding.prompt + decoding.reply)[decoding.fed :]
-                tokens += new
-                positions += range(decoding.fed, decoding.fed + len(new))
-                owners += [owner] * len(new)
-                decoding.fed += len(new)
-                last.append(len(tokens) - 1)
-            output = self.model(
-                self._tensor([tokens]),
-                position_ids=self._tensor([positions]),
-                attention_mask=self._mask(owners, len(tokens)),
-                cache=cache,
-                use_cache=True,
-                logits_to_keep=self._tensor(last),
-            )
-            for (_, decoding), logits in zip(running, output.logits[0].float().cpu(), strict=True):
-                decoding.choose(logits)
-            tokens, positions = [], []
-        if known < len(prefix) and not stop.is_set():
-            self._remember(batch[0].request.messages[:-1], prefix, cache)
+    def _share_out(self, running: list[Decoding]) -> dict[Decoding, list[int]]:
+        """The tokens that each request feeds in this pass. A long prompt takes several passes."""
+        shares: dict[Decoding, list[int]] = {}
+        room, reading = MAX_TOKENS_A_PASS, list[Decoding]()
+        waiting = any(not decoding.past.tokens for decoding in running)
+        crowded = waiting and sum(decoding.past.nbytes for decoding in running) > RUNNING_BYTES
+        for decoding in running:
+            if room <= 0:
+                break
+            if not decoding.past.tokens and (crowded or not self._start(decoding, reading)):
+                continue
+            shares[decoding] = decoding.unseen[:room]
+            room -= len(shares[decoding])
+            if not decoding.reply:
+                reading.append(decoding)
+        return shares
 
-    def _mask(self, owners: list[int], new: int) -> torch.Tensor:
-        """A new token sees the earlier tokens of the prefix and of its own request."""
-        keys, order = self._tensor(owners), torch.arange(len(owners), device=self.model.device)
-        visible = ((keys == _SHARED) | (keys == keys[-new:, None])) & (order <= order[-new:, None])
-        mask = torch.zeros(visible.shape, dtype=self.model.dtype, device=self.model.device)
-        return mask.masked_fill(~visible, torch.finfo(mask.dtype).min)[None, None]
-
-    def _recall(self, prefix: list[int]) -> tuple[DynamicCache, int]:
-        """A cache that holds as much of `prefix` as has been computed, and how much that is."""
-        cache = DynamicCache(config=self.model.config)
-        lengths = {key: common_length([prefix, kept[0]]) for key, kept in self._prefixes.items()}
+    def _start(self, decoding: Decoding, reading: list[Decoding]) -> bool:
+        """Copies the longest prefix that is known, unless a longer one is about to be."""
+        start = decoding.prompt[:-1]  # the last token is fed for its logits
+        lengths = {head: common_length([start, p.tokens]) for head, p in self._prefixes.items()}
         known = max(lengths.values(), default=0)
+        if any(common_length([start, other.prompt]) > known + WORTH_A_WAIT for other in reading):
+            return False
         if known:
-            self._prefixes.move_to_end(best := max(lengths, key=lengths.__getitem__))
-            for index, (keys, values) in enumerate(self._prefixes[best][1]):
-                cache.update(keys[:, :, :known], values[:, :, :known], index)
-        return cache, known
+            self._prefixes.move_to_end(head := max(lengths, key=lengths.__getitem__))
+            decoding.past.start_as(self._prefixes[head], known)
+        return True
 
-    def _remember(self, head: object, prefix: list[int], cache: Any) -> None:
-        size = len(prefix)
-        layers = [
-            (c.keys[:, :, :size].clone(), c.values[:, :, :size].clone()) for c in cache.layers
-        ]
-        self._prefixes.pop(head, None)
-        self._prefixes[head] = (prefix, layers)
-        per_token = sum(keys.nbytes + values.nbytes for keys, values in layers) / size
-        while (
-            per_token * sum(len(kept) for kept, _ in self._prefixes.values()) > PREFIX_CACHE_BYTES
-        ):
-            self._prefixes.popitem(last=False)
+    def _remember(self, decoding: Decoding) -> None:
+        """The latest prompt behind each system text and set of demonstrations."""
+        prefixes, head = self._prefixes, decoding.request.messages[:-1]
+        is_new = prefixes.pop(head, None) is None
+        prefixes[head] = decoding.past
+        while is_new and len(prefixes) > 1:
+            size = sum(past.nbytes for past in prefixes.values())
+            if size <= PREFIX_BYTES and len(prefixes) <= MOST_PREFIXES:
+                break
+            prefixes.popitem(last=False)
+
+    def _pass_packed(self, shares: dict[Decoding, list[int]]) -> torch.Tensor:
+        stretches = [Stretch(decoding.past, tokens) for decoding, tokens in shares.items()]
+        packed, positions, last = list[int](), list[int](), []
+        for decoding, tokens in shares.items():
+            known = len(decoding.past.tokens)
+            packed += tokens
+            positions += range(known, known + len(tokens))
+            last.append(len(packed) - 1)
+        output = self.model(
+            self._tensor([packed]),
+            position_ids=self._tensor([positions]),
+            use_cache=False,
+            logits_to_keep=self._tensor(last),
+            stretches=stretches,
+        )
+        logits: torch.Tensor = output.logits[0]
+        return logits
+
+    def _pass_alone(self, shares: dict[Decoding, list[int]]) -> torch.Tensor:
+        [(decoding, tokens)] = shares.items()
+        if decoding.cache is None:
+            decoding.cache = DynamicCache(config=self.model.config)
+        output = self.model(self._tensor([tokens]), cache=decoding.cache, use_cache=True)
+        logits: torch.Tensor = output.logits[:, -1]
+        return logits
 
     def _tensor(self, values: list[Any]) -> torch.Tensor:
         return torch.tensor(values, device=self.model.device)
-
-
-def _shared_prefix(batch: list[_Decoding]) -> list[int]:
-    """Each request keeps at least one token of its own, whose logits start its reply."""
-    prompts = [decoding.prompt[:-1] for decoding in batch]
-    return prompts[0][: common_length(prompts)]
-
-
-def _how_many_fit(pending: list[_Decoding]) -> int:
-    """Packed tokens attend across the whole pack before masking, so a pack is kept short."""
-    shared, total = len(_shared_prefix(pending)), 0
-    for count, decoding in enumerate(pending):
-        if (total := total + len(decoding.prompt) - shared) > MAX_PACKED_TOKENS:
-            return max(1, count)
-    return len(pending)

@@ -1,11 +1,10 @@
 """`local(...)` on a real small model."""
 
-import threading
-
 import pytest
 
 from swarmlang.contracts import Draw, Message, Request
-from swarmlang.ir.types import TEXT
+from swarmlang.ir.types import FLOAT, INT, TEXT, record
+from swarmlang.runtime.replies import read_reply
 
 pytestmark = pytest.mark.real_model
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -14,7 +13,7 @@ MODEL = f'model m = local("{NAME}", temperature = 0, dtype = "float32", max_toke
 
 @pytest.fixture(scope="module")
 def engine():
-    from swarmlang.models.local_engine import load_engine
+    from swarmlang.models.local_loading import load_engine
 
     return load_engine(NAME, None, None, "float32")
 
@@ -25,33 +24,52 @@ def request(system, prompt):
     )
 
 
-def generated(engine, asked):
+@pytest.fixture(scope="module")
+def plain():
+    import transformers
+
+    return transformers.AutoModelForCausalLM.from_pretrained(NAME, dtype="float32")
+
+
+def answered(engine, requests, join_after=0):
+    """Each request joins `join_after` passes later than the one before."""
+    decodings = []
+    for asked in requests:
+        decodings.append(engine.begin(asked))
+        for _ in range(join_after):
+            engine.step(decodings)
+    while engine.step(decodings):
+        pass
+    return [engine.finish(decoding).text for decoding in decodings]
+
+
+def generated(model, engine, asked):
     import torch
 
-    prompt = torch.tensor([engine.encode(asked.messages)], device=engine.model.device)
-    tokens = engine.model.generate(
+    prompt = torch.tensor([engine.encode(asked.messages)])
+    tokens = model.generate(
         prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=6, do_sample=False
     )
     return engine.tokenizer.decode(tokens[0, prompt.shape[1] :], skip_special_tokens=True)
 
 
-def test_packed_decoding_behind_a_cached_prefix_says_what_generate_says(engine):
+def test_packed_decoding_behind_a_cached_prefix_says_what_generate_says(engine, plain):
     prompts = ["Name a colour.", "Name a large city in Japan, please.", "2 + 2?", "Name a colour."]
     batches = [[request(system, p) for p in prompts] for system in ("Be brief.", "Be a pirate.")]
-    for batch in [*batches, batches[0][1:2], batches[1][::-1]]:
-        replies = engine.answer(batch, threading.Event())
-        assert [reply.text for reply in replies] == [generated(engine, asked) for asked in batch]
+    mixed = [*batches[0], request("Be kind.", "Say hello. " * 400), *batches[1]]
+    expected = [generated(plain, engine, asked) for asked in mixed]
+    for join_after in (0, 2):
+        assert answered(engine, mixed, join_after) == expected
 
 
 def test_a_shared_prefix_is_computed_once(engine):
     fed = []
     hook = engine.model.register_forward_pre_hook(lambda _, inputs: fed.append(inputs[0].shape[1]))
     for prompt in ("One?", "Two?"):
-        engine.answer(
-            [request("Some long rule. " * 40, prompt)._replace(max_tokens=1)], threading.Event()
-        )
+        asked = [request("Some long rule. " * 40, f"{prompt} {n}") for n in range(3)]
+        answered(engine, [one._replace(max_tokens=1) for one in asked])
     hook.remove()
-    assert fed[0] > 160 and fed[1] < 10
+    assert fed[0] > 160 and sum(fed[1:]) < 50
 
 
 def test_a_model_with_a_sliding_window_is_decoded_alone(engine):
@@ -68,9 +86,75 @@ def test_a_model_with_a_sliding_window_is_decoded_alone(engine):
     )
     windowed = Engine(transformers.MistralForCausalLM(config).eval(), engine.tokenizer)
     batch = [request("Be brief.", prompt) for prompt in ("One?", "And two?")]
-    assert [r.text for r in windowed.answer(batch, threading.Event())] == [
-        generated(windowed, r) for r in batch
-    ]
+    assert answered(windowed, batch) == [generated(windowed.model, engine, r) for r in batch]
+
+
+@pytest.mark.parametrize(
+    "family", ["Qwen2", "Qwen3", "Phi3", "Olmo2", "Granite", "GPT2", "GPTNeoX"]
+)
+def test_other_families_of_model_say_what_generate_says(engine, family):
+    import copy
+
+    import torch
+    import transformers
+
+    from swarmlang.models.local_engine import Engine
+
+    torch.manual_seed(0)
+    shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "head_dim": 8}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 1}
+    ids = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
+    config = getattr(transformers, f"{family}Config")(
+        vocab_size=len(engine.tokenizer), initializer_range=1.0, **shape, **heads, **ids
+    )
+    model = transformers.AutoModelForCausalLM.from_config(config).eval()
+    batch = [request("Be brief.", prompt) for prompt in ("One?", "And two?")]
+    expected = [generated(model, engine, asked) for asked in batch]
+    assert answered(Engine(copy.deepcopy(model), engine.tokenizer), batch, 1) == expected
+
+
+def test_a_short_reply_does_not_wait_for_a_long_one(project):
+    project.spec(
+        """
+        op Long { prompt = "Count from 1 to 500." }
+        op Short -> bool { system = "Be brief."
+          prompt = "Is snow white?" }
+        op Both -> int { gather long: text
+          gather short: bool
+          value = {{ short | length }} }
+        swarm S { long = Long()
+          short = Short()
+          both = Both()
+          long, short -> both
+          output both }
+        """,
+        MODEL,
+    )
+    assert project.load(trace="t.jsonl").run().output == 1
+    calls = [line["node"] for line in project.lines("t.jsonl") if line["kind"] == "call"]
+    assert calls == ["short", "long"]
+
+
+@pytest.mark.parametrize(
+    ("type_", "meant", "expected"),
+    [
+        ("int", '{"answer": 70,000}', 70_000),
+        ("int", '{"answer": 18.00}', 18),
+        ("float", '{"answer": -1,250.5}', -1250.5),
+        ("record", '{"count": 18.00}', {"count": 18}),
+    ],
+)
+def test_a_number_is_not_bent_by_its_constraint(engine, type_, meant, expected):
+    import torch
+
+    wanted = {"int": INT, "float": FLOAT, "record": record({"count": INT})}[type_]
+    decoding = engine.begin(request("s", "p")._replace(reply_type=wanted, max_tokens=30))
+    tokens = engine.tokenizer.encode(meant, add_special_tokens=False)
+    while decoding.is_running:
+        logits = torch.zeros(len(engine.tokenizer))
+        logits[tokens[len(decoding.reply)]] = 1
+        decoding.choose(logits)
+    assert read_reply(engine.finish(decoding).text, wanted) == expected
 
 
 def test_text_that_spells_a_control_token_stays_text(engine):
