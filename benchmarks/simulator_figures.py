@@ -1,18 +1,23 @@
 """The figures of "Predictable Swarm Scaling", measured on many families of 16 tasks.
 
-Run from the repository's root: python -m benchmarks.simulator_figures
+Run from the repository's root: python -m benchmarks.simulator_figures [families] [widths] [depth]
 """
 
+import sys
 from collections import Counter
 
 import numpy as np
 
-from swarmlang.ir.simulation import Adaptive, Arena, Recursive, Standard
+from swarmlang.ir.simulation import Adaptive, Arena, Independent, Recursive, Standard, Synthetic
+from swarmlang.simulate.anatomy import best_depths
+from swarmlang.simulate.grow import grow
 from swarmlang.simulate.result import ALL, GOOD, GREAT, HALF, SimulationResult
+from swarmlang.simulate.streams import stream
 from tests.simulate.family import family_statistics
-from tests.simulate.support import simulated
+from tests.simulate.support import shape, simulated
 
 FAMILIES = 40
+WIDTH_FAMILIES = 20
 SIZES = (4, 8, 16, 32, 64)
 
 
@@ -28,18 +33,23 @@ def figures(result: SimulationResult) -> dict[str, float | None]:
     }
 
 
-def main() -> None:
+def spread(found: list[float | None]) -> str:
+    """The mean over families, and the range that holds 95% of them."""
+    values = [value for value in found if value is not None]
+    never = f"never in {len(found) - len(values)} families" if len(values) < len(found) else ""
+    if not values:
+        return never
+    low, high = np.percentile(values, [2.5, 97.5])
+    return f"{np.mean(values):.3g} ({low:.3g}–{high:.3g}) {never}"
+
+
+def families() -> None:
     teams = [Arena(agents=64), Standard(agents=32), Adaptive(agents=16), Adaptive(agents=64)]
     teams += [Recursive(agents=agents) for agents in SIZES]
     results = [simulated(teams, seed=seed, runs=4_096) for seed in range(FAMILIES)]
     rows = [figures(result) | family_statistics(result.seed) for result in results]
     for name in rows[0]:
-        values = [row[name] for row in rows if row[name] is not None]
-        text = f"never in {FAMILIES - len(values)} families" if len(values) < FAMILIES else ""
-        if values:
-            low, high = np.percentile(values, [2.5, 97.5])
-            text = f"{np.mean(values):.3g} ({low:.3g}–{high:.3g}) {text}"
-        print(f"{name:<40} {text}")
+        print(f"{name:<40} {spread([row[name] for row in rows])}")
     fixed = [[t for t in result.teams if t.kind != "adaptive"] for result in results]
     winners = [min(arena, key=lambda t: t.time_to[GREAT].value or np.inf).name for arena in fixed]
     print("winners of the arena:", dict(Counter(winners)))
@@ -52,5 +62,23 @@ def main() -> None:
     print(f"intervals that hold the mean over families: {sum(covered)} of {len(covered)}")
 
 
+def widths() -> None:
+    """The post's arena has a slider for the width of the tasks."""
+    teams = [Independent(parts=64), Independent(parts=8, team=Recursive(agents=8))]
+    for width in (16, 32, 64):
+        tasks = Synthetic(width=width)
+        results = [simulated(teams, tasks=tasks, seed=s, runs=4_096) for s in range(WIDTH_FAMILIES)]
+        for same in zip(*(result.teams for result in results), strict=True):
+            times = [team.time_to[GREAT].value for team in same]
+            print(f"width {width}, {same[0].name}, time to 0.95: {spread(times)}", flush=True)
+
+
+def depth() -> None:
+    depths = best_depths(grow(shape(), 4_096, stream(0, "depth")))
+    print(f"depth of the best step: median {np.median(depths):.2%}, mean {depths.mean():.1%}")
+
+
 if __name__ == "__main__":
-    main()
+    parts = {part.__name__: part for part in (families, widths, depth)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

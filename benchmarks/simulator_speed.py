@@ -106,7 +106,8 @@ def main() -> None:
     print(f"arena(64), 64 tasks, 4,096 runs: {one:.1f} s on one thread, {two:.1f} s on two")
     sizes = (10_000, 100_000)
     growth, peak = [scaling(sizes, layers=17), scaling(sizes, width=43)], gigabytes()
-    scaling((100_000, 1_000_000), layers=17)  # past the processor's caches
+    large = (100_000, 1_000_000)  # past the processor's caches
+    growth += [scaling(large, width=43), scaling(large, layers=17)]
     targets = {
         "the teams together are 50× plain Python": together.ratio >= 50,
         "each team is 50× plain Python": min(timing.ratio for timing in timings) >= 50,

@@ -5,8 +5,9 @@ The defaults are those of Wenhao Chai's post "Predictable Swarm Scaling" (2026).
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from swarmlang.diagnostics import listing
 from swarmlang.ir.base import Frozen
 
 MAX_STEPS = 1_000_000
@@ -195,20 +196,25 @@ class Simulation(Frozen):
     pair_cost: _Overhead = 0.15
     member_cost: _Overhead = 0.01
 
-    @model_validator(mode="after")
-    def _tasks_suit_teams(self) -> Self:
-        widest = max(self.teams, key=dags_explored)
-        dags = dags_explored(widest)
-        if not isinstance(self.tasks, Synthetic):
-            if dags > 1:
+    @field_validator("teams")
+    @classmethod
+    def _suit_the_tasks(cls, teams: tuple[Team, ...], known: ValidationInfo) -> tuple[Team, ...]:
+        tasks = known.data.get("tasks")  # absent where it has an error of its own
+        if isinstance(tasks, Synthetic):
+            if named := _exploring_over(MAX_HELD_STEPS // tasks.steps, teams):
                 raise ValueError(
-                    f"`{widest.kind}` gives each independent part a DAG of its own, and "
-                    f"`{self.tasks.kind}` is a single DAG; use `solo`, `standard` or `recursive` "
-                    "teams, or `synthetic` tasks"
+                    f"{named} would hold too many DAGs of {tasks.steps:,} steps at once; "
+                    f"the limit is {MAX_HELD_STEPS:,} steps in all, so use fewer parts or steps"
                 )
-        elif dags * self.tasks.steps > MAX_HELD_STEPS:
+        elif tasks and (named := _exploring_over(1, teams)):
             raise ValueError(
-                f"`{widest.kind}` explores {dags:,} DAGs of {self.tasks.steps:,} steps at once, "
-                f"and the limit is {MAX_HELD_STEPS:,} steps in all; use fewer parts or fewer steps"
+                f"{named} would give each part a DAG of its own, and `{tasks.kind}(...)` is a "
+                "single DAG; use `solo`, `standard` or `recursive` teams, or `synthetic` tasks"
             )
-        return self
+        return teams
+
+
+def _exploring_over(most: int, teams: tuple[Team, ...]) -> str:
+    """The teams that explore more DAGs than that, each by its first argument."""
+    calls = (f"{team.kind}({dags})" for team in teams if (dags := dags_explored(team)) > most)
+    return listing(dict.fromkeys(calls))

@@ -1,12 +1,14 @@
 """Simulations as one HTML page that needs no other file."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 
 from swarmlang.report import simulation_plots as plots
 from swarmlang.report.page import Picture, picture, render_page
-from swarmlang.report.simulation_text import heading, notes, sheets
-from swarmlang.simulate.result import SimulationResult, TeamResult, Timeline
+from swarmlang.report.simulation_dag import task_dag
+from swarmlang.report.simulation_text import anatomy, heading, notes, sheets
+from swarmlang.simulate.result import GOOD, HALF, SimulationResult, TeamResult, Timeline
 
 _GROUPS = {
     ("independent",): (
@@ -29,22 +31,32 @@ _GROUPS = {
 
 
 def render(results: Sequence[SimulationResult]) -> str:
-    """Results made with `detail=True` also show the arena by width and a timeline."""
+    """Results made with `detail=True` also show a DAG, the arena by width and a timeline."""
     return render_page(
         "simulation",
         results=results,
         heading=heading,
         notes=notes,
+        anatomy=anatomy,
         sheets=sheets,
         pictures=_pictures,
     )
 
 
 def _pictures(result: SimulationResult) -> Iterator[Picture]:
+    if dag := result.sketch:
+        caption = "Each dot is a step, and waits for those that join it from the left."
+        if dag.scores:
+            caption += " The dark line follows the best parents back from the best step."
+        yield picture("One task", caption, task_dag(dag))
     caption = "Mean scores over all runs. Dotted lines mark the levels in the tables."
     yield picture("One agent", caption, plots.score_curves(result, []))
+    if leaders := _leaders(result):
+        caption = "The soonest team of each kind, side by side."
+        yield picture("The arena", caption, plots.score_curves(result, leaders))
     for kinds, (title, caption) in _GROUPS.items():
-        if teams := [team for team in result.teams if team.kind in kinds]:
+        teams = [team for team in result.teams if team.kind in kinds]
+        if any(team not in leaders for team in teams):
             yield picture(title, caption, plots.score_curves(result, teams))
     if series := _series(result):
         caption = "The gap to the dotted line is lost to overhead and to steps that must wait."
@@ -57,6 +69,18 @@ def _pictures(result: SimulationResult) -> Iterator[Picture]:
         yield picture("The arena by task width", caption, plots.arena_by_width(result))
     if run := result.timeline:
         yield picture(f"One run of {run.team}", _timeline_caption(run), plots.timeline(run))
+
+
+def _leaders(result: SimulationResult) -> list[TeamResult]:
+    """The soonest team of each kind, where some explore several DAGs."""
+    if all(team.parts == 1 for team in result.teams):
+        return []
+    leaders: dict[str, TeamResult] = {}
+    goals = (result.decided_by, GOOD, HALF)
+    for team in sorted(result.teams, key=lambda t: [t.time_to[g].value or math.inf for g in goals]):
+        leaders.setdefault(team.kind, team)
+    leaders.pop("solo", None)
+    return list(leaders.values()) if len(leaders) > 1 else []
 
 
 def _series(result: SimulationResult) -> dict[str, list[TeamResult]]:
@@ -72,6 +96,8 @@ def _timeline_caption(run: Timeline) -> str:
         "Each bar is a step, and a gap is time spent idle or on a step that was never finished. "
         "Where there is room, a black tick marks a new agent taking a free seat."
     )
+    if any(stint.part for stint in run.stints):
+        caption += " The legend gives each part's share of the agents' time."
     if len(run.stints) < run.steps:
         caption += f" Only {len(run.stints):,} of the {run.steps:,} steps are drawn."
     return caption

@@ -27,7 +27,9 @@ def score_curves(result: SimulationResult, teams: Sequence[TeamResult]) -> Figur
     measures = list(dict.fromkeys(goal.measure for goal in result.goals))
     canvas, panels = new_canvas(len(measures), 3.5)
     colours = colormaps["viridis"](np.linspace(0.8, 0.05, len(teams)))
-    if len(teams) > 6:
+    if 1 < len({team.kind for team in teams}) == len(teams):  # no order for shades to show
+        colours = colormaps["tab10"](np.arange(len(teams)))
+    elif len(teams) > 6:
         colours = colormaps["turbo"](np.linspace(0.05, 0.95, len(teams)))
     start = min(_first_visible(team) for team in (result.solo, *teams))
     end = 1.25 * max(team.times[-1] for team in (result.solo, *teams))

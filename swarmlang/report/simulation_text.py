@@ -46,6 +46,24 @@ def sheets(result: SimulationResult) -> list[Sheet]:
     ]
 
 
+def anatomy(result: SimulationResult) -> list[tuple[str, str]]:
+    """What the tasks' DAGs are like, without the measures that don't apply to them."""
+    dags = result.anatomy
+    rows = [
+        ("steps with 1, 2, 3 and more parents", "{:.0%}", dags.parents[1:]),
+        ("merges that join siblings", "{:.0%}", [dags.sibling_merges]),
+        ("steps with no child", "{:.0%}", [dags.childless]),
+        ("how unevenly children are spread (Gini, 0 to 1)", "{:.2f}", [dags.children_gini]),
+        ("edges that skip a layer", "{:.0%}", [dags.cross_layer]),
+        ("depth of the best step (median)", "{:.0%}", [dags.best_depth]),
+    ]
+    return [
+        (name, ", ".join(map(form.format, values)))
+        for name, form, values in rows
+        if None not in values
+    ]
+
+
 def figure(number: float) -> str:
     """Three significant digits, with no exponent."""
     return f"{number:,.{_decimals(number)}f}"

@@ -36,23 +36,26 @@ class Dags(NamedTuple):
     median_cost: Floats  # by DAG
 
 
-@compiled
 def link(size: int, steps: Records, parents: Indexes, median_cost: Floats) -> Dags:
     """DAGs from steps that lack only their children."""
-    counts = np.zeros(len(steps), np.int32)
+    children = np.empty_like(parents)
+    _list_children(steps, parents, np.zeros(len(steps), np.uint32), children)
+    return Dags(size, steps, parents, children, median_cost)
+
+
+@compiled
+def _list_children(steps: Records, parents: Indexes, places: Indexes, children: Indexes) -> None:
     for parent in parents:
-        counts[parent] += 1
-    offset = 0
+        places[parent] += 1
+    end = 0
     for index in range(len(steps)):
-        steps[index]["children_from"] = steps[index]["children_to"] = offset
-        offset += counts[index]
-    children = np.empty(len(parents), np.uint32)
+        start, end = end, end + places[index]
+        steps[index]["children_from"], steps[index]["children_to"] = start, end
+        places[index] = start
     for index in range(len(steps)):
         for edge in range(steps[index]["parents_from"], steps[index]["parents_to"]):
-            above = steps[parents[edge]]
-            children[above["children_to"]] = index
-            above["children_to"] += 1
-    return Dags(size, steps, parents, children, median_cost)
+            children[places[parents[edge]]] = index
+            places[parents[edge]] += 1
 
 
 def ceilings(dags: Dags) -> Floats:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from swarmlang.simulate.compiled import compiled, inner
 from swarmlang.simulate.dags import STEP, Dags, Floats, Indexes, Ints, Records, link
 from swarmlang.simulate.shapes import Shape
+from swarmlang.simulate.threads import checkpoint
 
 _TRIES_PER_PARENT = 8
 _MARK_WORDS = 8  # one cache line
@@ -17,10 +18,16 @@ _MARK_WORDS = 8  # one cache line
 
 def grow(shape: Shape, count: int, rng: Generator) -> Dags:
     """`count` DAGs of a task. Asking for more leaves the first ones as they were."""
-    size, (steps, parents) = shape.steps, _grow(shape, count, rng)
+    checkpoint()
+    size = shape.steps
+    # numpy asks the system for huge pages and numba doesn't, so large arrays are made out here.
+    steps = np.empty(count * size, STEP)
+    parents = np.empty(count * size * (1 + shape.max_merge), np.uint32)
+    merge_odds = np.cumsum(np.arange(1.0, shape.max_merge + 1) ** -shape.merge_exponent)
+    edges = _grow(shape, _new_plot(shape), steps, parents, merge_odds, rng)
     # Costs follow the layers, so the steps are in order of cost already.
     middle = steps["cost"].reshape(count, size)[:, [(size - 1) // 2, size // 2]]
-    return link(size, steps, parents, middle.mean(axis=1))
+    return link(size, steps, parents[:edges], middle.mean(axis=1))
 
 
 class _Plot(NamedTuple):
@@ -39,12 +46,9 @@ class _Plot(NamedTuple):
     searches: NDArray[np.int64]
 
 
-@compiled
-def _grow(shape: Shape, count: int, rng: Generator) -> tuple[Records, Indexes]:
+def _new_plot(shape: Shape) -> _Plot:
     size = shape.steps
-    steps = np.empty(count * size, STEP)
-    parents = np.empty(count * size * (1 + shape.max_merge), np.uint32)
-    plot = _Plot(
+    return _Plot(
         np.empty(shape.layers + 1, np.int32),
         np.empty(size),
         np.empty(size + 1),
@@ -57,18 +61,20 @@ def _grow(shape: Shape, count: int, rng: Generator) -> tuple[Records, Indexes]:
         np.empty(size, np.int32),
         np.zeros(1, np.int64),
     )
-    merge_odds = np.empty(shape.max_merge)
-    total = 0.0
-    for extra in range(shape.max_merge):
-        total += (extra + 1.0) ** -shape.merge_exponent
-        merge_odds[extra] = total
+
+
+@compiled
+def _grow(
+    shape: Shape, plot: _Plot, steps: Records, parents: Indexes, merge_odds: Floats, rng: Generator
+) -> int:
+    """Fill `steps` and `parents`, and return the number of edges."""
     edges = 0
-    for dag in range(count):
-        first, first_edge = dag * size, edges
-        edges = _grow_one(shape, plot, steps[first : first + size], parents, edges, merge_odds, rng)
+    for first in range(0, len(steps), shape.steps):
+        own, first_edge = steps[first : first + shape.steps], edges
+        edges = _grow_one(shape, plot, own, parents, edges, merge_odds, rng)
         for edge in range(first_edge, edges):
             parents[edge] += first
-    return steps, parents[:edges]
+    return edges
 
 
 @inner
@@ -98,8 +104,10 @@ def _grow_one(
                 edges = _draw_parents(shape, plot, steps, parents, index, merge_odds, rng)
                 gain = mean + shape.gain_noise * rng.standard_normal()
             step["parents_to"] = edges
-            step["value"] = _inherit(plot, steps, parents, index) + gain
-            plot.log_weight[index] = shape.preference * gain
+            step["value"], plot.log_weight[index] = gain, shape.preference * gain
+        # In a pass of its own, where the processor can fetch many parents from memory at once.
+        for index in range(plot.layer_from[layer], plot.layer_from[layer + 1]):
+            steps[index]["value"] += _inherit(plot, steps, parents, index)
         _lay_out_weights(plot, layer)
     return edges
 

@@ -86,6 +86,26 @@ class Timeline:
     steps: int  # finished in the whole run
 
 
+class Anatomy(NamedTuple):
+    """How the tasks' DAGs are built. A figure is None where they have nothing that it measures."""
+
+    parents: tuple[float, ...]  # the shares of steps with 0, 1, 2, 3 and more
+    sibling_merges: float | None  # of the steps with several parents
+    childless: float
+    children_gini: float | None
+    cross_layer: float | None  # the share of edges that skip a layer
+    best_depth: float | None  # the median over DAGs, from 0 at the root to 1
+
+
+class Sketch(NamedTuple):
+    """One DAG, by step, with parents before their children."""
+
+    layers: tuple[int, ...]
+    parents: tuple[tuple[int, ...], ...]
+    costs: tuple[float, ...]
+    scores: tuple[float, ...] | None
+
+
 @dataclass(frozen=True)
 class SimulationResult:
     name: str
@@ -93,12 +113,14 @@ class SimulationResult:
     runs: int  # per team
     seed: int
     t1: float | None  # in the DAG's own unit of cost, where there is one DAG
+    anatomy: Anatomy
     teams: tuple[TeamResult, ...]
     solo: TeamResult  # what speedups are measured against, listed or not
     winner: str
     decided_by: Goal
     recommendation: tuple[str, ...]
     by_width: Mapping[int, tuple[TeamResult, ...]] = field(default_factory=dict, repr=False)
+    sketch: Sketch | None = field(default=None, repr=False)
     timeline: Timeline | None = None
 
     @property
@@ -116,6 +138,7 @@ class SimulationResult:
             "runs": self.runs,
             "seed": self.seed,
             "t1": self.t1,
+            "dags": self.anatomy._asdict(),
             "winner": self.winner,
             "decided_by": self.decided_by._asdict(),
             "recommendation": " ".join(self.recommendation),

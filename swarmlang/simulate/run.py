@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from swarmlang.diagnostics import DataError, UsageError
-from swarmlang.ir.simulation import Simulation, Synthetic, dags_explored
+from swarmlang.ir.simulation import Racing, Simulation, Solo, Synthetic, dags_explored
+from swarmlang.simulate.anatomy import anatomy_of, sketch_of
 from swarmlang.simulate.experiment import FAMILY, Experiment, Mapper
 from swarmlang.simulate.result import SimulationResult, TeamResult
 from swarmlang.simulate.summary import Summary, summarize
 from swarmlang.simulate.tasks import GrownTasks, load_tasks
+from swarmlang.simulate.threads import thread_map
 from swarmlang.simulate.timeline import trace
 from swarmlang.simulate.verdict import decide, recommend
 
@@ -39,8 +40,8 @@ def simulate(
 
     A recorded DAG's path is relative to `folder`, and `graphs` has each swarm's DAG by name.
     `progress` is told how many jobs are done, and of how many. `detail` adds what only the
-    report shows: the arena at other widths, and a timeline. `elsewhere` runs the jobs in place of
-    this machine's threads.
+    report shows: a DAG, the arena at other widths, and a timeline. `elsewhere` runs the jobs in
+    place of this machine's threads.
     """
     if threads is not None and threads < 1:
         raise UsageError(f"the number of threads must be at least 1, not {threads}")
@@ -62,12 +63,14 @@ def simulate(
         runs=int(main.sample_runs.sum()),
         seed=seed,
         t1=None if generated else 1 / main.units[0].clock,
+        anatomy=anatomy_of(main.tasks),
         teams=_teams(summary),
         solo=summary.team(main.entrants[0]),
         winner=winner.name,
         decided_by=goal,
         recommendation=recommend(summary),
         by_width={width: _teams(other) for width, other in zip(widths, others, strict=True)},
+        sketch=sketch_of(main.tasks) if detail else None,
         timeline=trace(main, shown) if detail else None,
     )
 
@@ -98,20 +101,26 @@ def _run_all(
 ) -> list[Summary]:
     total, done = sum(experiment.jobs for experiment in experiments), 0
     room = _HELD_BY_ALL_THREADS // max(experiment.held_steps for experiment in experiments)
-    pool = ThreadPoolExecutor(max(1, min(room, threads or os.cpu_count() or 1)))
+    if not elsewhere:
+        _compile(experiments[0].simulation)
+    with thread_map(max(1, min(room, threads or os.cpu_count() or 1))) as here:
 
-    def mapper(function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
-        nonlocal done
-        for found in (elsewhere or pool.map)(function, jobs):
-            done += 1
-            if progress:
-                progress(done, total)
-            yield found
+        def mapper(function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
+            nonlocal done
+            for found in (elsewhere or here)(function, jobs):
+                done += 1
+                if progress:
+                    progress(done, total)
+                yield found
 
-    try:
         if progress:
             progress(0, total)
         return [summarize(experiment, experiment.run(mapper)) for experiment in experiments]
-    finally:
-        # On Ctrl-C or an error, jobs that have not started never do.
-        pool.shutdown(cancel_futures=True)
+
+
+def _compile(simulation: Simulation) -> None:
+    """Run a tiny block on this thread: compiling takes seconds, and only here can Ctrl-C end it."""
+    races = any(isinstance(team, Racing) for team in simulation.teams)
+    tasks = Synthetic(count=1, steps=17)
+    tiny = Simulation(name="", tasks=tasks, teams=(Racing(agents=2) if races else Solo(),), runs=1)
+    Experiment(tiny, GrownTasks(tasks, 0), 0).run(map)

@@ -1,6 +1,6 @@
 """Runs one entrant on some DAGs."""
 
-from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,9 @@ from swarmlang.simulate.kernel import begin
 from swarmlang.simulate.lineup import Entrant
 from swarmlang.simulate.racing import Evidence, new_evidence, race
 from swarmlang.simulate.state import Rules, State, new_state
+from swarmlang.simulate.threads import checkpoint
+
+_STEPS_AT_A_TIME = 1_000_000  # between checkpoints, unless one run has more
 
 
 class Units(NamedTuple):
@@ -32,8 +35,7 @@ class Tally(NamedTuple):
     finish: Floats  # by run: when its first part had finished every step
 
 
-@dataclass(frozen=True)
-class Runs:
+class Runs(NamedTuple):
     tally: Tally
     last_log: Records
 
@@ -56,10 +58,14 @@ def run_entrant(
     if entrant.kind == "racing":
         enough = np.minimum(units.scale, ceilings(dags)[picks].max(axis=1))
         evidence = new_evidence(dags, parts)
-        _run_racing(dags, state, rules, picks, evidence, enough, units, tally)
+        run = partial(_run_racing, dags, state, rules, picks, evidence, enough, units, tally)
     else:
         values = units.scale * np.array(entrant.levels, np.float64)
-        _run_halving(dags, state, rules, picks, agents, values, units, tally)
+        run = partial(_run_halving, dags, state, rules, picks, agents, values, units, tally)
+    at_a_time = max(1, _STEPS_AT_A_TIME // (parts * dags.size))
+    for first in range(0, runs, at_a_time):
+        checkpoint()
+        run(first, min(runs, first + at_a_time))
     return Runs(tally, state.log[: state.totals[0]["done"]])
 
 
@@ -73,8 +79,10 @@ def _run_halving(
     values: Floats,
     units: Units,
     tally: Tally,
+    first: int,
+    end: int,
 ) -> None:
-    for run in range(len(picks)):
+    for run in range(first, end):
         begin(dags, state, picks[run])
         work_in_halves(dags, state, rules, agents, values)
         _count_in(dags, state, units, tally, run)
@@ -90,8 +98,10 @@ def _run_racing(
     enough: Floats,
     units: Units,
     tally: Tally,
+    first: int,
+    end: int,
 ) -> None:
-    for run in range(len(picks)):
+    for run in range(first, end):
         begin(dags, state, picks[run])
         race(dags, state, rules, evidence, enough[run])
         _count_in(dags, state, units, tally, run)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from swarmlang.ir.simulation import Simulation, Solo, Synthetic
+from swarmlang.simulate.anatomy import measure
 from swarmlang.simulate.dags import ceilings
 from swarmlang.simulate.experiment import Experiment
 from swarmlang.simulate.lineup import SOLO
@@ -25,19 +26,15 @@ def family_statistics(seed):
 
 def _task_statistics(experiment, task):
     dags, units = experiment.tasks.others(task, 0, DAGS), experiment.units[task]
-    steps, scores = dags.steps, np.minimum(1, ceilings(dags) / units.scale)
-    layer = steps["layer"].astype(int)
-    below = np.repeat(layer, steps["parents_to"] - steps["parents_from"])
-    best = steps["value"].reshape(DAGS, -1).argmax(axis=1) + dags.size * np.arange(DAGS)
+    scores, anatomy = np.minimum(1, ceilings(dags) / units.scale), measure([dags])
     early, rng = [], stream(experiment.seed, "early", task)
     for dag in range(DAGS):
         picks = np.array([[dag]], np.int32)
         log = run_entrant(SOLO, dags, picks, experiment.rules, units, rng).last_log
         early.append(log["best"][log["end"] * units.clock <= 0.08].max())
     return {
-        "cross-layer edges": np.mean(below - layer[dags.parents] > 1),
-        "steps with no child": np.mean(steps["children_from"] == steps["children_to"]),
-        "depth of the best step": np.mean(layer[best]) / layer.max(),
+        "cross-layer edges": anatomy.cross_layer,
+        "steps with no child": anatomy.childless,
         "best score of a typical DAG": np.mean(scores),
         "DAGs that reach 0.95": np.mean(scores >= 0.95),
         "rank correlation at 0.08 T₁": spearmanr(early, ceilings(dags)).statistic,

@@ -5,7 +5,7 @@ import pytest
 from swarmlang.ir.simulation import Adaptive, Independent, Recursive, Solo, Standard, Synthetic
 from swarmlang.simulate.result import ALL, GOOD, GREAT, HALF
 from tests.simulate.family import family_statistics
-from tests.simulate.support import simulated
+from tests.simulate.support import ALIKE, simulated
 
 SIZES = (4, 8, 16, 32, 64)
 
@@ -44,9 +44,12 @@ def test_the_arena_at_64_agents(team):
     assert team("standard@64").final_best == pytest.approx(0.83, abs=0.02)
 
 
-def test_pass_at_64_is_sooner_than_the_quoted_figure(team):
-    # A known miss: 0.48 is quoted from the post.
-    assert 0.33 < team("pass@64").time_to[GREAT].value < 0.46
+def test_pass_at_64_comes_later_on_narrower_tasks():
+    # 0.48 is quoted from the post, with no word of the width that its arena was set to.
+    teams = [Independent(parts=64)]
+    results = [simulated(teams, tasks=Synthetic(width=width)) for width in (8, 64)]
+    narrow, wide = (result.teams[0].time_to[GREAT].value for result in results)
+    assert narrow > 0.48 > 1.2 * wide
 
 
 def test_the_adaptive_swarm_beats_the_best_fixed_team(team):
@@ -58,8 +61,12 @@ def test_the_generator():
     assert family_statistics(seed=0) == {
         "cross-layer edges": pytest.approx(0.18, abs=0.03),
         "steps with no child": pytest.approx(0.5, abs=0.05),
-        "depth of the best step": pytest.approx(0.94, abs=0.03),
         "best score of a typical DAG": pytest.approx(0.83, abs=0.02),
         "DAGs that reach 0.95": pytest.approx(1 / 6, abs=0.06),
         "rank correlation at 0.08 T₁": pytest.approx(0.4, abs=0.1),
     }
+
+
+def test_the_best_step_of_a_typical_dag_is_in_the_last_layer_but_one():
+    result = simulated([Solo()], tasks=Synthetic(count=64, **ALIKE), runs=1)
+    assert result.anatomy.best_depth == 15 / 16

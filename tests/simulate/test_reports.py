@@ -48,11 +48,12 @@ def test_a_margin_covers_the_longer_side_of_its_interval(result):
 def test_the_page_stands_alone_with_every_figure(result):
     page = simulation_page.render([result])
     assert re.findall(r'<img alt="([^"]*)"', page) == [
+        "One task",
         "One agent",
+        "The arena",
         "Independent parts",
         "Standard swarms",
         "Recursive swarms",
-        "Adaptive swarms",
         "Scaling",
         "The arena by task width",
         f"One run of {result.winner}",
@@ -60,6 +61,17 @@ def test_the_page_stands_alone_with_every_figure(result):
     for address in re.findall(r'(?:src|href)="([^"]*)"', page):
         assert b"<svg" in base64.b64decode(address.removeprefix("data:image/svg+xml;base64,"))
     assert "is simulated" in page
+    assert f"edges that skip a layer</th><td>{result.anatomy.cross_layer:.0%}" in page
+
+
+def test_the_arena_shows_the_soonest_team_of_each_kind(result):
+    page = simulation_page.render([result])
+    svg = base64.b64decode(re.search(r'alt="The arena" src="[^,]*,([^"]*)', page)[1]).decode()
+    shown = set(re.findall(r">(\w+@[^<]*)<", svg))
+    assert result.winner in shown
+    assert sorted(result.team(name).kind for name in shown) == sorted(
+        {team.kind for team in result.teams}
+    )
 
 
 def test_user_text_is_shown_as_written():

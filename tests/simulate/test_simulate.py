@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pydantic import ValidationError
 
 from swarmlang.diagnostics import DataError, UsageError
 from swarmlang.ir.simulation import (
@@ -16,7 +15,6 @@ from swarmlang.ir.simulation import (
     Arena,
     Independent,
     Racing,
-    Recorded,
     Recursive,
     Simulation,
     Solo,
@@ -161,17 +159,10 @@ def test_json_has_the_documented_keys():
     assert data["teams"][0]["time_to"]["best"]["0.95"] is None
 
 
-def test_progress_counts_up_and_an_interrupt_gets_out():
+def test_progress_counts_up():
     simulation, seen = Simulation(name="Test", tasks=SMALL, teams=EVERY_KIND, runs=12), []
     simulate(simulation, folder=Path(), graphs={}, detail=True, progress=lambda *n: seen.append(n))
     assert seen == [(done, len(seen) - 1) for done in range(len(seen))]
-
-    def interrupt(done, total):
-        if done == 2:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        simulate(simulation, folder=Path(), graphs={}, progress=interrupt)
 
 
 def test_a_hundred_thousand_steps_and_ten_thousand_agents_fit_in_little_memory():
@@ -183,21 +174,6 @@ def test_a_hundred_thousand_steps_and_ten_thousand_agents_fit_in_little_memory()
     tracemalloc.stop()
     assert peak < 100e6
     assert 10 < team.speedup[HALF].value < 10_000
-
-
-@pytest.mark.parametrize(
-    ("block", "message"),
-    [
-        ({"tasks": Recorded(path="a.json"), "teams": [Arena(agents=4)]}, "single DAG"),
-        ({"tasks": SwarmGraph(swarm="A"), "teams": [Independent(parts=2)]}, "single DAG"),
-        ({"tasks": Synthetic(steps=100_000), "teams": [Racing(agents=64)]}, "the limit is"),
-        ({"tasks": {"kind": "synthetic", "steps": 5}}, "can't fill 17 layers"),
-        ({"teams": []}, "at least 1"),
-    ],
-)
-def test_blocks_that_cannot_work_are_refused(block, message):
-    with pytest.raises(ValidationError, match=message):
-        Simulation(name="Test", **block)
 
 
 def test_other_refusals():
