@@ -11,7 +11,7 @@ import numpy as np
 
 import swarmlang
 from benchmarks.edge_tasks import tasks
-from swarmlang.api.session import reader_for
+from swarmlang.api.rows import reader_for
 from swarmlang.contracts import Progress, Reply, Request, Traits
 from swarmlang.data.splits import split
 from swarmlang.evaluate.evaluator import Evaluator

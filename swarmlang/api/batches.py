@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from swarmlang.api.loading import Loaded
+from swarmlang.api.result_table import ResultTable
+from swarmlang.api.rows import like_the_specs, reader_for
 from swarmlang.api.running import Result, result_of
-from swarmlang.api.session import reader_for, session
+from swarmlang.api.session import session
 from swarmlang.contracts import Simulated
-from swarmlang.data.examples import Example, Source
+from swarmlang.data.examples import Blank, Example, Source
 from swarmlang.data.sources import local_files
+from swarmlang.data.writing import TABLE_SUFFIXES
 from swarmlang.diagnostics import DataError, OutageError, UsageError, plural
 from swarmlang.evaluate.summary import MOST_TRACES, Trace
 from swarmlang.ir.overlay import Overlay
@@ -51,11 +54,17 @@ async def run_batch(
     on_result: Callable[[int, Result], None],
 ) -> Batch:
     """Streams the rows twice: once to find what is wrong before anything is spent, then to run."""
-    options, reader, overlay = loaded.options, reader_for(loaded), loaded.learned().overlay
-    source = source if isinstance(source, Rows) else list(source)
+    options, overlay = loaded.options, loaded.learned().overlay
+    reader, source = like_the_specs(loaded, reader_for(loaded), source)
+    table = None
     if out:
-        _check_apart(out, source, loaded)
+        _check_destination(out, source, loaded)
+        if out.suffix.lower() in TABLE_SUFFIXES:
+            table = ResultTable(out, loaded.swarm)
+            _check_destination(out := table.lines, source, loaded)
     keys = _scan(reader.stream(source), options.progress.note)
+    if table:
+        table.check(len(keys), overwrite)
     marks = {"simulated": True} if loaded.is_simulated else {}
     bad: dict[int, Trace] = {}
     good: dict[int, Trace] = {}
@@ -63,13 +72,16 @@ async def run_batch(
         gateway, plan, failed = runner.gateway, runner.plan(overlay), 0
         results = BatchFile(out, _graph_hash(loaded, overlay, runner), keys) if out else None
 
-        async def work(numbered: tuple[int, Example | DataError]) -> None:
+        async def work(numbered: tuple[int, Example | Blank | DataError]) -> None:
             nonlocal failed
             number, example = numbered
             settled = None
             if isinstance(example, DataError):
                 result = Result(None, example.message, 0, 0.0, 0.0, [])
                 trace = Trace(f"row {number}", {}, None, result.error)
+            elif isinstance(example, Blank):
+                result = Result(None, None, 0, 0.0, 0.0, ["it was not run: its inputs are empty"])
+                trace = None
             else:
                 outcome = await runner.run(plan, runner.state(example.row, options.seed))
                 result = result_of(outcome)
@@ -81,7 +93,8 @@ async def run_batch(
                 settled = None if isinstance(outcome.error, OutageError) else example.row.key
             failed += result.error is not None
             traces, most = (bad, MOST_TRACES) if result.error else (good, GOOD_ROWS_TRACED)
-            traces[number] = trace
+            if trace:
+                traces[number] = trace
             if len(traces) > most:
                 del traces[max(traces)]
             if results:
@@ -105,6 +118,8 @@ async def run_batch(
             options.progress.begin("running", len(keys) - already_done)
             rows = (row for row in _unchanged(reader.stream(source), keys) if not done[row[0]])
             await for_each(rows, work, 2 * options.concurrency)
+        if table:
+            table.write(lambda: reader.whole_rows(source), loaded.is_simulated)
         paid = (gateway.paid_calls, gateway.paid_usd)
         kept = [trace for _, trace in sorted((bad | good).items())]
         return Batch(len(keys), failed, already_done, *paid, loaded.is_simulated, kept)
@@ -119,8 +134,11 @@ def _journalling(gateway: Gateway, results: BatchFile, overwrite: bool) -> Itera
         journal.close(finished=all(results.done))
 
 
-def _check_apart(out: Path, source: Source, loaded: Loaded) -> None:
+def _check_destination(out: Path, source: Source, loaded: Loaded) -> None:
     """`--overwrite` must never empty a file that the job reads or writes otherwise."""
+    if out.suffix.lower() in (".xls", ".xlsm", ".ods", ".parquet", ".gz"):
+        hint = f"end its name in .jsonl, {', '.join(TABLE_SUFFIXES)}"
+        raise UsageError(f"results are not written as {out.suffix}", hint)
     data = local_files(source, loaded.folder) if isinstance(source, Rows) else []
     others = {"the data file": data, "the spec": [loaded.path]}
     others["the trace"] = [Path(trace)] if (trace := loaded.options.trace) else []
@@ -129,24 +147,28 @@ def _check_apart(out: Path, source: Source, loaded: Loaded) -> None:
             raise UsageError(f"{out} is {what}, and can't take the results too")
 
 
-def _key(example: Example | DataError) -> int:
+def _key(example: Example | Blank | DataError) -> int:
     return int(example.row.key, 16) if isinstance(example, Example) else 0
 
 
-def _scan(examples: Iterable[Example | DataError], note: Callable[[str], None]) -> "array[int]":
-    keys, bad = array("Q"), 0
+def _scan(
+    examples: Iterable[Example | Blank | DataError], note: Callable[[str], None]
+) -> "array[int]":
+    keys, bad, blank = array("Q"), 0, 0
     for example in examples:
         keys.append(_key(example))
         if isinstance(example, DataError) and (bad := bad + 1) <= ERRORS_SHOWN:
             note(example.message)
+        if isinstance(example, Blank) and (blank := blank + 1) == 1:
+            note(f"rows with no input are not run, such as {example.place}")
     if bad > ERRORS_SHOWN:
         note(f"{plural(bad, 'row')} can't be read; each gets its error in the results")
     return keys
 
 
 def _unchanged(
-    examples: Iterable[Example | DataError], keys: "array[int]"
-) -> Iterator[tuple[int, Example | DataError]]:
+    examples: Iterable[Example | Blank | DataError], keys: "array[int]"
+) -> Iterator[tuple[int, Example | Blank | DataError]]:
     count = 0
     for count, example in enumerate(examples, 1):
         if count > len(keys) or _key(example) != keys[count - 1]:

@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any
 
 from swarmlang.api.loading import Learned, Loaded
-from swarmlang.api.session import reader_for, session
+from swarmlang.api.rows import like_the_specs, reader_for
+from swarmlang.api.session import session
 from swarmlang.data.examples import Example, Source
 from swarmlang.data.splits import rows_to_test
 from swarmlang.diagnostics import BudgetError, DataError, UsageError
 from swarmlang.evaluate.evaluator import Evaluator, check_scorable
 from swarmlang.evaluate.summary import Scored, Summary, limit_traces
-from swarmlang.ir.target import Rows, Target
 from swarmlang.runtime.forecast import forecast
 from swarmlang.runtime.scheduler import Plan
 from swarmlang.semantics.values import seed_of
@@ -44,9 +44,11 @@ async def evaluate(
         raise UsageError("`repeat` and `sample` must be 1 or more")
     target, learned, options = loaded.target, loaded.learned(), loaded.options
     reader = reader_for(loaded, target, by)
-    examples = (
-        rows_to_test(target, reader) if source is None else reader.load(_laid_out(source, target))
-    )
+    if source is None:
+        examples = rows_to_test(target, reader)
+    else:
+        reader, source = like_the_specs(loaded, reader, source)
+        examples = reader.load(source)
     if not examples:
         raise DataError("there are no rows to score")
     seeds = [options.seed + turn for turn in range(repeat)]
@@ -70,14 +72,6 @@ async def evaluate(
         simulated=loaded.is_simulated,
         by=summary.by_group() if by else None,
     )
-
-
-def _laid_out(source: Source, target: Target) -> Source:
-    """Another file is read with the `columns` of the rows that it stands in for."""
-    usual = target.test or target.data or target.train
-    if isinstance(source, Rows) and usual:
-        return source.model_copy(update={"columns": usual.columns})
-    return source
 
 
 def _check_affordable(

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from swarmlang.api.loading import Learned, Loaded, is_compiled
-from swarmlang.api.session import reader_for, session
+from swarmlang.api.rows import like_the_specs, reader_for
+from swarmlang.api.session import session
+from swarmlang.data.examples import Source
 from swarmlang.data.splits import split
 from swarmlang.diagnostics import LockError, UsageError, plural
 from swarmlang.evaluate.evaluator import Evaluator
@@ -17,7 +19,7 @@ from swarmlang.optimize.space import EdgeOdds, EdgeSpace
 from swarmlang.project.lock import EdgeLine, OtherEdges, Section, read_lock, write_section
 
 
-async def optimize(loaded: Loaded) -> Optimization:
+async def optimize(loaded: Loaded, source: Source | None) -> Optimization:
     if is_compiled(loaded.path):
         raise UsageError(f"{loaded.path} is compiled", "optimize the spec, then compile it again")
     target, options, path = loaded.target, loaded.options, loaded.lock_to_write
@@ -28,7 +30,10 @@ async def optimize(loaded: Loaded) -> Optimization:
             locked = Candidate("lock file", learned.overlay, _LockedOdds(learned))
     except LockError as error:
         options.progress.note(f"{error.message}; it will be replaced")
-    splits = split(target, reader_for(loaded, target))
+    reader = reader_for(loaded, target)
+    if source is not None:
+        reader, source = like_the_specs(loaded, reader, source)
+    splits = split(target, reader, source)
     async with session(loaded, target) as runner:
         search = Search(Evaluator(runner, target, options.progress), splits, options.seed)
         result = await job.optimize(search, locked)

@@ -1,6 +1,7 @@
 """How a job is run: the command line's shared flags."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -26,6 +27,8 @@ class Options:
     max_usd: float | None = None
     """These two replace the limits of the `optimize` block, and also apply to `run`."""
     max_calls_per_row: int = 10_000
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """For an input or a label, the name of its column in the rows."""
     trace: str | os.PathLike[str] | None = None
     """A JSON Lines file that gets a line for each node and each model call."""
     otel: bool = False

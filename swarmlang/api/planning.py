@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from swarmlang.api.loading import Loaded
-from swarmlang.api.session import budget_for, models_for, reader_for
+from swarmlang.api.rows import like_the_specs, reader_for
+from swarmlang.api.session import budget_for, models_for
 from swarmlang.contracts import Row
 from swarmlang.data.examples import Example, Source
 from swarmlang.data.splits import Splits, rows_to_test, split
@@ -52,16 +53,18 @@ def plan(loaded: Loaded, source: Source | None) -> CostPlan:
     target = loaded.program.targets.get(swarm.name)
     models, splits = models_for(loaded, target), None
     batch, count = [], 0
-    for example in reader_for(loaded).stream(source) if source is not None else ():
-        if isinstance(example, Example) and (count := count + 1) <= 20:
-            batch.append(example.row)
+    if source is not None:
+        reader, source = like_the_specs(loaded, reader_for(loaded), source)
+        for example in reader.stream(source):
+            if isinstance(example, Example) and (count := count + 1) <= 20:
+                batch.append(example.row)
     try:
         if target and (target.data or target.train):
             splits = split(target, reader_for(loaded, target))
         elif target and (test := rows_to_test(target, reader_for(loaded, target))):
             splits = Splits([], [], test)
     except DataError as error:
-        notes.append(f"the `optimize` block is left out: {error.message}")
+        notes.append(f"the `optimize` block is left out: {error}")
     rows = batch or ([example.row for example in splits.test[:20]] if splits else [])
     if not rows:
         notes.append("with no rows to read, each text input is taken to be about 100 tokens")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import os
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -15,22 +15,21 @@ from swarmlang.api.loading import Loaded, check_path, compile_path
 from swarmlang.api.options import Options
 from swarmlang.diagnostics import Diagnostic, RunError
 from swarmlang.ir.program import Program
-from swarmlang.ir.target import Rows
 from swarmlang.project.compiled import dump_program
 
 if TYPE_CHECKING:
     from swarmlang.api.batches import Batch
     from swarmlang.api.evaluating import Evaluation
     from swarmlang.api.planning import CostPlan
+    from swarmlang.api.rows import Data
     from swarmlang.api.running import Result
     from swarmlang.contracts import Message
+    from swarmlang.data.examples import Source
     from swarmlang.optimize.result import Optimization
     from swarmlang.simulate.result import SimulationResult
 
 Value = TypeVar("Value")
 FilePath = str | os.PathLike[str]
-Data = FilePath | Iterable[Mapping[str, Any]]
-"""A path, a glob or a URL, or the rows themselves."""
 
 
 def load(path: FilePath, *, set: Mapping[str, Any] | None = None, **options: Any) -> Spec:
@@ -96,14 +95,17 @@ class Spec:
         overwrite: bool = False,
         on_result: Callable[[int, Result], None] = lambda number, result: None,
     ) -> Batch:
-        """Streams rows to the JSON Lines file `out`.
+        """Streams rows to `out`: JSON Lines, or a table where it ends in .csv, .tsv or .xlsx.
 
         Run again, it does only those that are missing.
         """
         from swarmlang.api.batches import run_batch
+        from swarmlang.api.rows import source_of
 
         path = Path(out) if out else None
-        return wait(run_batch(self.loaded, self._source(data), path, overwrite, on_result))
+        return wait(
+            run_batch(self.loaded, source_of(self.loaded, data), path, overwrite, on_result)
+        )
 
     def evaluate(
         self,
@@ -116,14 +118,16 @@ class Spec:
         """The score on the test rows, or on all of `data`."""
         from swarmlang.api.evaluating import evaluate
 
-        source = None if data is None else self._source(data)
-        return wait(evaluate(self.loaded, source, by, repeat, sample))
+        return wait(evaluate(self.loaded, self._source(data), by, repeat, sample))
 
-    def optimize(self) -> Optimization:
-        """Runs the stages, writes the lock file, and reports on the test rows."""
+    def optimize(self, data: Data | None = None) -> Optimization:
+        """Runs the stages, writes the lock file, and reports on the test rows.
+
+        `data` takes the place of the block's `data` or `train`.
+        """
         from swarmlang.api.optimizing import optimize
 
-        return wait(optimize(self.loaded))
+        return wait(optimize(self.loaded, self._source(data)))
 
     def messages(
         self, node: str, inputs: Mapping[str, Any] | None = None, /, **named: Any
@@ -143,7 +147,7 @@ class Spec:
         """
         from swarmlang.api.planning import plan
 
-        return plan(self.loaded, None if data is None else self._source(data))
+        return plan(self.loaded, self._source(data))
 
     def simulate(
         self, name: str | None = None, *, threads: int | None = None, detail: bool = False
@@ -180,18 +184,10 @@ class Spec:
 
         return report(self.loaded, result, Path(out) if out else None)
 
-    def _source(self, data: Data) -> Any:
-        """A path that is given here starts from the working folder, not from the spec's."""
-        if not isinstance(data, str | os.PathLike):
-            return (
-                data.to_dict("records")
-                if hasattr(data, "columns") and hasattr(data, "to_dict")
-                else data
-            )
-        text = os.fspath(data)
-        if "://" not in text and not Path(text).is_absolute():
-            text = os.path.relpath(Path.cwd() / text, self.loaded.folder.resolve())
-        return Rows(source=text)
+    def _source(self, data: Data | None) -> Source | None:
+        from swarmlang.api.rows import source_of
+
+        return None if data is None else source_of(self.loaded, data)
 
 
 def wait(coroutine: Coroutine[Any, Any, Value]) -> Value:

@@ -9,14 +9,15 @@ from swarmlang.cli.shared import PATH, job, job_options
 
 @click.command("optimize")
 @click.argument("file", type=PATH)
+@click.option("--data", metavar="ROWS", help="Use these rows in place of `data` or `train`.")
 @report_option
 @job_options
-def command(file: Path, report: Path | None, **options: Any) -> None:
+def command(file: Path, data: str | None, report: Path | None, **options: Any) -> None:
     """Learn edges and prompts, write FILE.lock, and report on the test rows."""
     from swarmlang.report import scores
 
     with job(file, **options) as current:
-        result = current.spec.optimize()
+        result = current.spec.optimize(data)
         for note in [*result.notes, *scores.problems(result.test["optimized"])]:
             current.note(note)
         current.show(

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.argument("inputs", nargs=-1, metavar="[NAME=VALUE]...")
 @click.option("--data", metavar="ROWS", help="Run every row of this file, glob or URL.")
 @click.option(
-    "--out", type=PATH, help="The JSON Lines file for a batch's results, which lets it resume."
+    "--out", type=PATH, help="A .jsonl, .csv or .xlsx file for the results. It lets a batch resume."
 )
 @click.option("--overwrite", is_flag=True, help="Replace --out in place of resuming it.")
 @click.option("--cache", is_flag=True, help="Use and fill the cache of replies.")

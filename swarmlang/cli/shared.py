@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -75,6 +76,14 @@ job_options = _options(
     click.option("--seed", type=int, default=0, show_default=True, help="Decides draws and ties."),
     click.option(
         "--concurrency", type=int, default=32, show_default=True, help="Model calls in flight."
+    ),
+    click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        metavar="NAME=HEADER",
+        callback=lambda ctx, param, words: assignments(words, "NAME=HEADER"),
+        help="Read an input or a label from the column with this header.",
     ),
     click.option("--offline", is_flag=True, help="Use only what is in the cache."),
     click.option(
@@ -157,6 +166,9 @@ def read_inputs(words: tuple[str, ...], spec: Spec) -> dict[str, str]:
         for c in spec.loaded.swarm.inputs
         if c.type.kind != "list" and c.type.inner.kind == "file"
     }
+    if len(words) == 1 and "=" not in words[0] and (declared := spec.loaded.swarm.inputs):
+        hint = f"write {declared[0].name}={shlex.quote(words[0][:60])}"
+        raise UsageError(f"expected name=value, found `{words[0][:60]}`", hint)
     inputs = assignments(words, "name=value")
     if list(inputs.values()).count("-") > 1:
         raise UsageError("only one input can come from standard input")

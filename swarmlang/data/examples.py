@@ -2,22 +2,23 @@
 
 import heapq
 import re
-from collections.abc import Container, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from swarmlang.contracts import Row
 from swarmlang.data.records import Record, Wanted, from_mappings
 from swarmlang.data.sources import records_of
-from swarmlang.diagnostics import DataError, UsageError, suggest
+from swarmlang.diagnostics import DataError, UsageError, plural, suggest
 from swarmlang.ir.graph import Column
 from swarmlang.ir.target import Rows
-from swarmlang.semantics.coercion import MisfitError, coerce, files_in
+from swarmlang.semantics.coercion import MisfitError, coerce, files_in, is_blank
 from swarmlang.semantics.values import Value, to_text
 
 Source = Rows | Iterable[Mapping[str, Any]]
 
+ERRORS_LISTED = 10
 _ONE_OR_THOUSAND = re.compile(r"\s*[+-]?[1-9][0-9]{0,2}\.000\s*")
 
 
@@ -29,6 +30,13 @@ class Example(NamedTuple):
     """Its cell in the column that a score is broken down by."""
 
 
+class Blank(NamedTuple):
+    """A row with nothing to run or nothing to score, such as a row of totals."""
+
+    place: str
+    lacks: Literal["input", "label"]
+
+
 @dataclass(frozen=True)
 class Reader:
     inputs: tuple[Column, ...]
@@ -37,38 +45,35 @@ class Reader:
     """What the paths of sources are relative to."""
     offline: bool = False
     group_by: str | None = None
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """The file's names for inputs and labels, over those that a source gives."""
+    usually: Mapping[str, str] = field(default_factory=dict)
+    """Names from another file, which this one may or may not share."""
+    note: Callable[[str], None] = lambda text: None
 
-    def stream(self, source: Source) -> Iterator[Example | DataError]:
+    def stream(self, source: Source) -> Iterator[Example | Blank | DataError]:
         """Each row, or what is wrong with it. What is wrong with a whole file is raised."""
-        layout = source.columns if isinstance(source, Rows) else None
-        names = self._names_in_file(layout if isinstance(layout, dict) else {})
-        optional = [names[c.name] for c in self.inputs if c.type.kind == "optional"]
-        required = [name for name in dict.fromkeys(names.values()) if name not in optional]
-        wanted = Wanted(
-            tuple(required), tuple(optional), layout if isinstance(layout, tuple) else None
-        )
-        if isinstance(source, Rows):
-            records = records_of(source, wanted, self.folder, self.offline)
-        else:
-            items = ((f"row {number}", item) for number, item in enumerate(source))
-            records = ((record, Path()) for record in from_mappings(items, wanted, "the rows"))
-        for record, folder in records:
+        names = self._names_in_file(source)
+        for record, folder in self._records(source):
             try:
-                yield self._example(record, names, folder)
+                yield self._blank(record, names) or self._example(record, names, folder)
             except DataError as error:
                 yield error
 
+    def whole_rows(self, source: Source) -> Iterator[Record]:
+        """The same rows as `stream` gives, unconverted and with all their columns."""
+        return (record for record, _ in self._records(source, whole=True))
+
     def load(self, source: Source, without: Container[str] = ()) -> list[Example]:
         """The rows in the order of their hashes, so that a file's own order changes nothing."""
-        first: DataError | None = None
-        count = 0
+        bad, blank = _Tally(), {"input": _Tally(), "label": _Tally()}
 
         def good() -> Iterator[Example]:
-            nonlocal count, first
             for found in self.stream(source):
                 if isinstance(found, DataError):
-                    count += 1
-                    first = first or found
+                    bad.add(found.message)
+                elif isinstance(found, Blank):
+                    blank[found.lacks].add(found.place)
                 elif found.row.key not in without:
                     yield found
 
@@ -77,17 +82,68 @@ class Reader:
 
         limit = source.limit if isinstance(source, Rows) else None
         examples = heapq.nsmallest(limit, good(), key=order) if limit else sorted(good(), key=order)
-        if first:
-            more = f"{count:,} rows can't be read; this is the first" if count > 1 else None
-            raise DataError(first.message, more)
+        if bad.count:
+            raise self._unreadable(bad, bool(examples))
+        for lacks, rows in blank.items():
+            if rows.count:
+                said = f"{plural(rows.count, 'row')} with no {lacks}, from {rows.first[0]}"
+                if not examples:
+                    raise DataError(f"there is nothing to score: only {said}")
+                self.note(f"left out {said}")
         return examples
 
-    def _names_in_file(self, renamed: dict[str, str]) -> dict[str, str]:
+    def _unreadable(self, bad: "_Tally", any_good: bool) -> DataError:
+        if bad.count == 1:
+            return DataError(bad.first[0])
+        if any_good:
+            return DataError("\n".join(bad.first), f"{bad.count:,} rows can't be read")
+        hint = (
+            f"none of the {bad.count:,} rows can be read. Declare the column as it is, or "
+            f'convert it in Python with data = "load.py:rows"'
+        )
+        if any(label.type.kind in ("int", "float") for label in self.labels):
+            hint += ". `score.Numeric` finds the number in a `text` label"
+        return DataError(bad.first[0], hint)
+
+    def _records(self, source: Source, whole: bool = False) -> Iterator[tuple[Record, Path]]:
+        layout = source.columns if isinstance(source, Rows) else None
+        names = self._names_in_file(source)
+        optional = [names[c.name] for c in self.inputs if c.type.kind == "optional"]
+        required = [name for name in dict.fromkeys(names.values()) if name not in optional]
+        wanted = Wanted(
+            tuple(required),
+            tuple(optional),
+            layout if isinstance(layout, tuple) else None,
+            {names[n]: n for n in self.usually if n in names and n not in self.renamed},
+            whole,
+        )
+        if isinstance(source, Rows):
+            return records_of(source, wanted, self.folder, self.offline)
+        items = ((f"row {number}", item) for number, item in enumerate(source))
+        return ((record, Path()) for record in from_mappings(items, wanted, "the rows"))
+
+    def _blank(self, record: Record, names: dict[str, str]) -> Blank | None:
+        """Where all the cells are optional, having none of them means something."""
+
+        def lacks(columns: tuple[Column, ...]) -> bool:
+            needed = [names[c.name] for c in columns if c.type.kind != "optional"]
+            if not needed or not all(name in record.cells for name in needed):
+                return False  # a line that stops short is an error
+            return all(is_blank(record.cells.get(names[column.name])) for column in columns)
+
+        if lacks(self.labels):
+            return Blank(record.place, "label")
+        return Blank(record.place, "input") if lacks(self.inputs) else None
+
+    def _names_in_file(self, source: Source) -> dict[str, str]:
+        layout = source.columns if isinstance(source, Rows) else None
+        renamed = layout if isinstance(layout, dict) else {}
         declared = [column.name for column in self.inputs + self.labels]
         for name in renamed:
             if name not in declared:
                 message = f"`columns` renames `{name}`, which is neither an input nor a label"
                 raise DataError(message, suggest(name, declared))
+        renamed = {**self.usually, **renamed, **self.renamed}
         return {name: renamed.get(name, name) for name in (*declared, self.group_by) if name}
 
     def _example(self, record: Record, names: dict[str, str], folder: Path) -> Example:
@@ -95,13 +151,13 @@ class Reader:
             raise DataError(f"{record.place}: {record.problem}")
 
         def convert(column: Column) -> Value:
-            name = names[column.name]
+            name, is_int = names[column.name], column.type.present.kind == "int"
             try:
                 if name not in record.cells and column.type.kind != "optional":
                     raise MisfitError("it is missing")
                 if isinstance(cell := record.cells.get(name), Exception):
                     raise MisfitError(str(cell))
-                if isinstance(cell, str) and _is_int(column) and _ONE_OR_THOUSAND.fullmatch(cell):
+                if isinstance(cell, str) and is_int and _ONE_OR_THOUSAND.fullmatch(cell):
                     raise MisfitError(f'"{cell}" is ambiguous as a number: write it with no point')
                 return coerce(cell, column.type, True, files_in(folder))
             except MisfitError as error:
@@ -118,8 +174,16 @@ class Reader:
         return Example(Row.of(inputs), labels, record.place, group)
 
 
-def _is_int(column: Column) -> bool:
-    return (column.type.inner if column.type.kind == "optional" else column.type).kind == "int"
+class _Tally:
+    """A count, and the first few of what was counted."""
+
+    def __init__(self) -> None:
+        self.count, self.first = 0, list[str]()
+
+    def add(self, text: str) -> None:
+        self.count += 1
+        if len(self.first) < ERRORS_LISTED:
+            self.first.append(text)
 
 
 def row_from_arguments(given: Mapping[str, Any], inputs: tuple[Column, ...], swarm: str) -> Row:

@@ -12,13 +12,12 @@ from typing import Any, TextIO
 from swarmlang.data.parquet import read_parquet
 from swarmlang.data.records import MAX_HELD_BYTES, Record, Wanted, from_mappings
 from swarmlang.data.tables import read_delimited
-from swarmlang.data.workbooks import read_workbook
 from swarmlang.diagnostics import DataError
 
 MAX_LINE_CHARACTERS = 50_000_000
 _JSON_LINES = (".jsonl", ".ndjson")
 _TEXT = (".csv", ".tsv", ".txt", *_JSON_LINES, ".json")
-_BINARY = {".xlsx": read_workbook, ".xlsm": read_workbook, ".parquet": read_parquet}
+_BINARY = (".xlsx", ".xlsm", ".parquet")
 
 
 def read_file(path: Path, name: str, wanted: Wanted) -> Iterator[Record]:
@@ -26,8 +25,13 @@ def read_file(path: Path, name: str, wanted: Wanted) -> Iterator[Record]:
     zipped = path.suffix.lower() == ".gz"
     suffix = Path(path.stem if zipped else path.name).suffix.lower()
     try:
+        if suffix == ".parquet" and not zipped:
+            yield from read_parquet(path, name, wanted)
+            return
         if suffix in _BINARY and not zipped:
-            yield from _BINARY[suffix](path, name, wanted)
+            from swarmlang.data.workbooks import read_workbook  # openpyxl is slow to import
+
+            yield from read_workbook(path, name, wanted)
             return
         if suffix not in _TEXT:
             hint = f"the formats are {', '.join(_BINARY)} and, also as .gz, {', '.join(_TEXT)}"

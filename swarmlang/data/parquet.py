@@ -11,14 +11,17 @@ _ROWS_AT_ONCE = 1_024
 
 
 def read_parquet(path: Path, name: str, wanted: Wanted) -> Iterator[Record]:
-    arrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
+    arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
     try:
         with parquet.ParquetFile(path) as file:
             matched = match_all(file.schema_arrow.names, wanted, name)
-            batches = file.iter_batches(_ROWS_AT_ONCE, columns=list({*matched.values()}))
+            columns = None if wanted.whole else list({*matched.values()})
+            batches = file.iter_batches(_ROWS_AT_ONCE, columns=columns)
             rows = (row for batch in batches for row in batch.to_pylist())
             for number, row in enumerate(rows, 1):
                 cells = {column: plain_cell(row[found]) for column, found in matched.items()}
-                yield Record(f"{name}, row {number}", cells)
+                yield Record(
+                    f"{name}, row {number}", cells, None, plain_cell(row) if wanted.whole else {}
+                )
     except (arrow.ArrowException, ValueError, OverflowError) as error:
         raise DataError(f"{name} can't be read as Parquet: {error}") from None

@@ -19,6 +19,8 @@ class Record(NamedTuple):
     """A cell that can't be read holds the exception that says why."""
     problem: str | None = None
     """Why the cells could not be read."""
+    whole: Mapping[str, Any] = {}
+    """Every cell, where `Wanted.whole` asks for that."""
 
 
 class Wanted(NamedTuple):
@@ -28,11 +30,14 @@ class Wanted(NamedTuple):
     optional: tuple[str, ...] = ()
     given: tuple[str, ...] | None = None
     """The names of all the columns, for a file with no header."""
+    otherwise: Mapping[str, str] = {}
+    """For a column, another name that it may go by."""
+    whole: bool = False
 
 
 def loosely(name: str) -> str:
     """A column's name without what people vary: letter case, and spaces, `_` or `-`."""
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+    return re.sub(r"[\s_-]+", "", name).casefold()
 
 
 def match(names: Iterable[str], wanted: Wanted, place: str) -> dict[str, str]:
@@ -40,8 +45,10 @@ def match(names: Iterable[str], wanted: Wanted, place: str) -> dict[str, str]:
     names = list(names)
     matched = {}
     for column in wanted.required + wanted.optional:
-        found = [name for name in names if name == column]
-        found = found or [name for name in names if loosely(name) == loosely(column)]
+        found: list[str] = []
+        for known in (column, wanted.otherwise.get(column, column)):
+            found = found or [name for name in names if name == known]
+            found = found or [name for name in names if loosely(name) == loosely(known)]
         if len(found) > 1:
             raise DataError(f"{place}: more than one column is called `{column}`", "rename one")
         if found:
@@ -74,10 +81,11 @@ def missing_column(
     others = [name[:40] for name in names if name.strip() and name not in matched.values()]
     hint = suggest(missing[0], others) or ""
     if not hint.startswith("did you"):
-        hint = (
-            f"it has {listing(name[:40] for name in names)}; rows(..., "
-            f"columns = ...) renames columns or names them"
-        )
+        hint = f"it has {listing(name[:40] for name in names if name.strip())}"
+    hint += (
+        f"\n  name its column with --column '{missing[0]}=NAME', or in the spec "
+        f'with rows("...", columns = {{ {missing[0]} = "NAME" }})'
+    )
     return DataError(f"{place}: there is no column {listing(missing)}", hint)
 
 
@@ -104,6 +112,7 @@ def from_mappings(
             seen.update(matched)
             if len(names) < 100:
                 names |= dict.fromkeys(map(str, known))
-        yield Record(place, {column: item.get(name) for column, name in matched.items()})
+        cells = {column: item.get(name) for column, name in matched.items()}
+        yield Record(place, cells, None, item if wanted.whole else {})
     if names and not seen.issuperset(wanted.required):
         raise missing_column(source, {name: name for name in seen}, wanted, list(names))

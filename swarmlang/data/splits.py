@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from swarmlang.data.examples import Example, Reader
+from swarmlang.data.examples import Example, Reader, Source
 from swarmlang.diagnostics import DataError
-from swarmlang.ir.target import Target
+from swarmlang.ir.target import Rows, Target
 from swarmlang.semantics.values import digest, seed_of
 
 
@@ -41,11 +41,15 @@ def rows_to_test(target: Target, reader: Reader) -> list[Example]:
     raise DataError("the `optimize` block names no rows", 'add data = "rows.csv", or pass --data')
 
 
-def split(target: Target, reader: Reader) -> Splits:
-    source = target.data or target.train
+def split(target: Target, reader: Reader, given: Source | None = None) -> Splits:
+    """`given` takes the place of the block's `data` or `train`."""
+    source = (target.data or target.train) if given is None else given
     if source is None:
-        raise DataError("the `optimize` block names no rows to learn from", 'add data = "rows.csv"')
-    held_out = target.test is None or target.test.source != source.source
+        hint = 'add data = "rows.csv", or pass --data'
+        raise DataError("the `optimize` block names no rows to learn from", hint)
+    held_out = not (
+        target.test and isinstance(source, Rows) and target.test.source == source.source
+    )
     if target.test:
         test = reader.load(target.test)
         train = reader.load(source, without=_keys(test) if held_out else ())

@@ -38,10 +38,14 @@ def _evidence(head: list[str], separator: str, wanted: Wanted) -> tuple[int, int
     return best if best[0] else (0, len(rows[0]) if rows else 0)
 
 
-def columns_named(lines: Iterable[Line], wanted: Wanted) -> int:
-    """How many of the wanted columns the best of the first rows names."""
+def columns_named(lines: Iterable[Line], wanted: Wanted) -> tuple[int, int]:
+    """How many of the wanted columns the best of the first rows names, and how many it has."""
     top = islice(_filled(lines), _ROWS_ABOVE_HEADER)
-    return max((_named(cells, wanted) for _, cells in top), default=-1)
+    return max(((_named(cells, wanted), _width(cells)) for _, cells in top), default=(-1, 0))
+
+
+def _width(cells: list[Any]) -> int:
+    return sum(bool(str(cell).strip()) for cell in cells)
 
 
 def _filled(lines: Iterable[Line]) -> Iterator[Line]:
@@ -50,7 +54,10 @@ def _filled(lines: Iterable[Line]) -> Iterator[Line]:
 
 def _named(cells: list[Any], wanted: Wanted) -> int:
     names = {loosely(str(cell)) for cell in cells}
-    return sum(loosely(column) in names for column in wanted.required + wanted.optional)
+    return sum(
+        loosely(column) in names or loosely(wanted.otherwise.get(column, column)) in names
+        for column in wanted.required + wanted.optional
+    )
 
 
 def _lines(text: Iterable[str], separator: str, name: str) -> Iterator[Line]:
@@ -99,16 +106,23 @@ def read_table(
     else:
         # A title may stand above the header, and may even be a column's name: the fullest row wins.
         counts = [_named(cells, wanted) for _, cells in top]
+        if not any(counts) and wanted.required:  # the error should list the likeliest header
+            counts = [_width(cells) for _, cells in top]
         at = counts.index(max(counts))
         if (
-            len(top[at][1]) == 1
+            _width(top[at][1]) == 1
             and counts[at + 1 : at + 2] == [max(counts)]
-            and len(top[at + 1][1]) > 1
+            and _width(top[at + 1][1]) > 1
         ):
             at += 1
         header, top = [str(cell) for cell in top[at][1]], top[at + 1 :]
     matched = match_all(header, wanted, name)
     positions = {column: header.index(found) for column, found in matched.items()}
+    # In a copy of the whole row, a column with no name, or with another's, goes by its number.
+    titles = [
+        title if title.strip() and title not in header[:i] else f"column {i + 1}"
+        for i, title in enumerate(header if wanted.whole else ())
+    ]
     for number, cells in chain(top, rows):
         place = f"{name}, {unit} {number}"
         if is_grid:
@@ -117,6 +131,7 @@ def read_table(
                 continue
         if len(header) > 1 and cells == header:
             continue  # files joined end to end repeat their header
+        whole = dict(zip(titles, cells, strict=False))
         if cells == [_MISQUOTED]:
             yield Record(place, {}, str(_MISQUOTED))
         elif any(str(cell).strip() for cell in cells[len(header) :]):
@@ -124,8 +139,7 @@ def read_table(
                 f"it has {len(cells)} cells for {len(header)} columns; "
                 f"quote a cell that holds the separator"
             )
-            yield Record(place, {}, problem)
+            yield Record(place, {}, problem, whole)
         else:
-            yield Record(
-                place, {column: cells[i] for column, i in positions.items() if i < len(cells)}
-            )
+            found = {column: cells[i] for column, i in positions.items() if i < len(cells)}
+            yield Record(place, found, None, whole)

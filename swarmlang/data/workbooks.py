@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
+from openpyxl import load_workbook
+from openpyxl.utils.escape import unescape
+
 from swarmlang.data.records import MAX_HELD_BYTES, Record, Wanted, plain_cell
 from swarmlang.data.tables import Line, columns_named, read_table
 from swarmlang.diagnostics import DataError, SwarmError, listing
-from swarmlang.extras import require
 
 
 def read_workbook(path: Path, name: str, wanted: Wanted) -> Iterator[Record]:
@@ -43,24 +45,24 @@ def _check_size(path: Path, name: str) -> None:
 def _sheet_with(book: "_Book", wanted: Wanted, name: str) -> str:
     """The one visible sheet that has the columns."""
     counts = {title: columns_named(book.lines(title), wanted) for title in book.titles}
-    best = [title for title, count in counts.items() if count == max(counts.values())]
-    if len(best) > 1 and counts[best[0]] >= max(1, len(wanted.required)):
+    most = max(counts.values())[0]
+    best = [title for title, (named, _) in counts.items() if named == most]
+    if len(best) > 1 and most >= max(1, len(wanted.required)):
         hint = "keep the rows on one sheet, and hide or remove the others"
         raise DataError(f"{name}: the sheets {listing(best)} all have the columns", hint)
-    return best[0]
+    return max(best, key=counts.__getitem__)
 
 
 class _Book:
     def __init__(self, path: Path, stack: ExitStack) -> None:
         self._path, self._stack = path, stack
-        self._library = require("openpyxl", "tables")
         self._values = self._open(data_only=True)
         sheets = self._values.worksheets
         self.titles: list[str] = [sheet.title for sheet in sheets if sheet.sheet_state == "visible"]
 
     def _open(self, data_only: bool) -> Any:
         with warnings.catch_warnings(action="ignore"):  # of styles and extensions that it drops
-            book = self._library.load_workbook(self._path, read_only=True, data_only=data_only)
+            book = load_workbook(self._path, read_only=True, data_only=data_only)
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # some programs state a size that is too small
         return self._stack.enter_context(closing(book))
@@ -89,7 +91,7 @@ class _Book:
         if cell.data_type == "e":
             return ValueError(f"it holds the error {value}")
         if isinstance(value, str):
-            return self._library.utils.escape.unescape(value)
+            return unescape(value)
         if isinstance(value, datetime) and value.time() == time():
             return value.date().isoformat()
         if type(value) is float:

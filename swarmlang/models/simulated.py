@@ -8,7 +8,7 @@ from swarmlang.contracts import Model, Reply, Request, Row, Traits
 from swarmlang.diagnostics import ModelError
 from swarmlang.ir.models import Price, SimulatedModel
 from swarmlang.ir.types import Type
-from swarmlang.models.prices import stated
+from swarmlang.models.prices import Usage, stated
 from swarmlang.semantics.coercion import MisfitError, coerce
 from swarmlang.semantics.stand_ins import stand_in
 from swarmlang.semantics.templates import expression
@@ -71,7 +71,7 @@ class StandIn:
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         if self._real:
             return self._real.price(input_tokens, output_tokens)
-        return self._pricing(input_tokens, output_tokens, 0)
+        return self._pricing(Usage(input_tokens, output_tokens))
 
     def likely_seconds(self, input_tokens: int, output_tokens: int) -> float:
         if self._real:

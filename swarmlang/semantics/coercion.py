@@ -20,6 +20,7 @@ _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 _BOOLS = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(
     ["false", "no", "n", "0"], False
 )
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[ _-]+(?=[^\W_])|(?<=\d)[ _-]+(?=[^\W\d_])")
 _WANTED = {"int": "a whole number", "float": "a number", "bool": "true or false", "text": "text"}
 
 
@@ -87,9 +88,7 @@ def coerce(
         return value
     value = _plain(value)
     if kind == "optional":
-        # A data frame marks a missing cell with NaN, the one value that differs from itself.
-        blank = not value.strip() if isinstance(value, str) else value != value
-        if value is None or (lenient and blank):
+        if value is None or (lenient and is_blank(value)):
             return None
         return coerce(value, type_.inner, lenient, find_file)
     if lenient:
@@ -118,6 +117,13 @@ def coerce(
         case ("any", dict()):
             return {str(k): _part(k, item, ANY, lenient, find_file) for k, item in value.items()}
     raise MisfitError(f"expected {describe(type_)}, found {shorten(value)}")
+
+
+def is_blank(value: Any) -> bool:
+    """A data frame marks a missing cell with NaN."""
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def describe(type_: Type) -> str:
@@ -161,7 +167,8 @@ def _read(value: Any, type_: Type) -> Any:
         return value
     text = value.strip()
     if kind == "enum" and value not in type_.options:
-        matches = [option for option in type_.options if fold(option) == fold(text)]
+        matches = [option for option in type_.options if option.casefold() == text.casefold()]
+        matches = matches or [option for option in type_.options if fold(option) == fold(text)]
         return matches[0] if len(matches) == 1 else value
     if kind == "bool":
         return _BOOLS.get(text.lower(), value)
@@ -188,8 +195,11 @@ def _number(text: str, kind: str) -> Any:
 
 
 def fold(text: str) -> str:
-    """Text without the differences of case and spacing that people don't mean."""
-    return " ".join(text.casefold().split())
+    """Text without the differences of case and spacing that people don't mean.
+
+    `PlayMusic`, `play music` and `play_music` are alike; `A-` and `A`, or `1-2` and `12`, are not.
+    """
+    return _BETWEEN_WORDS.sub("", " ".join(text.casefold().split()))
 
 
 def _part(key: Any, value: Any, type_: Type, lenient: bool, find_file: FindFile) -> Value:

@@ -1,6 +1,6 @@
 import pytest
 
-from swarmlang.api.session import reader_for
+from swarmlang.api.rows import reader_for
 from swarmlang.data.splits import split
 
 

@@ -85,4 +85,4 @@ def test_a_missing_column_or_extra_is_named(project, monkeypatch):
     project.spec(SPEC)
     project.swarm("run s.swarm --data a.parquet").failed_with("no column `name`", "`nme`")
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    project.swarm("run s.swarm --data a.parquet").failed_with("pip install", "[tables]")
+    project.swarm("run s.swarm --data a.parquet").failed_with("pip install", "[parquet]")

@@ -1,0 +1,58 @@
+"""A batch's results as a table: each row as it came, with its output beside it."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from swarmlang.data.records import Record
+from swarmlang.data.writing import MAX_SHEET_ROWS, write_table
+from swarmlang.diagnostics import DataError
+from swarmlang.ir.graph import Swarm
+
+
+class ResultTable:
+    """It is written whole when the batch ends, from the lines that let the batch resume."""
+
+    def __init__(self, path: Path, swarm: Swarm) -> None:
+        self._path, self.lines = path, path.with_name(f"{path.name}.jsonl")
+        result = swarm.op(swarm.output).result.present
+        self._fields = [] if swarm.output_many else [name for name, _ in result.fields]
+
+    def check(self, rows: int, overwrite: bool) -> None:
+        path = self._path
+        if path.suffix.lower() == ".xlsx" and rows > MAX_SHEET_ROWS:
+            raise DataError(f"a sheet holds at most {MAX_SHEET_ROWS:,} rows", "write a .csv")
+        if overwrite or not path.exists():
+            return
+        if not self.lines.exists():
+            hint = "pass --overwrite to replace it, or name another file"
+            raise DataError(f"{path} is there already", hint)
+        if path.stat().st_mtime_ns > self.lines.stat().st_mtime_ns:
+            hint = "move it away, and it is written again; finished rows are not run again"
+            raise DataError(f"{path} has been changed since it was written", hint)
+
+    def write(self, records: Callable[[], Iterator[Record]], simulated: bool) -> None:
+        write_table(self._path, self._rows(records, simulated))
+        written = self._path.stat()
+        os.utime(self.lines, ns=(written.st_atime_ns, written.st_mtime_ns))
+
+    def _rows(
+        self, records: Callable[[], Iterator[Record]], simulated: bool
+    ) -> Iterator[list[Any]]:
+        columns = list(dict.fromkeys(name for record in records() for name in record.whole))
+        output = "simulated output" if simulated else "output"
+        added = [f"{output}.{name}" for name in self._fields] or [output]
+        header = columns[:]
+        for name in (*added, "error", "warnings"):
+            while name in header:
+                name += "_"
+            header.append(name)
+        yield header
+        with self.lines.open("rb") as file:
+            for record, result in zip(records(), map(json.loads, file), strict=True):
+                value = result["output"]
+                values = [(value or {}).get(name) for name in self._fields] or [value]
+                cells = [record.whole.get(name) for name in columns]
+                yield [*cells, *values, result["error"], "\n".join(result["warnings"]) or None]

@@ -1,0 +1,58 @@
+"""How a job reads rows: those that the spec names, and those that are given in their place."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from swarmlang.api.loading import Loaded
+from swarmlang.data.examples import Reader, Source
+from swarmlang.diagnostics import UsageError, suggest
+from swarmlang.ir.target import Rows, Target
+
+Data = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+"""A path, a glob or a URL, or the rows themselves."""
+
+
+def source_of(loaded: Loaded, data: Data) -> Source:
+    """A path that is given here starts from the working folder, not from the spec's."""
+    if not isinstance(data, str | os.PathLike):
+        is_frame = hasattr(data, "columns") and hasattr(data, "to_dict")
+        return list(data.to_dict("records") if is_frame else data)  # type: ignore[attr-defined]
+    text = os.fspath(data)
+    if "://" not in text and not Path(text).is_absolute():
+        text = os.path.relpath(Path.cwd() / text, loaded.folder.resolve())
+    return Rows(source=text)
+
+
+def reader_for(loaded: Loaded, target: Target | None = None, group_by: str | None = None) -> Reader:
+    """With a `target`, it reads the labels too."""
+    options, block = loaded.options, loaded.program.targets.get(loaded.swarm.name)
+    declared = [column.name for column in loaded.swarm.inputs + (block.labels if block else ())]
+    for name in options.columns:
+        if name not in declared:
+            message = f"--column names `{name}`, which is neither an input nor a label"
+            raise UsageError(message, suggest(name, declared))
+    return Reader(
+        loaded.swarm.inputs,
+        target.labels if target else (),
+        loaded.folder,
+        options.offline,
+        group_by,
+        renamed=options.columns,
+        note=options.progress.note,
+    )
+
+
+def like_the_specs(loaded: Loaded, reader: Reader, source: Source) -> tuple[Reader, Source]:
+    """Rows that are given to a job are read with the `columns` of those that the spec names."""
+    block = loaded.program.targets.get(loaded.swarm.name)
+    usual = block and (block.test or block.data or block.train)
+    layout = usual.columns if usual else None
+    if isinstance(layout, dict):
+        return replace(reader, usually=layout), source
+    # New rows have no labels, so the spec's list of all columns would not fit them.
+    if layout and reader.labels and isinstance(source, Rows):
+        source = source.model_copy(update={"columns": layout})
+    return reader, source

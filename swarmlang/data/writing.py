@@ -1,0 +1,73 @@
+"""Writes a table for a spreadsheet to open, in which text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from swarmlang.diagnostics import DataError
+from swarmlang.semantics.values import to_json
+from swarmlang.storage import atomic_file
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+MAX_SHEET_ROWS = 1_048_575
+_FORMULA = re.compile(r"(?![+-][0-9.,]+\Z)\s*[=+@-]")
+
+
+def write_table(path: Path, rows: Iterable[list[Any]]) -> None:
+    """The first row is the header."""
+    plain = ([_plain(cell) for cell in row] for row in rows)
+    try:
+        with atomic_file(path) as file:
+            if (suffix := path.suffix.lower()) == ".xlsx":
+                _write_workbook(file, plain)
+            else:
+                _write_delimited(file, plain, "\t" if suffix == ".tsv" else ",")
+    except OSError as error:
+        hint = "the results are kept; run the same command again"
+        raise DataError(f"can't write {path}: {error.strerror}", hint) from None
+
+
+def _plain(cell: Any) -> Any:
+    if isinstance(cell, list | dict):
+        return to_json(cell)
+    if cell is None or cell != cell:  # a data frame's missing cell is NaN
+        return None
+    return cell if isinstance(cell, int | float) else str(cell)
+
+
+def _write_delimited(file: BinaryIO, rows: Iterable[list[Any]], separator: str) -> None:
+    # Excel takes a file for UTF-8 only if it has the mark.
+    text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")
+    csv.writer(text, delimiter=separator).writerows(
+        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
+        for row in rows
+    )
+    text.detach()
+
+
+def _write_workbook(file: BinaryIO, rows: Iterable[list[Any]]) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("Results")
+    sheet.freeze_panes = "A2"
+
+    def as_cell(value: Any) -> Any:
+        if type(value) is int and abs(value) >= 10**15:  # Excel would round it
+            value = str(value)
+        if not isinstance(value, str):
+            return value
+        value = value.encode(errors="backslashreplace").decode()
+        cell = WriteOnlyCell(
+            sheet, ILLEGAL_CHARACTERS_RE.sub(lambda c: f"_x{ord(c[0]):04X}_", value)
+        )
+        cell.data_type = "s"  # never a formula
+        return cell
+
+    for row in rows:
+        sheet.append([as_cell(value) for value in row])
+    book.save(file)

@@ -1,0 +1,120 @@
+"""A spreadsheet as a colleague sends it, and the results going back as one."""
+
+import csv
+import os
+
+import openpyxl
+import pytest
+
+SPEC = """
+    type Intent = "PlayMusic" | "GetWeather" | "A" | "Tier 1"
+    op Guess -> Intent { value = {{ "GetWeather" if "rain" in input.request else "PlayMusic" }} }
+    swarm S { input request: text
+      guess = Guess()
+      output guess }
+    optimize S { label intent: Intent
+      test = rows("in.xlsx", columns = { request = "What was said" })
+      maximize = {{ output == label.intent }} }
+"""
+HEADER = ["#", "What was said", "Intent ", "error"]
+
+
+def sheet(rows, name="in.xlsx"):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    data = book.create_sheet("Requests")
+    for row in [["Requests, Q4"], ["Exported", "2026-12-30"], [], HEADER, *rows]:
+        data.append(row)
+    book.save(name)
+
+
+def cells(name):
+    return [list(row) for row in openpyxl.load_workbook(name).active.values]
+
+
+def test_labels_match_in_any_spelling_and_unlabelled_rows_are_left_out(project):
+    spellings = ["PlayMusic", "play music", "play_music", "PLAY-MUSIC ", "get weather", "tier_1"]
+    rows = [[n, f"song {n}", label] for n, label in enumerate(spellings)]
+    sheet([*rows, [7, "not looked at yet"], [8, None, "A"], [], ["Total", None, None]])
+    project.spec(SPEC)
+    done = project.ok("eval s.swarm --json")
+    assert (done.json["rows"], done.json["score"]) == (6, pytest.approx(4 / 6))
+    assert "left out 2 rows with no label, from in.xlsx, sheet `Requests`, row 11" in done.err
+    assert "left out 1 row with no input" in done.err
+
+
+def test_every_label_that_is_no_option_is_listed_at_once(project):
+    sheet([[1, "a", "?"], [2, "b", "A"], [3, "c", "A-"]])
+    project.spec(SPEC)
+    project.swarm("eval s.swarm").failed_with("row 5", '"?"', "row 7", '"A-"', "2 rows")
+
+
+def test_a_label_that_no_row_has_in_its_type_says_what_to_do(project):
+    project.rows("r.jsonl", [{"request": text, "intent": "So #### 18"} for text in "ab"])
+    project.spec(SPEC.replace("label intent: Intent", "label intent: int"))
+    project.swarm("eval s.swarm --data r.jsonl").failed_with("none of the 2 rows", "score.Numeric")
+
+
+def test_a_missing_column_lists_the_header_and_the_flag_that_names_it(project):
+    sheet([[1, "rain?", "A"]])
+    project.spec(SPEC.partition("optimize")[0])
+    run = "run s.swarm --data in.xlsx"
+    project.swarm(run).failed_with("sheet `Requests`", "`What was said`", "--column 'request=")
+    assert project.ok(f"{run} --column 'request=what was said'").json["output"] == "GetWeather"
+    project.swarm(f"{run} --column reqest=x").failed_with("did you mean `request`", code=2)
+
+
+@pytest.mark.parametrize("header", ["What was said", "request"])
+def test_a_batch_takes_the_specs_name_for_a_column_or_the_inputs_own(project, header):
+    project.write("new.csv", f"{header}\nrain?\n")
+    project.spec(SPEC)
+    assert project.ok("run s.swarm --data new.csv").json["output"] == "GetWeather"
+
+
+def test_results_come_back_beside_the_rows_as_a_workbook(project):
+    sheet([[1, "rain?", None, "kept"], [2, "=1+1"], [3, "#N/A"], ["Total"]])
+    book = openpyxl.load_workbook("in.xlsx")
+    book["Requests"]["B6"].data_type = "s"
+    book.save("in.xlsx")
+    project.spec(SPEC)
+    assert project.swarm("run s.swarm --data in.xlsx --out out.xlsx").code == 1
+    header, rain, formula, bad, total = cells("out.xlsx")
+    assert header == [*HEADER, "output", "error_", "warnings"]
+    assert rain == [1, "rain?", None, "kept", "GetWeather", None, None]
+    assert formula[1] == "=1+1" and openpyxl.load_workbook("out.xlsx").active["B3"].data_type == "s"
+    assert bad[4] is None and "#N/A" in bad[5]
+    assert total[4:] == [None, None, "it was not run: its inputs are empty"]
+
+
+def test_a_record_is_spread_over_columns_and_text_is_never_a_formula(project):
+    project.spec("""
+        op Split -> { word: text, size: int } { value = {{ dict(word=input.word, size=-1) }} }
+        swarm S { input word: text
+          split = Split()
+          output split }
+    """)
+    project.rows("in.jsonl", [{"word": "=cmd()"}, {"word": "-5", "tags": ["é"]}])
+    project.ok("run s.swarm --data in.jsonl --out out.csv")
+    with (project.folder / "out.csv").open(encoding="utf-8-sig", newline="") as file:
+        assert list(csv.reader(file)) == [
+            ["word", "tags", "output.word", "output.size", "error", "warnings"],
+            ["'=cmd()", "", "'=cmd()", "-1", "", ""],
+            ["-5", '["é"]', "-5", "-1", "", ""],
+        ]
+
+
+def test_a_table_that_someone_wrote_or_edited_is_not_replaced(project):
+    project.write("new.csv", "request\nrain?\n")
+    project.spec(SPEC)
+    run, out = "run s.swarm --data new.csv --out out.csv", project.write("out.csv", "mine")
+    project.swarm(run).failed_with("out.csv is there already", "--overwrite")
+    project.ok(f"{run} --overwrite")
+    assert "1 done before" in project.ok(run).err
+    out.write_text("edited")
+    os.utime(out, (out.stat().st_mtime + 1,) * 2)
+    project.swarm(run).failed_with("changed since it was written")
+    assert out.read_text() == "edited"
+    out.unlink()
+    assert "1 done before" in project.ok(run).err and "GetWeather" in out.read_text("utf-8")
+    project.swarm("run s.swarm --data new.csv --out new.csv").failed_with("data file", code=2)
+    project.swarm("run s.swarm --data new.csv --out a.xls").failed_with(".xlsx", code=2)
