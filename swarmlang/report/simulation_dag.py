@@ -23,9 +23,10 @@ def task_dag(dag: Sketch) -> Figure:
     )
     if dag.scores:
         axes.plot(*points[_best_chain(dag.parents, dag.scores)].T, color=INK, linewidth=1.6)
+    x, y = points.T
     shades = np.clip(dag.scores, 0, 1) if dag.scores else np.array(dag.costs)
     top = 1 if dag.scores else shades.max()
-    dots = axes.scatter(*points.T, s=size, c=shades, vmin=0, vmax=top, linewidths=0, zorder=3)
+    dots = axes.scatter(x, y, size, shades, vmin=0, vmax=top, linewidths=0, zorder=3)
     canvas.colorbar(dots, ax=axes, label="score" if dag.scores else "cost", pad=0.015, aspect=35)
     axes.set(xlabel="layer", yticks=[])
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

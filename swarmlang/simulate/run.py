@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from swarmlang.diagnostics import DataError, UsageError
-from swarmlang.ir.simulation import Racing, Simulation, Solo, Synthetic, dags_explored
+from swarmlang.ir.simulation import Simulation, Synthetic, dags_explored
 from swarmlang.simulate.anatomy import anatomy_of, sketch_of
 from swarmlang.simulate.experiment import FAMILY, Experiment, Mapper
 from swarmlang.simulate.result import SimulationResult, TeamResult
@@ -101,8 +101,6 @@ def _run_all(
 ) -> list[Summary]:
     total, done = sum(experiment.jobs for experiment in experiments), 0
     room = _HELD_BY_ALL_THREADS // max(experiment.held_steps for experiment in experiments)
-    if not elsewhere:
-        _compile(experiments[0].simulation)
     with thread_map(max(1, min(room, threads or os.cpu_count() or 1))) as here:
 
         def mapper(function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
@@ -116,11 +114,3 @@ def _run_all(
         if progress:
             progress(0, total)
         return [summarize(experiment, experiment.run(mapper)) for experiment in experiments]
-
-
-def _compile(simulation: Simulation) -> None:
-    """Run a tiny block on this thread: compiling takes seconds, and only here can Ctrl-C end it."""
-    races = any(isinstance(team, Racing) for team in simulation.teams)
-    tasks = Synthetic(count=1, steps=17)
-    tiny = Simulation(name="", tasks=tasks, teams=(Racing(agents=2) if races else Solo(),), runs=1)
-    Experiment(tiny, GrownTasks(tasks, 0), 0).run(map)
