@@ -9,7 +9,7 @@ from swarmlang.diagnostics import plural
 from swarmlang.evaluate.summary import Trace
 from swarmlang.ir.graph import Swarm
 from swarmlang.report.numbers import duration
-from swarmlang.runtime.results import Exchange, NodeResult, Outcome
+from swarmlang.runtime.results import Exchange, Outcome, Received
 from swarmlang.semantics.values import Value, to_text
 
 MOST_NODES = 40
@@ -82,30 +82,25 @@ class RowTeller:
     def _nodes(self, outcome: Outcome) -> tuple[tuple[Part, ...], str]:
         """In a large graph, the last to run are nearest to the result."""
         order = _in_source_order(outcome)
-        stuck = [
-            node
-            for node in order
-            if node not in outcome.results
-            and all(feed.source in outcome.results for feed in outcome.graph[node])
-        ]
         ran = [node for node in order if node in outcome.results]
-        shown = [*ran, *stuck][-MOST_NODES:]
-        parts = tuple(self._node(node, outcome.results.get(node)) for node in shown)
+        failed = [node for node in order if node in outcome.failures]
+        shown = [*ran, *failed][-MOST_NODES:]
+        parts = tuple(self._node(node, outcome) for node in shown)
         notes = {
-            "not shown": len(ran) + len(stuck) - len(shown),
-            "not reached": len(order) - len(ran) - len(stuck),
+            "not shown": len(ran) + len(failed) - len(shown),
+            "not reached": len(order) - len(ran) - len(failed),
         }
         return parts, " ".join(f"{plural(n, 'node')} {what}." for what, n in notes.items() if n)
 
-    def _node(self, node: int, result: NodeResult | None) -> Part:
+    def _node(self, node: int, outcome: Outcome) -> Part:
         name, op = self._swarm.nodes[node].name, self._swarm.op(node).name
-        if result is None or result.skipped:
-            return Part(name, op, "failed" if result is None else "skipped", [])
-        received = [
-            Block(f"received at {port}", self.text(values))
-            for port, values in result.received.items()
-            if values
-        ]
+        if failure := outcome.failures.get(node):
+            error = Block("error", self.text(failure.error), "error")
+            gist = f"failed: {error.text.removeprefix(f'{name}: ')[:200]}"
+            return Part(name, op, gist, [*self._received(failure.received), error])
+        if (result := outcome.results[node]).skipped:
+            return Part(name, op, "skipped", [])
+        received = self._received(result.received)
         talk = [block for exchange in result.exchanges for block in self._talk(exchange)]
         if (extra := len(talk) - MOST_BLOCKS) > 0:
             cut = Block(f"{plural(extra, 'more message')} left out", "")
@@ -118,6 +113,11 @@ class RowTeller:
         return Part(
             name, note, gave[:200], [*received, *talk, *warnings, Block("gave", gave, "reply")]
         )
+
+    def _received(self, received: Received) -> list[Block]:
+        return [
+            Block(f"received at {port}", self.text(got)) for port, got in received.items() if got
+        ]
 
     def _talk(self, exchange: Exchange) -> Iterator[Block]:
         if self._private:

@@ -3,9 +3,10 @@
 import asyncio
 import inspect
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cached_property
 from pathlib import Path
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from swarmlang import usercode
@@ -13,7 +14,7 @@ from swarmlang.contracts import Context, Draw
 from swarmlang.diagnostics import RunError, SetupError, SwarmError, listing
 from swarmlang.ir.graph import Op
 from swarmlang.runtime.cache import Cache
-from swarmlang.runtime.pool import in_thread
+from swarmlang.runtime.threads import in_thread
 from swarmlang.semantics.templates import Variables
 from swarmlang.semantics.values import Value, digest, to_python
 
@@ -80,11 +81,15 @@ class PythonCall:
                     return values, stored["seconds"]
         own: list[str] = []
         started = time.perf_counter()
+        await self._permits.acquire()
         try:
-            returned = await self._run(self._arguments(variables, draw, own))
+            running = self._start(self._arguments(variables, draw, own))
+            returned = await (running if self._op.timeout is None else self._in_time(running))
         except (Exception, SystemExit) as error:
             warnings += own
             return self._failed(error, draw, warnings), 0.0
+        finally:
+            self._permits.release()
         seconds = 0.0 if self._op.pure else time.perf_counter() - started
         values = emit(returned)
         warnings += own
@@ -93,20 +98,23 @@ class PythonCall:
             cache.put(key, {"returned": plain, "warnings": own, "seconds": seconds})
         return values, seconds
 
-    async def _run(self, arguments: dict[str, Any]) -> Any:
-        async with self._permits:
-            try:
-                async with asyncio.timeout(self._op.timeout) as deadline:
-                    if self._is_async:
-                        return await self._function(**arguments)
-                    returned = await in_thread(lambda: _drained(self._function(**arguments)))
-                    if inspect.isasyncgen(returned):
-                        return [item async for item in returned]
-                    return await returned if inspect.isawaitable(returned) else returned
-            except TimeoutError:
-                if deadline.expired():
-                    raise TimeoutError(f"no result after {self._op.timeout:g} s") from None
-                raise
+    def _start(self, arguments: dict[str, Any]) -> Awaitable[Any]:
+        return self._function(**arguments) if self._is_async else self._on_thread(arguments)
+
+    async def _on_thread(self, arguments: dict[str, Any]) -> Any:
+        returned = await in_thread(lambda: _drained(self._function(**arguments)))
+        if isinstance(returned, AsyncGeneratorType):
+            return [item async for item in returned]
+        return await returned if hasattr(returned, "__await__") else returned
+
+    async def _in_time(self, running: Awaitable[Any]) -> Any:
+        try:
+            async with asyncio.timeout(self._op.timeout) as deadline:
+                return await running
+        except TimeoutError:
+            if deadline.expired():
+                raise TimeoutError(f"no result after {self._op.timeout:g} s") from None
+            raise
 
     @cached_property
     def _identity(self) -> list[str]:
@@ -126,7 +134,7 @@ class PythonCall:
 
 def _drained(returned: Any) -> Any:
     """A generator's own exceptions must come while it still counts as the user's code."""
-    return list(returned) if inspect.isgenerator(returned) else returned
+    return list(returned) if isinstance(returned, GeneratorType) else returned
 
 
 def _absolute(file: Any) -> str:

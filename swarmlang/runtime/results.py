@@ -64,6 +64,13 @@ class NodeResult:
     warnings: list[str] = field(default_factory=list)
 
 
+class Failure(NamedTuple):
+    """Why one node failed, and on what."""
+
+    error: str
+    received: Received
+
+
 @dataclass
 class Outcome:
     """One row through one graph."""
@@ -73,6 +80,8 @@ class Outcome:
     """In the order in which the nodes finished."""
     output: Value = None
     error: RunError | None = None
+    failures: dict[int, Failure] = field(default_factory=dict)
+    """By node. `error` is the gravest of them."""
 
     @cached_property
     def used(self) -> dict[int, NodeResult]:
@@ -81,7 +90,8 @@ class Outcome:
         while pending:
             if (node := pending.pop()) not in needed:
                 needed.add(node)
-                pending += [feed.source for feed in self.graph[node]]
+                for feed in self.graph[node]:
+                    pending.append(feed.source)
         return {node: result for node, result in self.results.items() if node in needed}
 
     @property
@@ -110,7 +120,10 @@ class Outcome:
         """The critical path: how long the row takes when no call waits for a turn."""
         finished: dict[int, float] = {}
         for node, result in self.used.items():
-            start = max((finished[feed.source] for feed in self.graph[node]), default=0.0)
+            start = 0.0
+            for feed in self.graph[node]:  # `max` here would be a tenth of what a node costs
+                if finished[feed.source] > start:
+                    start = finished[feed.source]
             finished[node] = start + result.seconds
         return max(finished.values(), default=0.0)
 

@@ -3,17 +3,16 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Awaitable, Coroutine, Iterable, Mapping
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from swarmlang.contracts import Message, Row
 from swarmlang.diagnostics import OutageError, RunError
 from swarmlang.ir.overlay import Edge, Overlay, Tuning
 from swarmlang.runtime.gateway import Gateway
-from swarmlang.runtime.results import NodeResult, Outcome, Received
+from swarmlang.runtime.results import Failure, NodeResult, Outcome, Received
 from swarmlang.runtime.tracing import Ran
 from swarmlang.runtime.worker import RowState, Worker, guarded
 from swarmlang.semantics.templates import expression
@@ -81,7 +80,7 @@ class Runner:
                 ran = record.ran = await self._run_anywhere(plan, state, memo)
         else:
             ran = await self._run_anywhere(plan, state, memo)
-        return self._outcome(plan.graph, ran.results, ran.errors)
+        return self._outcome(plan.graph, ran)
 
     def _run_anywhere(self, plan: Plan, state: RowState, memo: Memo | None) -> Awaitable[Ran]:
         """A graph that costs nothing, as most scores do, is not worth the trip to a cluster."""
@@ -111,7 +110,8 @@ class Runner:
         """The outcome had the output, which runs inline, been fed by other nodes of the same
         run.
         """
-        output, errors = self.swarm.output, {}
+        output = self.swarm.output
+        errors: dict[int, BaseException] = {}
         results = {**outcome.results}
         try:
             received = self.receive(output, feeds, results, state)
@@ -123,7 +123,7 @@ class Runner:
             )
         except RunError as error:
             errors[output] = error
-        return self._outcome({**outcome.graph, output: feeds}, results, errors)
+        return self._outcome({**outcome.graph, output: feeds}, Ran(results, errors, {}))
 
     def receive(
         self, node: int, feeds: tuple[Feed, ...], results: dict[int, NodeResult], state: RowState
@@ -153,10 +153,8 @@ class Runner:
         name, holds, inputs = self.names[node], expression(when), state.row.inputs
         return [v for v in values if guarded(name, "`when`", holds, {"value": v, "input": inputs})]
 
-    def _outcome(
-        self, graph: Graph, results: dict[int, NodeResult], errors: Mapping[int, BaseException]
-    ) -> Outcome:
-        end = next(iter(graph))
+    def _outcome(self, graph: Graph, ran: Ran) -> Outcome:
+        end, results, errors = next(iter(graph)), ran.results, ran.errors
         outcome = Outcome(graph, results)
         if errors:
             # The gravest is chosen, then the first by place, so that timing decides nothing.
@@ -164,6 +162,10 @@ class Runner:
             if not isinstance(error, RunError):
                 raise error
             outcome.error = error
+            outcome.failures = {
+                node: Failure(str(cause), ran.failed_on.get(node, {}))
+                for node, cause in errors.items()
+            }
         elif self.swarm.output_many:
             outcome.output = results[end].values
         elif results[end].values:
@@ -182,6 +184,10 @@ def _mildness(error: BaseException) -> int:
     return 1 if isinstance(error, OutageError) else 2 if isinstance(error, RunError) else 0
 
 
+_Waits = tuple[int, Received, asyncio.Task[NodeResult] | None]
+"""A node that can't run inline, what it received, and its task where a memo shares one."""
+
+
 class _Run:
     """After a node fails, all that doesn't depend on it still runs, whatever the timing."""
 
@@ -190,72 +196,90 @@ class _Run:
         self.waiting = dict(plan.waiting)
         self.results: dict[int, NodeResult] = {}
         self.errors: dict[int, BaseException] = {}
-        self.running: dict[int, asyncio.Task[NodeResult]] = {}
+        self.tasks: dict[int, asyncio.Task[None]] = {}
+        """By the node that each began with."""
         self.idle: asyncio.Future[None] | None = None
 
     async def to_the_end(self) -> None:
-        self.advance(list(self.plan.roots))
-        if self.running:
+        self._branch(self._advance(list(self.plan.roots)))
+        if self.tasks:
             self.idle = asyncio.get_running_loop().create_future()
             try:
                 await self.idle
             except asyncio.CancelledError:
-                for task in self.running.values():
+                for task in [*self.tasks.values(), *(self.memo or {}).values()]:
                     task.cancel()
                 raise
 
-    def advance(self, ready: list[int]) -> None:
+    def _advance(self, ready: list[int]) -> list[_Waits]:
+        """Runs all that needs no waiting, and gives the nodes that do."""
+        later: list[_Waits] = []
         while ready:
             node = ready.pop()
             try:
-                result = self._start(node)
+                started = self._start(node)
             except Exception as error:
                 self._fail(node, error)
                 continue
-            if result is not None:
-                self._finish(node, result, ready)
+            if isinstance(started, NodeResult):
+                self._finish(node, started, ready)
+            else:
+                later.append(started)
+        return later
 
-    def _start(self, node: int) -> NodeResult | None:
-        runner, state = self.runner, self.state
-        received = runner.receive(node, self.plan.graph[node], self.results, state)
+    def _start(self, node: int) -> NodeResult | _Waits:
+        runner = self.runner
+        received = runner.receive(node, self.plan.graph[node], self.results, self.state)
         if received is None:
             return _SKIPPED
-        worker, name = runner.workers[node], runner.names[node]
-        if worker.is_inline:
-            return worker.run_inline(name, received, state)
-        task = None
-        if self.memo is not None:
-            task = self.memo.get(
-                key := (node, canonical(received) if any(received.values()) else "")
-            )
-        if task is None:
-            tuning = self.plan.tunings.get(name, UNTUNED)
-            task = asyncio.create_task(worker.run(name, received, state, tuning))
-            if self.memo is not None:
-                self.memo[key] = task
-        elif task.done():
-            return task.result()
-        self.running[node] = task
-        task.add_done_callback(partial(self._returned, node))
-        return None
+        if (worker := runner.workers[node]).is_inline:
+            return worker.run_inline(runner.names[node], received, self.state)
+        if self.memo is None:
+            return node, received, None
+        key = (node, canonical(received) if any(received.values()) else "")
+        if (task := self.memo.get(key)) is None:
+            task = self.memo[key] = asyncio.create_task(self._work(node, received))
+        return task.result() if task.done() else (node, received, task)
 
-    def _returned(self, node: int, task: asyncio.Task[NodeResult]) -> None:
-        del self.running[node]
+    def _work(self, node: int, received: Received) -> Coroutine[Any, Any, NodeResult]:
+        name = self.runner.names[node]
+        tuning = self.plan.tunings.get(name, UNTUNED)
+        return self.runner.workers[node].run(name, received, self.state, tuning)
+
+    def _branch(self, nodes: list[_Waits]) -> None:
+        for waits in nodes:
+            self.tasks[waits[0]] = asyncio.create_task(self._follow(waits))
+
+    async def _follow(self, first: _Waits) -> None:
+        """Runs a node, then one that it made ready, and so on: a task for each would cost more
+        than a short Python op does.
+        """
         assert self.idle
-        error = asyncio.CancelledError() if task.cancelled() else task.exception()
-        if self.idle.done():
-            return
-        if error is None:
+        later = [first]
+        while later:
+            node, received, shared = later.pop(0)
+            self._branch(later)
             ready: list[int] = []
-            self._finish(node, task.result(), ready)
-            self.advance(ready)
-        else:
-            self._fail(node, error)
-        if not self.running:
+            try:
+                self._finish(node, await (shared or self._work(node, received)), ready)
+            except GeneratorExit:  # the loop is gone
+                raise
+            except BaseException as error:
+                self._fail(node, error)
+            if self.idle.done():  # the row was cancelled
+                return
+            later = self._advance(ready)
+        del self.tasks[first[0]]
+        if not self.tasks:
             self.idle.set_result(None)
 
     def ran(self) -> Ran:
-        return Ran(self.results, self.errors, {})
+        failed_on = {}
+        for node in self.errors:
+            with suppress(RunError):  # it was a `when` that failed
+                feeds = self.plan.graph[node]
+                failed_on[node] = self.runner.receive(node, feeds, self.results, self.state) or {}
+        return Ran(self.results, self.errors, {}, failed_on)
 
     def _fail(self, node: int, error: BaseException) -> None:
         self.errors[node] = error
@@ -279,14 +303,9 @@ class _TimedRun(_Run):
 
     def ran(self) -> Ran:
         times = {node: (self._started[node], ended) for node, ended in self._ended.items()}
-        failed_on = {}
-        for node in self.errors:
-            with suppress(RunError):  # it was a `when` that failed
-                feeds = self.plan.graph[node]
-                failed_on[node] = self.runner.receive(node, feeds, self.results, self.state) or {}
-        return Ran(self.results, self.errors, times, failed_on)
+        return super().ran()._replace(times=times)
 
-    def _start(self, node: int) -> NodeResult | None:
+    def _start(self, node: int) -> NodeResult | _Waits:
         self._started[node] = time.time()
         return super()._start(node)
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
@@ -99,9 +99,7 @@ class Worker:
         # A path that the spec spells out may be any file. One made from a row or a reply may not.
         self._value_is_fixed = op.value is None or _reads(op.value) <= self._constants.keys()
 
-    def calls(
-        self, name: str, received: Received, state: RowState
-    ) -> Iterator[tuple[Draw, Variables]]:
+    def calls(self, name: str, received: Received, state: RowState) -> list[tuple[Draw, Variables]]:
         """The variables of each call: one for each combination of values at the `each` ports."""
         row = state.row
         outer = {**state.outer, "input": row.inputs, DRAW: (state.seed, row.key, name)}
@@ -114,13 +112,15 @@ class Worker:
             files = OwnFiles(row.inputs) if _reads(argument.expression) else self._find_file
             variables[argument.name] = self._typed(name, argument.name, value, argument.type, files)
         if not self.each_ports:
-            yield Draw(state.seed, row.key, name), variables
-            return
+            return [(Draw(state.seed, row.key, name), variables)]
         lists = [received[port] for port in self.each_ports]
         state.check_room(math.prod(map(len, lists)))
+        calls: list[tuple[Draw, Variables]] = []
         for item, values in enumerate(itertools.product(*lists)):
             draw = Draw(state.seed, row.key, name, item)
-            yield draw, {**variables, **dict(zip(self.each_ports, values, strict=True)), DRAW: draw}
+            own = dict(zip(self.each_ports, values, strict=True))
+            calls.append((draw, {**variables, **own, DRAW: draw}))
+        return calls
 
     def messages(self, draw: Draw, variables: Variables, tuning: Tuning) -> tuple[Message, ...]:
         wraps = self._gateway.models[model_of(self.op, tuning)].traits.wraps
@@ -138,15 +138,25 @@ class Worker:
                 result.values += self._compute(name, variables)
         return result
 
-    async def run(
+    def run(
         self, name: str, received: Received, state: RowState, tuning: Tuning
+    ) -> Coroutine[Any, Any, NodeResult]:
+        calls = self.calls(name, received, state)
+        if len(calls) == 1 == self.op.samples:
+            return self._run_once(*calls[0], received, state, tuning)
+        return self._run_all(calls, received, state, tuning)
+
+    async def _run_all(
+        self,
+        calls: list[tuple[Draw, Variables]],
+        received: Received,
+        state: RowState,
+        tuning: Tuning,
     ) -> NodeResult:
         parts = await gather(
-            [
-                self._run_once(draw._replace(sample=sample), variables, received, state, tuning)
-                for draw, variables in self.calls(name, received, state)
-                for sample in range(self.op.samples)
-            ]
+            self._run_once(draw._replace(sample=sample), variables, received, state, tuning)
+            for draw, variables in calls
+            for sample in range(self.op.samples)
         )
         result = parts[0]
         for part in parts[1:]:
@@ -205,15 +215,14 @@ class Worker:
 
     def _emit(self, name: str, files: FindFile, returned: Any) -> list[Value]:
         op = self.op
-        if not op.many:
-            items = [returned]
-        elif isinstance(returned, str | dict) or not hasattr(returned, "__iter__"):
-            if returned is not None:
-                raise RunError(f"{name}: a `many` op gives a list, not {type(returned).__name__}")
-            items = []
-        else:
-            items = guarded(name, "value", list, returned)
         keep_none = op.result.kind == "optional"
+        if returned is None:
+            return [None] if keep_none and not op.many else []
+        if not op.many:
+            return [self._typed(name, None, returned, op.result, files)]
+        if isinstance(returned, str | dict) or not hasattr(returned, "__iter__"):
+            raise RunError(f"{name}: a `many` op gives a list, not {type(returned).__name__}")
+        items: list[Any] = guarded(name, "value", list, returned)
         return [
             self._typed(name, None, item, op.result, files)
             for item in items

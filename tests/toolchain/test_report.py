@@ -151,7 +151,7 @@ def test_only_the_worst_rows_keep_a_trace(project, server):
 
 def test_failures_get_a_page_and_keep_their_exit_code(project, server):
     server.answer = lambda call: (
-        "fine" if call.prompt == "Say w1" else error(400, "too long: context")
+        "fine" if call.prompt == "Say w1" else error(400, "the prompt is too long")
     )
     words(project, 30)
     assert project.swarm("run s.swarm --data words.jsonl --report r.html").code == 1
@@ -202,3 +202,18 @@ def test_a_page_that_fails_does_not_cost_the_result(project, server, monkeypatch
     monkeypatch.setattr(Pages, "run", lambda *arguments: 1 / 0)
     finished = project.ok("run s.swarm word=a --report r.html")
     assert finished.out == "ok\n" and "no report was written" in finished.err
+
+
+def test_each_failed_node_shows_its_own_error_and_what_it_received(project):
+    project.spec("""
+        op Number -> int { value = {{ 7 }} }
+        op Divide -> int { each n: int\n value = {{ n // 0 }} }
+        op Pick -> int { each n: int\n value = {{ [1][n] }} }
+        op Sum -> int { gather ns: int\n value = {{ ns | sum }} }
+        swarm S { n = Number()\n divide = Divide()\n pick = Pick()\n sum = Sum()
+          n -> divide, pick -> sum\n output sum }""")
+    project.swarm("run s.swarm --report r.html").failed_with("divide: in its value")
+    page = html.unescape(project.read("r.html"))
+    _, divide, pick = re.split("<b>(?:divide|pick)</b>", page)
+    assert "by zero" in divide and "has no element 7" in pick and "by zero" not in pick
+    assert "received at n" in divide and "[7]" in pick and "1 node not reached" in pick
