@@ -2,6 +2,7 @@
 code.
 """
 
+import atexit
 import gc
 import io
 import os
@@ -73,6 +74,19 @@ def swarm() -> None:
     """Compile, run and optimize teams of LLM agents."""
 
 
+def _leave_garbage() -> None:
+    """Python's last searches for cycles take a sixth of a short command's time, to no end.
+
+    They stay where a spec's own Python was loaded, since they close the files that it left open.
+    """
+    # A spec's files are the top-level modules that did not come from an `import`.
+    for name, module in list(sys.modules.items()):
+        parts = {} if "." in name or name.startswith("__") else getattr(module, "__dict__", {})
+        if "__file__" in parts and parts.get("__spec__") is None:
+            return
+    gc.freeze()
+
+
 def main() -> None:
     # Specs and results are UTF-8 wherever they are piped.
     for stream in (sys.stdout, sys.stderr):
@@ -84,4 +98,5 @@ def main() -> None:
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     # By default the collector looks for cycles after every few calls, and takes a third of the CPU.
     gc.set_threshold(20_000)
+    atexit.register(_leave_garbage)
     swarm(prog_name="swarm")

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from jinja2 import StrictUndefined, Undefined, nodes, pass_context, pass_eval_context
+from jinja2 import StrictUndefined, Template, Undefined, nodes, pass_context, pass_eval_context
 from jinja2.filters import sync_do_join
 from jinja2.parser import Parser
 from jinja2.runtime import Context
@@ -147,10 +147,6 @@ class _Environment(ImmutableSandboxedEnvironment):
             return obj[attribute]
         return super().getattr(obj, attribute)
 
-    def make_globals(self, d: Any) -> Any:
-        """A plain dict is copied into each render several times faster than Jinja's ChainMap."""
-        return {**self.globals, **(d or {})}
-
 
 environment = _Environment(
     undefined=StrictUndefined,
@@ -169,21 +165,23 @@ del environment.globals["lipsum"]  # it draws from the global generator, which n
 Variables = Mapping[str, Any]
 
 
+def _begin(template: Template, variables: Variables) -> Context:
+    """Jinja's own `render` and `compile_expression` copy the variables twice on each call."""
+    meter.set(Meter())  # left in place, since a lazy filter in a result runs as it is read
+    return Context(environment, {**environment.globals, **variables}, None, template.blocks)
+
+
 @lru_cache(maxsize=4096)
 def expression(code: str) -> Callable[[Variables], Any]:
     """Compiles a bare expression into a function of its variables."""
-    # This is `compile_expression` without its two copies of the variables on each call.
     parser = Parser(environment, code, state="variable")
     assignment = nodes.Assign(nodes.Name("result", "store"), parser.parse_expression(), lineno=1)
     if not parser.stream.eos:
         parser.fail("there is more after the expression")
     template = environment.from_string(nodes.Template([assignment], lineno=1))
-    run, names = template.root_render_func, template.globals
 
     def evaluate(variables: Variables) -> Any:
-        meter.set(Meter())  # left in place, since a lazy filter in the result runs as it is read
-        context = Context(environment, {**names, **variables}, None, {})
-        for _ in run(context):
+        for _ in template.root_render_func(context := _begin(template, variables)):
             pass
         return defined(context.vars["result"])
 
@@ -195,10 +193,10 @@ _template = lru_cache(maxsize=4096)(environment.from_string)
 
 def render(source: str, variables: Variables, images: list[File]) -> str:
     """Renders a template, and adds to `images` those that it prints."""
-    meter.set(Meter())
     token = _images.set(images)
     try:
-        return _template(source).render(variables)
+        template = _template(source)
+        return "".join(template.root_render_func(_begin(template, variables)))
     except RecursionError:
         raise metering.LimitError("it is past the limit on nesting") from None
     finally:

@@ -63,7 +63,8 @@ def parse(text: str, file: str) -> Parsed:
 
 def tokenize(text: str) -> list[Token]:
     tokens: list[Token] = []
-    for token in _lark().lex(text):
+    parser = _lark().parse_interactive(text)  # `Lark.lex` would build a new lexer on each call
+    for token in parser.lexer_thread.lex(parser.parser_state):  # type: ignore[no-untyped-call]
         if token.type != "_NL" or (tokens and tokens[-1].type != "_NL"):
             tokens.append(token)
     return tokens

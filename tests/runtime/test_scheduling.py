@@ -236,3 +236,45 @@ def test_an_edit_to_a_module_beside_an_op_is_seen_by_the_next_job(project, pytho
     assert spec.run(q="").output == "old"
     project.write("greeting.py", "WORD = 'newer'")
     assert spec.run(q="").output == "newer"
+
+
+def test_functions_that_block_all_get_a_thread_and_hold_up_no_result(project):
+    """The waiting rows end only once the quick ones' results have come back."""
+    code = """
+        import threading
+        all_waiting, released = threading.Barrier(9), threading.Event()
+        def first(input):
+            if input["n"] % 2 == 0:
+                all_waiting.wait(10)
+                return released.wait(10)
+            return True
+        def second(input):
+            if input["n"] == 15:
+                all_waiting.wait(10)
+                released.set()
+            return True
+    """
+    project.write("ops.py", code)
+    spec = project.load("""
+        op First -> bool { python = "ops.py:first" }
+        op Second -> bool { gather xs: bool\n python = "ops.py:second" }
+        op All -> list[bool] { gather xs: bool\n value = {{ xs }} }
+        swarm S { input n: int\n a = First()\n b = Second()\n c = All()
+          a -> b\n a, b -> c\n output c }""")
+    results = spec.run_all([{"n": n} for n in range(16)])
+    assert [result.output for result in results] == [[True, True]] * 16
+
+
+@pytest.mark.parametrize("keyword", ["", "async "])
+def test_an_exception_that_python_does_not_catch_stops_the_job(python, keyword):
+    spec = python(f"class Stop(BaseException): ...\n{keyword}def f(): raise Stop('now')")
+    with pytest.raises(BaseException, match="now"):
+        spec.run(q="")
+
+
+def test_a_file_that_python_leaves_open_is_written_when_the_command_ends(project, python):
+    project.write("helper.py", "log = open('log.txt', 'w')\ndef note(): log.write('kept')")
+    python("from helper import note\ndef f():\n note()\n return ''")
+    command = project.start("run s.swarm q=x")
+    assert (command.communicate()[0], command.returncode) == ("\n", 0)
+    assert project.read("log.txt") == "kept"
