@@ -1,15 +1,14 @@
 """The pages of `run`, `eval` and `optimize`. Each begins with its verdict."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any, NamedTuple
 
 from swarmlang.diagnostics import plural
 from swarmlang.evaluate.summary import MOST_TRACES, Summary, Trace, badness
 from swarmlang.ir.overlay import Overlay
 from swarmlang.optimize.result import Optimization
-from swarmlang.report import graph_svg, score_plots, scores
+from swarmlang.report import graph_svg, scores
 from swarmlang.report.graph_view import GraphView
 from swarmlang.report.numbers import duration, spending
 from swarmlang.report.page import Picture, picture, render_page
@@ -90,37 +89,39 @@ class Pages:
         largest = sorted(sorted(by, key=lambda name: -by[name].rows)[:MOST_GROUPS])
         shown = {"all rows": summary} | {f"“{clipped(name, 80)}”": by[name] for name in largest}
         columns = scores.score_columns(shown) | {"rows": [f"{s.rows:,}" for s in shown.values()]}
-        caption = "Lines are 95% intervals."
+        pictures = []
+        if by:
+            from swarmlang.report import score_plots  # a page with no plot is spared Matplotlib
+
+            pictures.append(score_plots.groups(shown))
         section = Section(
             "Score",
             f"The {MOST_GROUPS} largest of {len(by):,} groups." if len(by) > MOST_GROUPS else "",
             Table(list(shown), columns),
-            [picture("By group", caption, score_plots.groups(shown))] if by else [],
+            pictures,
         )
         notes = [*self._problems(summary), scores.bill(*paid, self.simulated)]
         sections = [section, _graph(view), self._failing(summary, "")]
         return self._page("evaluation", verdict, False if summary.failed else None, notes, sections)
 
     def optimization(self, result: Optimization) -> str:
+        from swarmlang.report import score_plots
+
         wiring, kept, optimized = self.wiring, result.kept, result.test["optimized"]
         before = GraphView(wiring, Overlay(edges=wiring.start_edges()))
         listed, _, rest = kept.odds.listed(kept.overlay.edges) if kept.odds else ({}, 0, None)
         after = GraphView(wiring, kept.overlay, listed, rest, True, result.simulated)
         abouts = {"what it is": [tested.about for tested in result.tested.values()]}
         columns = abouts | scores.score_columns(result.test) | scores.gain_column(result)
-        caption = (
-            "Lines are 95% intervals. Gains are paired by row; one whose line crosses zero "
-            "may be chance."
-        )
         sections = [
             Section(
                 "Against the controls",
                 f"All on the same {plural(optimized.rows, 'test row')}.",
                 Table(list(result.test), columns),
-                [picture("Scores and gains", caption, score_plots.controls(result))],
+                [score_plots.controls(result)],
             ),
             Section("The graph", pictures=[_drawn("Before", before), _drawn("After", after)]),
-            Section("The search", pictures=list(_search(result, after))),
+            Section("The search", pictures=list(score_plots.search(result, after))),
             self._prompts(kept.overlay),
             self._failing(optimized, "Of the optimized graph, on the test rows. "),
         ]
@@ -209,26 +210,3 @@ def _drawn(title: str, view: GraphView) -> Picture:
         return picture(title, caption, drawing)
     caption = "Each cell is an edge, from the node of its row to that of its column."
     return picture(title, caption, graph_svg.heat_map(view))
-
-
-def _search(result: Optimization, view: GraphView) -> Iterator[Picture]:
-    if result.steps:
-        caption = (
-            "Each step's score, and a running mean. They are of what was being tried, "
-            "not of the result. Cached calls count."
-        )
-        yield picture("Score against calls", caption, score_plots.score_against_calls(result.steps))
-    if result.judged:
-        caption = (
-            "Each candidate with its 95% interval. The line is the best score at each cost or less."
-        )
-        yield picture("The frontier", caption, score_plots.frontier(result))
-    for stage, steps in groupby(result.steps, lambda step: step.stage):
-        if shots := [step for step in steps if step.probabilities]:
-            caption = (
-                f"As {stage}() learned them; later columns are further apart. Kept edges are bold."
-            )
-            if len(view.space) > score_plots.MOST_EDGES:
-                caption += f" Only {score_plots.MOST_EDGES} of {len(view.space):,} are shown."
-            figure = score_plots.edges_over_time(shots, view)
-            yield picture("Edge probabilities over time", caption, figure)

@@ -1,12 +1,12 @@
 """What all HTML pages share. A page needs no other file, and runs no script."""
 
 import base64
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
-from matplotlib.figure import Figure
 
-from swarmlang.report.canvas import to_svg
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("swarmlang.report", "."),
@@ -23,9 +23,12 @@ class Picture(NamedTuple):
     address: str
 
 
-def picture(title: str, caption: str, drawn: Figure | str) -> Picture:
-    svg = drawn if isinstance(drawn, str) else to_svg(drawn)
-    encoded = base64.b64encode(svg.encode()).decode()
+def picture(title: str, caption: str, drawn: "Figure | str") -> Picture:
+    if not isinstance(drawn, str):
+        from swarmlang.report.canvas import to_svg  # a page with no plot is spared Matplotlib
+
+        drawn = to_svg(drawn)
+    encoded = base64.b64encode(drawn.encode()).decode()
     return Picture(title, caption, f"data:image/svg+xml;base64,{encoded}")
 
 

@@ -1,11 +1,10 @@
 """The figures of an evaluation's and an optimization's page."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from swarmlang.evaluate.statistics import Interval
@@ -16,11 +15,12 @@ from swarmlang.report.canvas import add_legend, literal, new_canvas, plain_numbe
 from swarmlang.report.graph_heat_map import SHADES
 from swarmlang.report.graph_view import GraphView
 from swarmlang.report.look import BLUE, FADED, GREY, INK, ORANGE
+from swarmlang.report.page import Picture, picture
 
 MOST_EDGES = 40
 
 
-def controls(result: Optimization) -> Figure:
+def controls(result: Optimization) -> Picture:
     canvas, (scores, gains) = new_canvas(2, 1 + 0.33 * len(result.test))
     _intervals(scores, {name: (s.score, s.interval) for name, s in result.test.items()})
     scores.set_title("Score", loc="left")
@@ -33,14 +33,18 @@ def controls(result: Optimization) -> Figure:
     gains.axvline(0, color=INK, linewidth=0.8)
     gains.set_title("Gain of optimized over it", loc="left")
     gains.tick_params(axis="y", length=0)
-    return canvas
+    caption = (
+        "Lines are 95% intervals. Gains are paired by row; one whose line crosses zero may be "
+        "chance."
+    )
+    return picture("Scores and gains", caption, canvas)
 
 
-def groups(summaries: Mapping[str, Summary]) -> Figure:
+def groups(summaries: Mapping[str, Summary]) -> Picture:
     canvas, (axes,) = new_canvas(1, 0.9 + 0.3 * len(summaries))
     _intervals(axes, {name: (s.score, s.interval) for name, s in summaries.items()})
     axes.set_xlabel("score")
-    return canvas
+    return picture("By group", "Lines are 95% intervals.", canvas)
 
 
 def _intervals(axes: Axes, figures: Mapping[str, tuple[float, Interval]]) -> None:
@@ -55,7 +59,17 @@ def _interval(axes: Axes, row: int, value: float, interval: Interval, colour: st
     axes.plot(value, row, "o", color=colour)
 
 
-def score_against_calls(steps: Sequence[Step]) -> Figure:
+def search(result: Optimization, view: GraphView) -> Iterator[Picture]:
+    if result.steps:
+        yield _score_against_calls(result.steps)
+    if result.judged:
+        yield _frontier(result)
+    for _, steps in groupby(result.steps, lambda step: step.stage):
+        if shots := [step for step in steps if step.probabilities]:
+            yield _edges_over_time(shots, view)
+
+
+def _score_against_calls(steps: Sequence[Step]) -> Picture:
     canvas, (axes,) = new_canvas(1, 3.2)
     for stage, group in groupby(steps, lambda step: step.stage):
         calls, scores = np.array([(step.calls, step.score) for step in group]).T
@@ -69,10 +83,14 @@ def score_against_calls(steps: Sequence[Step]) -> Figure:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.xaxis.set_major_formatter(plain_numbers())
     add_legend(canvas, axes)
-    return canvas
+    caption = (
+        "Each step's score, and a running mean. They are of what was being tried, not of the "
+        "result. Cached calls count."
+    )
+    return picture("Score against calls", caption, canvas)
 
 
-def frontier(result: Optimization) -> Figure:
+def _frontier(result: Optimization) -> Picture:
     canvas, (axes,) = new_canvas(1, 3.6)
     priced = all(entry.validation.usd_per_row for entry in result.judged)
 
@@ -99,10 +117,13 @@ def frontier(result: Optimization) -> Figure:
     axes.set_ylabel("score on validation rows")
     axes.set_xlim(left=0)
     add_legend(canvas, axes)
-    return canvas
+    caption = (
+        "Each candidate with its 95% interval. The line is the best score at each cost or less."
+    )
+    return picture("The frontier", caption, canvas)
 
 
-def edges_over_time(steps: Sequence[Step], view: GraphView) -> Figure:
+def _edges_over_time(steps: Sequence[Step], view: GraphView) -> Picture:
     """A row for each edge and a column for each snapshot. Kept edges come first."""
     shots = [step.probabilities or {} for step in steps]
     kept, last = set(view.overlay.edges), shots[-1]
@@ -121,4 +142,8 @@ def edges_over_time(steps: Sequence[Step], view: GraphView) -> Figure:
     axes.tick_params(axis="y", length=0)
     axes.grid(False)
     canvas.colorbar(mesh, ax=axes, label="probability", pad=0.015, aspect=35)
-    return canvas
+    caption = f"As {steps[0].stage}() learned them; later columns are further apart."
+    caption += " Kept edges are bold."
+    if len(view.space) > MOST_EDGES:
+        caption += f" Only {MOST_EDGES} of {len(view.space):,} are shown."
+    return picture("Edge probabilities over time", caption, canvas)
