@@ -73,6 +73,10 @@ class SwarmError(Exception):
     def __str__(self) -> str:
         return f"{self.message}\n  hint: {self.hint}" if self.hint else self.message
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines in place of swarmlang's own frames."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 class SpecError(SwarmError):
     """A spec does not compile."""

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from rich.console import RenderableType
+
+from swarmlang.api.display import Tabled
 from swarmlang.api.loading import Learned, Loaded
 from swarmlang.api.rows import like_the_specs, reader_for
 from swarmlang.api.session import session
@@ -13,18 +16,22 @@ from swarmlang.data.splits import rows_to_test
 from swarmlang.diagnostics import BudgetError, DataError, UsageError
 from swarmlang.evaluate.evaluator import Evaluator, check_scorable
 from swarmlang.evaluate.summary import Scored, Summary, limit_traces
+from swarmlang.report import scores
 from swarmlang.runtime.forecast import forecast
 from swarmlang.runtime.scheduler import Plan
 from swarmlang.semantics.values import seed_of
 
 
 @dataclass(frozen=True)
-class Evaluation(Summary):
+class Evaluation(Summary, Tabled):
     calls: int
     """Paid for by this run; those that came from the cache are not counted."""
     usd: float | None
     simulated: bool
     by: dict[str, Summary] | None
+
+    def __rich__(self) -> RenderableType:
+        return scores.evaluation(self, self.by, (self.calls, self.usd), self.simulated)
 
     def to_json(self) -> dict[str, Any]:
         groups = (
@@ -65,6 +72,8 @@ async def evaluate(
                 limit_traces(runs, [index for index, run in enumerate(runs) if run.trace])
     check_scorable(runs)
     summary, gateway = Summary.of(runs), runner.gateway
+    for problem in scores.problems(summary):
+        options.progress.note(problem)
     return Evaluation(
         **vars(summary),
         calls=gateway.paid_calls,

@@ -1,9 +1,12 @@
 """Optimizes a swarm and writes its lock file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from rich.console import RenderableType
+
+from swarmlang.api.display import Tabled
 from swarmlang.api.loading import Learned, Loaded, is_compiled
 from swarmlang.api.rows import like_the_specs, reader_for
 from swarmlang.api.session import session
@@ -17,9 +20,21 @@ from swarmlang.optimize.result import Optimization
 from swarmlang.optimize.search import Candidate, Odds, Search
 from swarmlang.optimize.space import EdgeOdds, EdgeSpace
 from swarmlang.project.lock import EdgeLine, OtherEdges, Section, read_lock, write_section
+from swarmlang.report import scores
+from swarmlang.semantics.wiring import Wiring
 
 
-async def optimize(loaded: Loaded, source: Source | None) -> Optimization:
+@dataclass
+class Optimized(Optimization, Tabled):
+    """An optimization whose lock file has been written."""
+
+    wiring: Wiring = field(kw_only=True, repr=False, compare=False)
+
+    def __rich__(self) -> RenderableType:
+        return scores.optimization(self, self.wiring)
+
+
+async def optimize(loaded: Loaded, source: Source | None) -> Optimized:
     if is_compiled(loaded.path):
         raise UsageError(f"{loaded.path} is compiled", "optimize the spec, then compile it again")
     target, options, path = loaded.target, loaded.options, loaded.lock_to_write
@@ -36,7 +51,7 @@ async def optimize(loaded: Loaded, source: Source | None) -> Optimization:
     splits = split(target, reader, source)
     async with session(loaded, target) as runner:
         search = Search(Evaluator(runner, target, options.progress), splits, options.seed)
-        result = await job.optimize(search, locked)
+        result = Optimized(**vars(await job.optimize(search, locked)), wiring=loaded.wiring)
     result.simulated, result.lock_file = loaded.is_simulated, str(path)
     write_section(path, loaded.swarm.name, _section(loaded, result))
     rows = {d.row for tuning in result.kept.overlay.tunings.values() for d in tuning.demonstrations}
@@ -44,6 +59,8 @@ async def optimize(loaded: Loaded, source: Source | None) -> Optimization:
         result.notes.append(
             f"the lock file holds {plural(len(rows), 'training row')} as demonstrations"
         )
+    for note in [*result.notes, *scores.problems(result.test["optimized"])]:
+        options.progress.note(note)
     return result
 
 

@@ -4,6 +4,9 @@ import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
+from rich.console import Group, RenderableType
+
+from swarmlang.api.display import Tabled
 from swarmlang.api.loading import Loaded
 from swarmlang.api.rows import like_the_specs, reader_for
 from swarmlang.api.session import budget_for, models_for
@@ -13,8 +16,15 @@ from swarmlang.data.splits import Splits, rows_to_test, split
 from swarmlang.diagnostics import BudgetError, DataError
 from swarmlang.ir.overlay import Overlay
 from swarmlang.optimize.allowance import Costing, divide, likely_cost
+from swarmlang.report.numbers import dollars, duration
+from swarmlang.report.scores import plain_table
 from swarmlang.runtime.forecast import Forecast, forecast
 from swarmlang.semantics.stand_ins import stand_in_row
+
+_LEGEND = (
+    "~ marks an estimate. Counts of calls assume that each reply is valid the first time; "
+    "one that isn't is asked for again, at most twice."
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +45,7 @@ class Cost:
 
 
 @dataclass(frozen=True)
-class CostPlan:
+class CostPlan(Tabled):
     swarm: str
     run: Cost
     batch: Cost | None
@@ -46,6 +56,35 @@ class CostPlan:
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
+
+    def __rich__(self) -> RenderableType:
+        table = plain_table(
+            self.swarm, "rows", "calls", "at most", "tokens in", "tokens out", "cost", "time"
+        )
+        jobs = {
+            "run": self.run,
+            "run --data": self.batch,
+            "eval": self.eval,
+            "optimize": self.optimize,
+        }
+        for name, cost in jobs.items():
+            if cost:
+                table.add_row(name, f"{cost.rows:,}", *_cells(cost))
+        limit = [f"eval and optimize stop at max_usd = {self.max_usd:g}."] if self.max_usd else []
+        return Group(table, "", _LEGEND, *limit)
+
+
+def _cells(cost: Cost) -> list[str]:
+    return [
+        f"{cost.calls:,.0f}"
+        if cost.calls_are == "exact"
+        else f"~{round(cost.calls, 1 if cost.calls < 10 else None):,}",
+        "no bound" if cost.most_calls is None else f"{math.ceil(cost.most_calls):,}",
+        f"~{cost.input_tokens:,.0f}",
+        f"~{cost.output_tokens:,.0f}",
+        ("~" if cost.usd else "") + dollars(cost.usd),
+        f"~{duration(cost.seconds)}",
+    ]
 
 
 def plan(loaded: Loaded, source: Source | None) -> CostPlan:
@@ -82,6 +121,8 @@ def plan(loaded: Loaded, source: Source | None) -> CostPlan:
             optimizing = _optimizing(loaded, costing, splits) if splits.train else None
         except BudgetError as error:
             notes.append(f"`swarm optimize` would be refused: {error.message}")
+    for note in notes:
+        loaded.options.progress.note(note)
     max_usd = budget_for(loaded, target).total.usd
     return CostPlan(
         swarm.name,

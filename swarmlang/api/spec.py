@@ -8,9 +8,11 @@ import os
 from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from swarmlang.api.display import Drawing, Page
 from swarmlang.api.loading import Loaded, check_path, compile_path
 from swarmlang.api.options import Options
 from swarmlang.diagnostics import Diagnostic, RunError
@@ -20,12 +22,12 @@ from swarmlang.project.compiled import dump_program
 if TYPE_CHECKING:
     from swarmlang.api.batches import Batch
     from swarmlang.api.evaluating import Evaluation
+    from swarmlang.api.optimizing import Optimized
     from swarmlang.api.planning import CostPlan
     from swarmlang.api.rows import Data
     from swarmlang.api.running import Result
     from swarmlang.contracts import Message
     from swarmlang.data.examples import Source
-    from swarmlang.optimize.result import Optimization
     from swarmlang.simulate.result import SimulationResult
 
 Value = TypeVar("Value")
@@ -50,6 +52,15 @@ class Spec:
 
     def __init__(self, loaded: Loaded) -> None:
         self.loaded = loaded
+
+    def __repr__(self) -> str:
+        names = [*self.program.swarms, *(found.name for found in self.program.simulations)]
+        return f"<Spec {self.loaded.path}: {', '.join(names)}>"
+
+    def _repr_svg_(self) -> str | None:
+        """A notebook shows a spec as its graph."""
+        is_chosen = self.loaded.options.swarm or len(self.program.swarms) == 1
+        return self.graph(format="svg") if is_chosen else None
 
     @property
     def program(self) -> Program:
@@ -120,7 +131,7 @@ class Spec:
 
         return wait(evaluate(self.loaded, self._source(data), by, repeat, sample))
 
-    def optimize(self, data: Data | None = None) -> Optimization:
+    def optimize(self, data: Data | None = None) -> Optimized:
         """Runs the stages, writes the lock file, and reports on the test rows.
 
         `data` takes the place of the block's `data` or `train`.
@@ -172,17 +183,19 @@ class Spec:
         """
         from swarmlang.api.showing import graph
 
-        return graph(self.loaded, Path(out) if out else None, format, view)
+        drawing = Drawing(graph(self.loaded, Path(out) if out else None, format, view))
+        drawing.svg = partial(graph, self.loaded, None, "svg", view)
+        return drawing
 
     def report(
         self,
-        result: Result | Batch | Evaluation | Optimization | list[SimulationResult],
+        result: Result | Batch | Evaluation | Optimized | list[SimulationResult],
         out: FilePath | None = None,
     ) -> str:
         """One HTML page about a result of this spec, also written to `out`."""
         from swarmlang.api.showing import report
 
-        return report(self.loaded, result, Path(out) if out else None)
+        return Page(report(self.loaded, result, Path(out) if out else None))
 
     def _source(self, data: Data | None) -> Source | None:
         from swarmlang.api.rows import source_of

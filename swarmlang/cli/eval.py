@@ -30,16 +30,9 @@ def command(
     **options: Any,
 ) -> None:
     """Score a swarm on its test rows, with an interval and its cost."""
-    from swarmlang.report import scores
-
     with job(file, **options) as current:
         result = current.spec.evaluate(data, by=by, repeat=repeat, sample=sample)
-        for problem in scores.problems(result):
-            current.note(problem)
-        paid = (result.calls, result.usd)
-        current.show(
-            result.to_json(), lambda: scores.evaluation(result, result.by, paid, result.simulated)
-        )
+        current.show(result.to_json(), lambda: result)
         write_report(current, result, report)
     if min_score is not None and result.score < min_score:
         raise SwarmError(f"the score, {result.score:.4g}, is below --min-score {min_score:g}")

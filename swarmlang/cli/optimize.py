@@ -14,13 +14,7 @@ from swarmlang.cli.shared import PATH, job, job_options
 @job_options
 def command(file: Path, data: str | None, report: Path | None, **options: Any) -> None:
     """Learn edges and prompts, write FILE.lock, and report on the test rows."""
-    from swarmlang.report import scores
-
     with job(file, **options) as current:
         result = current.spec.optimize(data)
-        for note in [*result.notes, *scores.problems(result.test["optimized"])]:
-            current.note(note)
-        current.show(
-            result.to_json(), lambda: scores.optimization(result, current.spec.loaded.wiring)
-        )
+        current.show(result.to_json(), lambda: result)
         write_report(current, result, report)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 import click
 
+from swarmlang.api.display import PLAIN_WIDTH
 from swarmlang.cli.main import debug_option
 from swarmlang.diagnostics import UsageError
 
@@ -129,7 +130,7 @@ class Job:
         from rich.console import Console
 
         self.finish()
-        width = None if self.stdout.isatty() else 100
+        width = None if self.stdout.isatty() else PLAIN_WIDTH
         Console(file=self.stdout, width=width, markup=False, emoji=False, highlight=False).print(
             as_text()
         )
