@@ -15,6 +15,8 @@ _RULES = (
     'To call a tool, reply {"tool": NAME, "arguments": {...}} and wait for its result. '
     f'When you can answer, reply {{"{ANSWER}": ...}}. The tools:'
 )
+# Without it, a small model makes the same call again until its turns run out.
+_REMINDER = f'\n\nIf that is enough, reply {{"{ANSWER}": ...}}.'
 
 
 def as_plain_chat(request: Request) -> Request:
@@ -27,7 +29,9 @@ def as_plain_chat(request: Request) -> Request:
     turns = [Message("system", "\n".join([_RULES, *listed]))] if tools else []
     if request.messages[0].role == "system":
         turns.insert(0, request.messages[0])
-    turns += [_plain(message) for message in request.messages if message.role != "system"]
+    turns += [
+        _plain(message, bool(tools)) for message in request.messages if message.role != "system"
+    ]
     merged: list[Message] = []
     for turn in turns:  # templates want roles that alternate
         if merged and merged[-1].role == turn.role:
@@ -36,9 +40,9 @@ def as_plain_chat(request: Request) -> Request:
     return request._replace(messages=tuple(merged), tools=tools)
 
 
-def _plain(message: Message) -> Message:
+def _plain(message: Message, may_call: bool) -> Message:
     if message.role == "tool":
-        return Message("user", f"The tool's result:\n{message.text}")
+        return Message("user", f"The tool's result:\n{message.text}{_REMINDER * may_call}")
     calls = [
         to_json({"tool": function["name"], "arguments": json.loads(function["arguments"])})
         for function in (call["function"] for call in message.tool_calls)

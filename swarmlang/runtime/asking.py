@@ -18,6 +18,7 @@ from swarmlang.semantics.templates import Variables, expression, render
 from swarmlang.semantics.values import File, Value
 
 REASKS = 2
+SAME_TURNS = 3
 LAST_TURN = "No more tools can be called. Answer now, from what you have."
 
 _UNUSABLE = {
@@ -79,14 +80,19 @@ async def ask(
             break
         if loop and reply.tool_calls:
             if request.must_answer:
-                problem = f"it was still calling tools after `max_turns = {loop.max_turns}`"
+                problem = (
+                    "it kept making the same tool calls"
+                    if _is_stuck(turns)
+                    else f"it was still calling tools after `max_turns = {loop.max_turns}`"
+                )
                 break
             calls = [
                 read_call(raw, f"call{len(turns):03}{i:02}")
                 for i, raw in enumerate(reply.tool_calls)
             ]
             turns.append(await loop.use(calls, request.draw))
-            request = request._replace(must_answer=len(turns) + 1 >= loop.max_turns)
+            is_last = len(turns) + 1 >= loop.max_turns or _is_stuck(turns)
+            request = request._replace(must_answer=is_last)
             added = _turn_messages(reply, calls, turns[-1], request.must_answer)
         else:
             try:
@@ -105,6 +111,12 @@ async def ask(
         draw = request.draw._replace(attempt=len(replies))
         request = request._replace(messages=(*request.messages, *added), draw=draw)
     return Exchange(model, first, replies, False, None, turns), problem
+
+
+def _is_stuck(turns: list[list[ToolUse]]) -> bool:
+    """Whether the last few turns made the same calls, and got the same results."""
+    last = [[(use.name, use.arguments, use.text) for use in turn] for turn in turns[-SAME_TURNS:]]
+    return last.count(last[-1]) == SAME_TURNS
 
 
 def _turn_messages(

@@ -203,3 +203,13 @@ def test_a_trace_holds_the_calls_inside_tools(project, server):
     project.spec(asking("[Expert]", EXPERT))
     project.ok("run s.swarm q=sailors --trace trace.jsonl")
     assert "Explain tides for sailors" in project.read("trace.jsonl")
+
+
+@pytest.mark.parametrize(("body", "calls"), [("return 'same'", 4), ("return next(ticks)", 8)])
+def test_a_model_that_repeats_a_call_to_no_effect_is_told_to_answer(project, server, body, calls):
+    project.write("t.py", f"ticks = map(str, range(99))\ndef poll():\n    {body}")
+    server.answer = lambda c: (
+        "done" if "No more tools" in str(results(c)) else calling(("Poll", {}))
+    )
+    run = project.load(asking("[Poll]", 'op Poll { python = "t.py:poll" }')).run(q="")
+    assert (run.output, run.calls) == ("done", calls)
