@@ -12,6 +12,7 @@ import numpy as np
 from swarmlang.data.examples import Example
 from swarmlang.evaluate.summary import Scored, Summary
 from swarmlang.ir.overlay import Overlay
+from swarmlang.optimize.lending import lent
 from swarmlang.optimize.search import Search
 from swarmlang.optimize.space import EdgeSpace
 from swarmlang.runtime.budget import Amount
@@ -58,7 +59,8 @@ def single_agents(search: Search) -> list[Graph]:
 
 async def agent_controls(search: Search, kept: Overlay, optimized: Summary) -> list[Control]:
     """The best single agent, chosen without the test rows, and that agent voting with itself."""
-    plans = [Plan(graph, kept.tunings) for graph in single_agents(search)]
+    tunings = lent(search, kept)
+    plans = [Plan(graph, tunings) for graph in single_agents(search)]
     rows = search.splits.validation or search.splits.train[:100]
     if not plans:
         return []
@@ -109,6 +111,7 @@ def graph_controls(search: Search, kept: Overlay) -> list[Control]:
     wiring, runner = search.wiring, search.runner
     if not len(space := EdgeSpace(wiring)):
         return []
+    tunings = lent(search, kept)
     into_output = sum(edge.target == space.output for edge in kept.edges)
 
     def random_plan(key: str) -> Plan:
@@ -121,7 +124,7 @@ def graph_controls(search: Search, kept: Overlay) -> list[Control]:
         ):
             among = np.flatnonzero(forward & part)
             chosen += space.edges(rng.choice(among, min(count, len(among)), replace=False))
-        return runner.plan_of(chosen, kept.tunings)
+        return runner.plan_of(chosen, tunings)
 
     def score_random(example: Example) -> Awaitable[Scored]:
         return search.evaluator.score(random_plan(example.row.key), example, search.seed)
@@ -134,5 +137,5 @@ def graph_controls(search: Search, kept: Overlay) -> list[Control]:
             search.cost(random_plan("")),
             score_random,
         ),
-        of_plan(search, "full", "every potential edge", runner.plan_of(everything, kept.tunings)),
+        of_plan(search, "full", "every potential edge", runner.plan_of(everything, tunings)),
     ]

@@ -7,8 +7,9 @@ from importlib import import_module
 from swarmlang.diagnostics import BudgetError, SwarmError
 from swarmlang.evaluate.evaluator import check_scorable
 from swarmlang.ir.overlay import Overlay
-from swarmlang.ir.target import RewriteStage, Stage
+from swarmlang.ir.target import EdgesStage, RewriteStage, Stage
 from swarmlang.optimize.allowance import Allowance, divide, stages_of
+from swarmlang.optimize.lending import lent
 from swarmlang.optimize.result import Optimization
 from swarmlang.optimize.search import Candidate, Search
 from swarmlang.optimize.selection import Judged, best, judge
@@ -70,7 +71,26 @@ class _Job:
             for index, stage in enumerate(stages):
                 with budget.allow(budget.left.times(1 / (len(stages) - index))):
                     current = await self._stage(stage, current)
+            if search.evaluator.target.stages is None and search.splits.validation:
+                with suppress(BudgetError):
+                    current = await self._second_look(start, current)
         return current
+
+    async def _second_look(self, start: Candidate, current: Candidate) -> Candidate:
+        """Agents that were no use untaught may help once taught. If so, edges are learned again."""
+        search, tunings = self.search, lent(self.search, current.overlay)
+        taught = Overlay(edges=start.overlay.edges, tunings=tunings)
+        team = self._trimmed(Candidate("demos, for the spec's own edges", taught))
+        if not self.judged or team.overlay.tunings.keys() <= current.overlay.tunings.keys():
+            return current
+        search.progress.begin("validating the dropped agents", len(search.splits.validation))
+        summary = await search.measure(team.overlay, search.splits.validation)
+        gain, (low, high) = summary.gain_over(best(self.judged, search.swarm).validation)
+        # A dearer graph should not win on luck, so it must lead by a standard error.
+        if gain <= (high - low) / 4:
+            return current
+        await self.judge(team)
+        return await self._stage(EdgesStage(), Candidate(team.name, taught))
 
     async def _stage(self, stage: Stage, current: Candidate) -> Candidate:
         search, left = self.search, self.search.budget.left

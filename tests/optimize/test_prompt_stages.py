@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from swarmlang.optimize.ucb1 import Bandit
-from tests.support.panel import key, number, section, write_panel
+from tests.support.panel import PANEL, coin, kept_edges, key, number, section, write_panel
 
 SOLO = """
 type Letter = "A" | "B" | "C" | "D"
@@ -213,3 +213,36 @@ def test_the_strong_model_is_kept_only_where_it_earns_its_price(
     assert (json.loads(project.ok("run s.swarm n=1 --json").out)["output"] == key(1)) == bool(
         needs_strong
     )
+
+
+TEAM = PANEL.replace("  agents ~> agents\n", "").replace(
+    '"honest", "liar", "liar", "honest", "liar"', '"lead", "b", "c", "d", "e"'
+)
+
+
+def test_agents_that_help_only_once_taught_come_back(project, server):
+    def answer(call):
+        """Untaught, only the lead is of use. Taught, each is right 65% of the time by itself."""
+        if call.shown:
+            return key(number(call), 0 if coin(call) < 0.65 else 1 + int(coin(call) * 999) % 3)
+        return key(number(call), "lead" not in call.system or coin(call) < 0.6)
+
+    server.answer = answer
+    write_panel(project, "", rows=500, source=TEAM)
+
+    test = project.ok("optimize s.swarm --json").json["test"]
+
+    assert len(kept_edges(project)) >= 3
+    assert test["optimized"]["score"] > 0.75 > test["single"]["score"]
+
+
+def test_controls_are_taught_like_the_graph_that_is_kept(project, server):
+    write_panel(project, "stages = [edges(), demos()]", source=TEAM)
+    server.answer = lambda call: key(
+        number(call), not call.shown and ("lead" not in call.system or number(call) % 2)
+    )
+
+    test = project.ok("optimize s.swarm --json").json["test"]
+
+    assert kept_edges(project) == ["agents[0] -> vote"]
+    assert (test["start"]["score"], test["full"]["score"], test["random"]["score"]) == (0, 1, 1)
