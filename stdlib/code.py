@@ -3,6 +3,7 @@
 from typing import Any
 
 from swarmlang import SwarmError
+from swarmlang.extras import needs
 
 from . import code_text
 from . import sandbox as sandboxes
@@ -20,6 +21,7 @@ def extract(message: str, stub: str) -> str:
     return code_text.extract(message, stub)
 
 
+@needs(sandboxes.choose)
 def run(program: str, seconds: float, megabytes: int, sandbox: str) -> dict[str, Any]:
     job = Job(code_text.extract(program), None, seconds, megabytes)
     outcome = sandboxes.run(job, sandbox)
@@ -31,6 +33,7 @@ def run(program: str, seconds: float, megabytes: int, sandbox: str) -> dict[str,
     }
 
 
+@needs(sandboxes.choose)
 def test(
     message: str, tests: str | None, stub: str, seconds: float, megabytes: int, sandbox: str
 ) -> dict[str, Any]:
@@ -48,6 +51,7 @@ def test(
     }
 
 
+@needs(sandboxes.choose)
 def passes(
     message: str, tests: str | None, stub: str, seconds: float, megabytes: int, sandbox: str
 ) -> bool:

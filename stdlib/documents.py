@@ -14,6 +14,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from swarmlang import SetupError, SwarmError
+from swarmlang.extras import look_for
 
 MAX_BYTES = 50_000_000
 MAX_SECONDS = 60
@@ -54,6 +55,10 @@ class _Reader:
 
 
 _reader = _Reader()
+
+
+def check() -> None:
+    look_for("markitdown", "files")
 
 
 def to_text(

@@ -13,56 +13,39 @@ from typing import Any
 
 from swarmlang import SetupError, SwarmError, require
 
+from .documents_encoding import encoding
+
 MAX_UNPACKED_BYTES = 128 * 2**20
 MAX_MEMBERS = 10_000
 MAX_CHARACTERS = 20_000_000
 MAX_MEMORY_BYTES = 1_500_000_000
 
-# Later ones are tried first. MarkItDown's full set would send audio to a web service.
-_CONVERTERS = ("PlainText", "Html", "Csv", "Ipynb", "Epub", "Docx", "Xlsx", "Xls", "Pptx", "Pdf")
-
-
-class _Members:
-    """Reads a zip file's members. Left alone, MarkItDown drops in silence those that it can't."""
-
-    def convert_stream(self, **arguments: Any) -> Any:
-        library = require("markitdown", "files")
-        try:
-            return _markitdown().convert_stream(**arguments)
-        except (library.UnsupportedFormatException, library.FileConversionException) as error:
-            return library.DocumentConverterResult(f"[not read: {_cause(error)}]")
-
 
 @cache
-def _markitdown() -> Any:
-    library, converters = require("markitdown", "files"), require("markitdown.converters", "files")
-    limits = library.ArchiveLimits(
-        max_total_bytes=MAX_UNPACKED_BYTES, max_entries=MAX_MEMBERS, max_depth=4
-    )
-    reader = library.MarkItDown(enable_builtins=False, archive_limits=limits)
-    reader.register_converter(converters.ZipConverter(markitdown=_Members()))
-    for name in _CONVERTERS:
-        reader.register_converter(getattr(converters, f"{name}Converter")())
-    return reader
+def _reader() -> Any:
+    converters = require(f"{__package__}.documents_converters", "files")
+    return converters.Reader(MAX_UNPACKED_BYTES, MAX_MEMBERS, _cause)
 
 
 def _convert(data: bytes, request: dict[str, Any]) -> str:
     if request["media_type"] in ("text/html", "application/xhtml+xml"):
         trafilatura = require("trafilatura", "web")
         _limit_memory()
-        page = data.decode(request["charset"], "replace") if request["charset"] else data
+        name = encoding(data, request["charset"])  # with none, trafilatura guesses
+        page = data.decode(name, "replace") if name else data
         options = {"output_format": "markdown", "include_links": True, "url": request["name"]}
         return trafilatura.extract(page, **options) or ""
-    reader = _markitdown()
+    reader = _reader()
     _limit_memory()
     _check_unpacked_size(data)
-    hints = require("markitdown", "files").StreamInfo(
+    text: str = reader.read(
+        data,
         filename=request["name"],
         extension=request["suffix"] or None,
         mimetype=request["media_type"],
         charset=request["charset"],
     )
-    return str(reader.convert_stream(io.BytesIO(data), stream_info=hints).markdown)
+    return text
 
 
 def _check_unpacked_size(data: bytes) -> None:

@@ -3,11 +3,13 @@
 from pathlib import Path
 
 from swarmlang import Context
+from swarmlang.extras import look_for, needs
 
 from . import documents, speech
 from .excerpts import cut
 
 
+@needs(documents.check)
 def read(document: Path, max_characters: int, ctx: Context) -> str:
     text = documents.read(document)
     if not text.strip():
@@ -17,5 +19,6 @@ def read(document: Path, max_characters: int, ctx: Context) -> str:
     return cut(text, max_characters)
 
 
+@needs(lambda: look_for("soundfile", "files"))
 def transcribe(audio: Path, transcriber: str) -> str:
     return speech.transcribe(audio, transcriber)

@@ -7,13 +7,16 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from swarmlang import SwarmError, require
+from swarmlang import SetupError, SwarmError, require
+from swarmlang.extras import look_for, needs
 
 from . import documents as readers
 
 # Chinese and Japanese put no spaces between words, so there each character counts as one.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+"
+# `\w` leaves out accents that stand alone, Arabic vowels, and the vowel signs of Indic scripts.
+_MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0981-\u0dff"
+_WORD = rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[{_MARKS}])+"
 _lock = threading.Lock()  # nodes that start together build one index, not one each
 
 
@@ -22,6 +25,15 @@ class _Passage(NamedTuple):
     text: str
 
 
+def _check(top: int, passage_characters: int, language: str) -> None:
+    look_for("bm25s", "memory")
+    if top < 1 or passage_characters < 1:
+        raise SetupError("`top` and `passage_characters` must be at least 1")
+    if language not in (known := require("Stemmer", "memory").algorithms()):
+        raise SetupError(f"`language` must be one of {', '.join(known)}")
+
+
+@needs(_check)
 def search(
     query: str,
     documents: list[Path],
@@ -30,8 +42,7 @@ def search(
     language: str,
     notes: list[Any] | None = None,
 ) -> list[dict[str, Any]]:
-    if top < 1 or passage_characters < 1:
-        raise SwarmError("`top` and `passage_characters` must be at least 1")
+    _check(top, passage_characters, language)
     notes = notes or []
     files = [*documents, *(note for note in notes if isinstance(note, Path))]
     versions = tuple((path, path.stat().st_mtime_ns) for path in files)
@@ -104,8 +115,6 @@ def _split(text: str, size: int) -> Iterator[str]:
 
 def _words(texts: list[str], language: str) -> list[list[str]]:
     bm25s, stemmers = require("bm25s", "memory"), require("Stemmer", "memory")
-    if language not in stemmers.algorithms():
-        raise SwarmError(f"`language` must be one of {', '.join(stemmers.algorithms())}")
     words: list[list[str]] = bm25s.tokenize(
         texts,
         token_pattern=_WORD,

@@ -16,16 +16,16 @@ _cores = threading.Semaphore(
 
 
 def run(job: Job, sandbox: str) -> Outcome:
-    if not 0 < job.seconds <= 3600:
-        raise SetupError(f"`seconds` must be above 0 and at most 3600, not {job.seconds:g}")
-    if not 64 <= job.megabytes <= 65536:
-        raise SetupError(f"`megabytes` must be from 64 to 65536, not {job.megabytes}")
-    runner = _choose(sandbox)
+    runner = choose(job.seconds, job.megabytes, sandbox)
     with _cores:
         return runner(job)
 
 
-def _choose(sandbox: str) -> Callable[[Job], Outcome]:
+def choose(seconds: float, megabytes: int, sandbox: str) -> Callable[[Job], Outcome]:
+    if not 0 < seconds <= 3600:
+        raise SetupError(f"`seconds` must be above 0 and at most 3600, not {seconds:g}")
+    if not 64 <= megabytes <= 65536:
+        raise SetupError(f"`megabytes` must be from 64 to 65536, not {megabytes}")
     problems = []
     for name, module in (("bubblewrap", sandbox_bubblewrap), ("monty", sandbox_monty)):
         if sandbox in ("auto", name):

@@ -1,5 +1,6 @@
 """The portable sandbox: Monty, an interpreter for most of Python that has no way out."""
 
+import builtins
 import re
 import sys
 import time
@@ -10,7 +11,11 @@ from swarmlang import SwarmError, require
 from .sandbox_types import MAX_ERROR_CHARACTERS, MAX_OUTPUT_BYTES, Job, Limit, Outcome
 
 _LACKS = re.compile(r"\b[Mm]onty\b|is not supported in this environment")
-_LACKS_MODULE = re.compile(r"No module named '(\w+)|module '(\w+)' has no attribute '(\w+)'")
+_NO_MODULE = re.compile(r"No module named '(\w+)")
+_NO_NAME = re.compile(r"name '(\w+)' is not defined")
+_NO_ATTRIBUTE = re.compile(
+    r"(module |type object )?'([\w.]+)'(?: object)? has no attribute '(\w+)'"
+)
 
 
 def problem() -> str | None:
@@ -73,12 +78,27 @@ def _limit(error: Any, monty: Any) -> Limit | None:
         return "time"
     if isinstance(raised, AssertionError):
         return None  # its message quotes the program's own values
-    if found := _LACKS_MODULE.match(str(raised)):
-        module, attribute = found[1] or found[2], found[3]
-        # A name that comes from the program is only ever looked up here, never imported.
-        mistaken = attribute and module in sys.modules and attribute not in dir(sys.modules[module])
-        return "unsupported" if module in sys.stdlib_module_names and not mistaken else None
-    return "unsupported" if _LACKS.search(str(raised)) else None
+    return "unsupported" if _is_in_python(str(raised)) or _LACKS.search(str(raised)) else None
+
+
+def _is_in_python(error: str) -> bool:
+    """Whether full Python has what Monty says is missing.
+
+    A name that comes from the program is only ever looked up here, never imported.
+    """
+    if found := _NO_MODULE.match(error):
+        return found[1] in sys.stdlib_module_names
+    if found := _NO_NAME.match(error):
+        return found[1] in vars(builtins)
+    if not (found := _NO_ATTRIBUTE.match(error)):
+        return False
+    kind, owner, attribute = found.groups()
+    if kind == "module ":
+        loaded = sys.modules.get(owner)
+        return owner in sys.stdlib_module_names and (not loaded or attribute in dir(loaded))
+    home, _, name = owner.rpartition(".")
+    type_ = getattr(sys.modules.get(home or "builtins"), "__dict__", {}).get(name)
+    return isinstance(type_, type) and attribute in dir(type_)
 
 
 def _traceback(error: Any, job: Job) -> str:

@@ -51,7 +51,10 @@ def _load(transcriber: str) -> Any:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        return transformers.pipeline("automatic-speech-recognition", transcriber)
+        # Left unsaid, it would ask on standard input whether to run a model's own code.
+        return transformers.pipeline(
+            "automatic-speech-recognition", transcriber, trust_remote_code=False
+        )
     except (OSError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         raise SetupError(f"can't load the speech model {transcriber}: {cause}") from None

@@ -3,30 +3,28 @@
 import asyncio
 import re
 
-from swarmlang import SetupError, SwarmError
+from swarmlang import SwarmError
+from swarmlang.extras import look_for, needs
 
 from . import documents, web_client, web_search
 from .excerpts import cut
 
-MAX_RESULTS = 20
 _SNIPPET_CHARACTERS = 1000
 # Brackets belong to a URL only in pairs, as in Wikipedia's titles.
 _URL = re.compile(r"""https?://(?:[^\s<>"`()\[\]]|\([^\s<>"()]*\))+""")
 
 
+@needs(web_search.check)
 async def search(
     query: str, count: int, provider: str, url: str | None, api_key_env: str
 ) -> web_search.Results:
-    if not 1 <= count <= MAX_RESULTS:
-        raise SwarmError(f"`count` must be from 1 to {MAX_RESULTS}, not {count}")
+    web_search.check(count, provider, url, api_key_env)
     if not query.strip():
         return []
     if provider == "searxng":
-        results = await web_search.searxng(query, url)
+        results = await web_search.searxng(query, url or "")
     elif provider == "brave":
         results = await web_search.brave(query, count, url, api_key_env)
-    elif url:
-        raise SetupError('`url` needs `provider = "searxng"` or `provider = "brave"`')
     else:
         results = await web_search.ddgs(query, count)
     return [
@@ -35,6 +33,13 @@ async def search(
     ]
 
 
+def _can_fetch(allow: list[str]) -> None:
+    web_client.networks(allow)
+    look_for("trafilatura", "web")
+    documents.check()
+
+
+@needs(_can_fetch)
 async def fetch(
     url: str, max_characters: int, seconds: float, max_bytes: int, allow: list[str]
 ) -> str:

@@ -3,13 +3,13 @@
 import asyncio
 import socket
 from collections.abc import Mapping, Sequence
-from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address, ip_network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Any, NamedTuple
 
 import aiohttp
 from yarl import URL
 
-from swarmlang import SwarmError
+from swarmlang import SetupError, SwarmError
 
 ANYWHERE = ("0.0.0.0/0", "::/0")
 MAX_REDIRECTS = 5
@@ -22,6 +22,7 @@ class Page(NamedTuple):
     body: bytes
     media_type: str
     charset: str | None
+    status: int
 
 
 def is_public(address: IPv4Address | IPv6Address) -> bool:
@@ -35,6 +36,13 @@ def is_public(address: IPv4Address | IPv6Address) -> bool:
     return address.is_global and not address.is_multicast and not address.is_reserved
 
 
+def networks(allow: Sequence[str]) -> list[IPv4Network | IPv6Network]:
+    try:
+        return [ip_network(network, strict=False) for network in allow]
+    except ValueError as error:
+        raise SetupError(f'`allow` takes networks such as "10.0.0.0/8": {error}') from None
+
+
 class _Guard:
     """Makes the client's sockets, so it sees the very address that each will connect to.
 
@@ -42,10 +50,7 @@ class _Guard:
     """
 
     def __init__(self, allow: Sequence[str]) -> None:
-        try:
-            self._allowed = [ip_network(network, strict=False) for network in allow]
-        except ValueError as error:
-            raise SwarmError(f'`allow` takes networks such as "10.0.0.0/8": {error}') from None
+        self._allowed = networks(allow)
 
     def __call__(self, address_info: Any) -> socket.socket:
         family, kind, protocol, _, target = address_info
@@ -62,6 +67,7 @@ async def get(
     allow: Sequence[str],
     query: Mapping[str, str] | None = None,
     key_headers: Mapping[str, str] | None = None,
+    any_status: bool = False,
 ) -> Page:
     """With `key_headers` it follows no redirect, which would hand the key to another server."""
     target = _checked(url)
@@ -79,8 +85,10 @@ async def get(
                 max_redirects=MAX_REDIRECTS + 1,  # aiohttp counts the one that it refuses
             ) as response,
         ):
-            body = await _body(response, max_bytes)
-            return Page(response.url, body, response.content_type, response.charset)
+            if not (any_status or 200 <= response.status < 300):
+                raise SwarmError(f"the server answered {response.status} {response.reason}")
+            body, kind = await _body(response, max_bytes), response.content_type
+            return Page(response.url, body, kind, response.charset, response.status)
     except (SwarmError, aiohttp.ClientError, OSError, ValueError) as error:
         raise SwarmError(f"can't fetch {shown}: {_cause(error, seconds)}") from None
 
@@ -96,8 +104,6 @@ def _checked(url: str) -> URL:
 
 
 async def _body(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
-    if not 200 <= response.status < 300:
-        raise SwarmError(f"the server answered {response.status} {response.reason}")
     body = bytearray()
     # The chunks are already unpacked, so a small compressed reply can't grow past the limit.
     async for chunk in response.content.iter_chunked(65536):

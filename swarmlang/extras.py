@@ -1,9 +1,17 @@
-"""Imports what an optional extra installs."""
+"""What a job needs besides swarmlang: optional extras, and checks of an op's own."""
 
+from collections.abc import Callable
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
+from typing import TypeVar
 
 from swarmlang.diagnostics import SetupError
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+CHECK = "swarm_needs"
+"""The attribute in which a function keeps its check."""
 
 
 def require(module: str, extra: str) -> ModuleType:
@@ -11,7 +19,31 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise SetupError(
-            f"the package `{error.name or module}` is missing: "
-            f'run `pip install ".[{extra}]"` in a clone of swarmlang'
-        ) from error
+        raise _missing(error.name or module, extra) from error
+
+
+def look_for(package: str, extra: str) -> None:
+    """Raises as `require` does, without the time that an import takes."""
+    if find_spec(package) is None:
+        raise _missing(package, extra)
+
+
+def needs(check: Callable[..., object]) -> Callable[[Function], Function]:
+    """Decorates an op's function with a check that runs before the job's first model call.
+
+    `check` raises `SetupError` where something is missing. It takes any of the op's arguments by
+    name, and is left out where one of those is known only at run time.
+    """
+
+    def decorate(function: Function) -> Function:
+        setattr(function, CHECK, check)
+        return function
+
+    return decorate
+
+
+def _missing(package: str, extra: str) -> SetupError:
+    return SetupError(
+        f"the package `{package}` is missing: "
+        f'run `pip install ".[{extra}]"` in a clone of swarmlang'
+    )

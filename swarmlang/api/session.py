@@ -2,18 +2,21 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from swarmlang.api.loading import Loaded
 from swarmlang.contracts import Model
 from swarmlang.data.examples import Reader
+from swarmlang.ir.graph import Swarm
 from swarmlang.ir.models import LocalModel, SimulatedModel, label_of
 from swarmlang.ir.target import RewriteStage, Target
 from swarmlang.models.registry import make_model
 from swarmlang.runtime.budget import Budget
 from swarmlang.runtime.cache import Cache
 from swarmlang.runtime.gateway import Gateway
+from swarmlang.runtime.preflight import check_ops
 from swarmlang.runtime.scheduler import Runner
 from swarmlang.runtime.trace_file import TraceFile
 from swarmlang.runtime.tracing import Sink, Tracer
@@ -22,9 +25,12 @@ if TYPE_CHECKING:
     from swarmlang.cluster.driver import Cluster
 
 
+def _graphs(loaded: Loaded, target: Target | None) -> list[Swarm]:
+    return [loaded.swarm, *(target.graphs if target else ())]
+
+
 def models_for(loaded: Loaded, target: Target | None) -> dict[str, Model]:
-    graphs = [loaded.swarm, *(target.graphs if target else ())]
-    names = {name for graph in graphs for name in graph.model_names()}
+    names = {name for graph in _graphs(loaded, target) for name in graph.model_names()}
     stages = (target.stages if target else None) or ()
     names |= {stage.model for stage in stages if isinstance(stage, RewriteStage) and stage.model}
     options, specs = loaded.options, loaded.program.models
@@ -75,6 +81,10 @@ async def session(loaded: Loaded, target: Target | None = None) -> AsyncIterator
             tracer=_tracer_for(loaded, stack),
         )
         runner = Runner(loaded.wiring, gateway, loaded.folder, options.max_calls_per_row)
+        for graph in () if options.offline else _graphs(loaded, target):
+            is_free = all(op.is_free for op in graph.ops)  # such a graph runs here
+            check = cluster.check_ops if cluster and not is_free else check_ops
+            gateway.checks.append(partial(check, graph, loaded.folder))
         if cluster:
             await stack.enter_async_context(cluster.joined(gateway, loaded.folder))
         yield runner

@@ -14,7 +14,7 @@ from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from swarmlang.cluster import connection
 from swarmlang.cluster.line import LineLostError
@@ -59,8 +59,14 @@ class Cluster:
     @asynccontextmanager
     async def joined(self, gateway: Gateway, folder: Path) -> AsyncIterator[None]:
         traits = {name: model.traits for name, model in gateway.models.items()}
-        cached = gateway.cache is not None
-        setup = Setup(version("swarmlang"), folder.resolve(), traits, gateway.concurrency, cached)
+        setup = Setup(
+            version("swarmlang"),
+            folder.resolve(),
+            traits,
+            gateway.concurrency,
+            cached=gateway.cache is not None,
+            traced=gateway.tracer is not None,
+        )
         client = await connection.connected(self._address)
         self._gateway, gateway.cluster = gateway, self
         with client.as_current():  # an actor finds its client in the context of the task
@@ -72,19 +78,29 @@ class Cluster:
             await asyncio.gather(*(member.close() for member in self._members.values()))
             await client.close()
 
+    async def check_ops(self, swarm: Swarm, folder: Path) -> None:
+        """Ops need their sandbox, packages and keys where they run, so one worker is asked."""
+
+        async def check_on(member: Member) -> None:
+            graph = await self._loaded(member, swarm, folder)
+            try:
+                await member.line.ask("check", graph)
+            except SwarmError as error:
+                raise member.unfit(error) from None
+
+        await self._anywhere("check", check_on)
+
     async def run(self, runner: Runner, plan: Plan, state: RowState, memo: Memo | None) -> Ran:
-        ticket, graph = next(self._tickets), id(runner.swarm)
+        ticket, shared = next(self._tickets), None if memo is None else id(memo)
         row = self._rows[ticket] = _Row()
-        self._graphs[graph] = runner.swarm  # held, so that no other graph gets its id
-        shared, timed = None if memo is None else id(memo), self._gateway.tracer is not None
 
         async def run_on(member: Member) -> Ran:
             row.earlier |= row.calls
-            if graph not in member.graphs:
-                member.graphs[graph] = asyncio.create_task(self._load(member, graph, runner.folder))
-            await asyncio.shield(member.graphs[graph])
-            ran: Ran = await member.line.ask("run", graph, ticket, plan, state, shared, timed)
-            return ran
+            graph = await self._loaded(member, runner.swarm, runner.folder)
+            ran, tools = await member.line.ask("run", graph, ticket, plan, state, shared)
+            if tracer := self._gateway.tracer:
+                tracer.adopt(tools)
+            return cast(Ran, ran)
 
         self._sharing[shared or 0] += 1
         try:
@@ -144,6 +160,14 @@ class Cluster:
                 raise connection.no_workers(self._address)
             await asyncio.sleep(0.05)
         return min(alive, key=lambda member: member.load[kind])
+
+    async def _loaded(self, member: Member, swarm: Swarm, folder: Path) -> int:
+        """The number by which the worker knows the graph, which it is sent once."""
+        self._graphs[graph := id(swarm)] = swarm  # held, so that no other graph gets its id
+        if graph not in member.graphs:
+            member.graphs[graph] = asyncio.create_task(self._load(member, graph, folder))
+        await asyncio.shield(member.graphs[graph])
+        return graph
 
     async def _load(self, member: Member, graph: int, folder: Path) -> None:
         swarm = self._graphs[graph]

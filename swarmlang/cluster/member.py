@@ -2,6 +2,7 @@
 
 import asyncio
 import pickle
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -20,7 +21,7 @@ class Member:
         self, client: Any, address: str, setup: Setup, handle: Callable[..., Awaitable[Any]]
     ) -> None:
         self.address, self.line = address, Line(handle)
-        self.load = {"run": 0, "complete": 0}
+        self.load = Counter[str]()
         self.graphs: dict[int, asyncio.Task[None]] = {}
         self.failure: SwarmError | None = None
         """Why it can't take part, as opposed to having died."""

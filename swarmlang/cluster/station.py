@@ -25,8 +25,9 @@ from swarmlang.models.registry import make_model
 from swarmlang.runtime.budget import Budget
 from swarmlang.runtime.cache import Cache
 from swarmlang.runtime.gateway import Gateway
+from swarmlang.runtime.preflight import check_ops
 from swarmlang.runtime.scheduler import Memo, Plan, Runner
-from swarmlang.runtime.tracing import Ran
+from swarmlang.runtime.tracing import CallRecord, Ran, RunRecord, Tracer
 from swarmlang.runtime.worker import RowState
 from swarmlang.semantics.wiring import Wiring
 
@@ -35,6 +36,7 @@ _ABANDONED_SECONDS = 600.0
 
 _ticket: ContextVar[int | None] = ContextVar("ticket", default=None)
 """The driver's number for the row that is running."""
+_tool_runs: ContextVar[list[RunRecord]] = ContextVar("tool_runs")
 
 
 class Setup(NamedTuple):
@@ -45,6 +47,7 @@ class Setup(NamedTuple):
     traits: dict[str, Traits]
     concurrency: int
     cached: bool
+    traced: bool
 
 
 def code_hashes(swarm: Swarm, folder: Path) -> dict[str, str]:
@@ -113,12 +116,17 @@ class Station:
                 raise SwarmError(f"its {name} differs from the one on this machine")
         self._runners[graph] = Runner(Wiring(swarm), self._gateway, folder)
 
+    async def _check(self, graph: int) -> None:
+        await check_ops(self._runners[graph].swarm, self._setup.folder)
+
     async def _run(
-        self, graph: int, ticket: int, plan: Plan, state: RowState, memo: int | None, timed: bool
-    ) -> Ran:
+        self, graph: int, ticket: int, plan: Plan, state: RowState, memo: int | None
+    ) -> tuple[Ran, list[RunRecord]]:
+        """Under a trace, the runs of the row's tools go back with it."""
         _ticket.set(ticket)
+        _tool_runs.set(tools := list[RunRecord]())
         shared = None if memo is None else self._memos.setdefault(memo, _Memo())
-        return await self._runners[graph].run_here(plan, state, shared, timed)
+        return await self._runners[graph].run_here(plan, state, shared, self._setup.traced), tools
 
     async def _complete(self, name: str, spec: LocalModel, request: Request) -> Reply:
         if name not in self._local:
@@ -130,6 +138,14 @@ class Station:
         self._closing.push_async_callback(model.close)
         await model.prepare(probe=False)
         return model
+
+
+class _ToolRuns:
+    def run(self, run: RunRecord) -> None:
+        _tool_runs.get().append(run)
+
+    def call(self, call: CallRecord) -> None:
+        """The driver makes the calls, and traces them."""
 
 
 class _Relay(Gateway):
@@ -147,6 +163,7 @@ class _Relay(Gateway):
             budget=Budget(),
             cache=cast(Cache, cache) if setup.cached else None,
             concurrency=setup.concurrency,
+            tracer=Tracer([_ToolRuns()]) if setup.traced else None,
         )
 
     async def call(self, name: str, request: Request) -> Reply:

@@ -42,7 +42,10 @@ class Store:
 
     def get(self, key: str) -> Any:
         found = self._execute("SELECT result FROM calls WHERE key = ?", key).fetchone()
-        return found and json.loads(found[0])
+        try:
+            return found and json.loads(found[0])
+        except ValueError as error:
+            raise _failure(self._path, sqlite3.DatabaseError("an entry is damaged")) from error
 
     def put(self, key: str, result: Any) -> Any:
         """Returns what another job had stored first, if any did: that is the one that counts."""

@@ -1,6 +1,4 @@
-"""Connections to MCP servers: one to each, opened on first use and kept while the event loop
-runs.
-"""
+"""Connections to MCP servers: one to each, kept for as long as the event loop runs."""
 
 import asyncio
 import os
@@ -17,6 +15,8 @@ from swarmlang.ir.graph import McpServer
 from swarmlang.semantics.values import to_json
 
 MAX_PAGES = 100
+_HTTP_ERROR = "Server returned an error response"
+"""All that the library says of an HTTP status such as 401, 429 or 503."""
 
 _open: dict[tuple[asyncio.AbstractEventLoop, McpServer, Path], "Connection"] = {}
 
@@ -31,6 +31,15 @@ async def connect(server: McpServer, folder: Path) -> "Connection":
     return connection
 
 
+async def disconnect() -> None:
+    """Stops this event loop's servers, for a process that ends before its loop does."""
+    loop = asyncio.get_running_loop()
+    tasks = [connection.task for key, connection in _open.items() if key[0] is loop]
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
 class Connection:
     """The library's client must be left by the task that entered it, so it gets a task of its own.
 
@@ -39,7 +48,7 @@ class Connection:
 
     def __init__(self, server: McpServer, folder: Path) -> None:
         self._mcp = require("mcp", "mcp")
-        self._server, self._folder = server, folder / server.folder
+        self._server, self._folder = server, folder
         self._secrets = {
             name: self._variable(name) for name in (*server.env, server.api_key_env) if name
         }
@@ -59,31 +68,51 @@ class Connection:
             hint = "check its address and key" if self._server.url else "try the command by itself"
             raise SwarmError(f"can't use the MCP server `{self._server}`: {self._cause}", hint)
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:
+    async def call(
+        self, name: str, arguments: dict[str, Any], again: bool = True
+    ) -> tuple[str, bool]:
         """The result as text, and whether it is an error. No answer at all is an outage."""
+        mcp = self._mcp
         try:
             async with asyncio.timeout(self._server.timeout):
                 result = await self._client.call_tool(name, arguments)
         except TimeoutError:
             raise self._outage(name, f"no result after {self._server.timeout:g} s") from None
-        except Exception as error:
-            refused = isinstance(error, self._mcp.MCPError) and not self.is_lost
-            if refused and getattr(error, "code", None) != self._mcp.types.CONNECTION_CLOSED:
-                return self._redacted(str(error)), True
+        except mcp.SessionNotFoundError as error:  # so the tool did not run
             self._lost.set()
+            if not again:
+                raise self._outage(name, "it keeps no session") from error
+            return await (await connect(self._server, self._folder)).call(name, arguments, False)
+        except Exception as error:
+            if self._is_the_tools_own(error):
+                return self._redacted(str(error)), True
+            if isinstance(error, mcp.ConnectionClosedError) and not self._server.url:
+                self._lost.set()
             raise self._outage(name, _cause_of(error)) from error
         parts = [_text_of(block) for block in result.content]
         if not parts and result.structured_content is not None:
             parts = [to_json(result.structured_content)]
         return self._redacted("\n\n".join(parts) or "No result."), bool(result.is_error)
 
+    def _is_the_tools_own(self, error: Any) -> bool:
+        """The library reports a failure of HTTP as if the server had sent an error."""
+        if self.is_lost or not isinstance(error, self._mcp.MCPError):
+            return False
+        codes = self._mcp.types
+        broken = (codes.INVALID_REQUEST, codes.METHOD_NOT_FOUND, codes.PARSE_ERROR)
+        closed = isinstance(error, self._mcp.ConnectionClosedError)
+        return not (closed or error.code in broken or error.message == _HTTP_ERROR)
+
     async def _hold(self) -> None:
         with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
             try:
                 async with AsyncExitStack() as stack:
                     async with asyncio.timeout(self._server.timeout):
-                        client = await stack.enter_async_context(self._new_client(log))
-                        self.tools = await _list_tools(client)
+                        # A result that strays from its schema is still of use to a model.
+                        transport = self._transport(log, stack)
+                        client = self._mcp.Client(transport, validate_tool_results=False)
+                        await stack.enter_async_context(client)
+                        self.tools = await _list_tools(client, self._server.only or ())
                     self._client = client
                     self._settled.set()
                     with suppress(asyncio.CancelledError):
@@ -98,20 +127,26 @@ class Connection:
                 self._lost.set()
                 self._settled.set()
 
-    def _new_client(self, log: IO[str]) -> Any:
+    def _transport(self, log: IO[str], stack: AsyncExitStack) -> Any:
         mcp, server = self._mcp, self._server
         if server.url:
-            bearer = require("mcp.client.oauth", "mcp").BearerAuth
-            auth = bearer(self._secrets[server.api_key_env]) if server.api_key_env else None
-            return mcp.Client(server.url, auth=auth, keep_open_on_network_error=True)
+            import httpx2
+
+            key = server.api_key_env and self._secrets[server.api_key_env]
+            # The library's own client would cut a `timeout` to five minutes.
+            headers = {"Authorization": f"Bearer {key}"} if key else {}
+            http = httpx2.AsyncClient(headers=headers, timeout=None)
+            stack.push_async_callback(http.aclose)
+            over_http = require("mcp.client.streamable_http", "mcp").streamable_http_client
+            return over_http(server.url, http_client=http, keep_open_on_network_error=True)
         program, *arguments = server.command
         parameters = mcp.StdioServerParameters(
             command=sys.executable if program == "python" else program,
             args=arguments,
             env=self._secrets,
-            cwd=self._folder,
+            cwd=self._folder / server.folder,
         )
-        return mcp.Client(mcp.stdio_client(parameters, errlog=log))
+        return mcp.stdio_client(parameters, errlog=log)
 
     def _variable(self, name: str) -> str:
         if not (value := os.environ.get(name, "").strip()):
@@ -130,11 +165,22 @@ class Connection:
         return OutageError(self._redacted(message), "run the same command again when it is back")
 
 
-async def _list_tools(client: Any) -> list[Tool]:
+async def _list_tools(client: Any, named: tuple[str, ...]) -> list[Tool]:
+    """A tool that calls itself destructive is left out unless it is among `named`."""
     tools, cursor = list[Tool](), None
     for _ in range(MAX_PAGES):
         page = await client.list_tools(cursor=cursor)
-        tools += [Tool(tool.name, tool.description or "", tool.input_schema) for tool in page.tools]
+        for tool in page.tools:
+            hints = tool.annotations
+            if (
+                tool.name in named
+                or not hints
+                or hints.read_only_hint
+                or not hints.destructive_hint
+            ):
+                # MCP lets a schema leave `properties` out, and OpenAI doesn't.
+                schema = {"properties": {}} | tool.input_schema
+                tools.append(Tool(tool.name, tool.description or "", schema))
         if not (cursor := page.next_cursor):
             return tools
     raise ValueError(f"its list of tools is past the limit of {MAX_PAGES} pages")

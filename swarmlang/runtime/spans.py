@@ -104,8 +104,10 @@ def _exporting() -> Any:
     resources = require("opentelemetry.sdk.resources", "tracing")
     export = require("opentelemetry.sdk.trace.export", "tracing")
     otlp = require("opentelemetry.exporter.otlp.proto.http.trace_exporter", "tracing")
-    service = {"service.name": os.environ.get("OTEL_SERVICE_NAME", "swarmlang")}
-    provider = sdk.TracerProvider(resource=resources.Resource.create(service))
+    resource = resources.Resource.create()
+    if resource.attributes["service.name"].startswith("unknown_service"):
+        resource = resource.merge(resources.Resource({"service.name": "swarmlang"}))
+    provider = sdk.TracerProvider(resource=resource)
     # The default queue of 2,048 would drop spans of a fast batch.
     queue = None if "OTEL_BSP_MAX_QUEUE_SIZE" in os.environ else 65_536
     provider.add_span_processor(export.BatchSpanProcessor(otlp.OTLPSpanExporter(), queue))

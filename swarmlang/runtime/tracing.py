@@ -71,6 +71,19 @@ class Tracer:
             for sink in self._sinks:
                 sink.run(record)
 
+    def adopt(self, tools: Sequence[RunRecord]) -> None:
+        """Takes in the runs of the current row's tools, where those ran in another process.
+
+        Their calls were made here, for the row. Each tool call has a seed of its own.
+        """
+        row = _run.get()
+        assert row
+        for tool in tools:
+            tool.calls = [call for call in row.calls if call.request.draw.seed == tool.seed]
+            row.calls = [call for call in row.calls if call.request.draw.seed != tool.seed]
+            for sink in self._sinks:
+                sink.run(tool)
+
     @contextmanager
     def call(self, model: str, request: Request) -> Iterator[CallRecord]:
         record = CallRecord(model, request)

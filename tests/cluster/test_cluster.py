@@ -10,6 +10,7 @@ import time
 import pytest
 
 from tests.support.server import completion, error
+from tests.tools.scripts import asking, call_then_repeat
 
 distributed = pytest.importorskip("distributed")
 
@@ -196,6 +197,39 @@ def test_a_tool_runs_on_the_worker_of_its_row(job, server, cluster):
     server.answer = lambda call: call.prompt if call.number else completion("", tool_calls=[use])
     assert job.ok(f"run s.swarm q=a {cluster}").out.startswith("hello ")
     assert len(pids(job)) == 1 and os.getpid() not in pids(job)
+
+
+def test_a_trace_has_the_nodes_of_tools_each_with_its_calls(job, server, cluster):
+    job.spec(asking("[Inner]", 'op Inner(word: text) { prompt = "{{ word }}" }'))
+    server.answer = call_then_repeat(("Inner", {"word": "a"}), ("Inner", {"word": "b"}))
+
+    def runs(where, name):
+        job.ok(f"run s.swarm q=a --trace {name} {where}")
+        found = {}
+        for line in job.lines(name):
+            found.setdefault(line["run"], []).append([line[k] for k in ("kind", "node", "seed")])
+        return sorted(found.values())
+
+    there = runs(cluster, "there.jsonl")
+    assert there == runs("", "here.jsonl") and len(there) == 3
+
+
+def test_what_an_op_needs_is_looked_for_on_a_worker_before_any_call(job, server, cluster):
+    job.write(
+        "ops.py",
+        f"""
+        import os
+        from swarmlang import SetupError
+        from swarmlang.extras import needs
+        def the_driver():
+            if os.getpid() != {os.getpid()}:
+                raise SetupError("no licence here")
+        @needs(the_driver)
+        def mark(draft): ...
+        """,
+    )
+    job.swarm(f"run s.swarm q=a {cluster}").failed_with("the worker tcp://", "no licence here")
+    assert not server.calls
 
 
 def test_a_worker_that_lacks_the_specs_python_is_named(job, cluster):

@@ -147,7 +147,10 @@ def test_bubblewrap_bounds_processes_and_scratch_files(project, program, limit):
 def test_what_monty_lacks_is_not_called_a_wrong_answer(project):
     result = check(project, usable("monty"), "import ctypes")
     assert result["limit"] == "unsupported" and "ctypes" in result["feedback"]
-    for mistake in ("import no_such_module", "import math\nmath.no_such_function()"):
+    for lacking in ("bytearray(2)", "'a'.translate({})", "int.from_bytes(b'a', 'big')"):
+        assert check(project, "monty", lacking)["limit"] == "unsupported"
+    mistakes = ["import no_such_module", "import math\nmath.no_such_function()"]
+    for mistake in [*mistakes, "no_such_name", "'a'.append(1)", "None.upper()"]:
         result = check(project, "monty", mistake)
         assert not result["passed"] and result["limit"] is None
 

@@ -97,10 +97,24 @@ def test_documents(project, server, write):
         ("a.xml", "<boat seats='12'>Tern</boat>", "<boat seats='12'>Tern</boat>"),
         ("a.pdb", "ATOM      1  N   ALA A   1      11.104   6.134  -6.504\n" * 3, "11.104"),
         ("a.txt", "Tern ⛴ 12 seats".encode("utf-16"), "Tern ⛴ 12 seats"),
+        ("a.txt", "£5 – ok", "£5 – ok"),
+        pytest.param("a.csv", "a plain line\n" * 9_000 + "café\n", "café", id="late accent"),
+        pytest.param("a.csv", b"plain line\n" * 9_000 + b"caf\xe9 au lait", "au lait", id="latin"),
     ],
 )
 def test_text_files(project, server, name, content, wanted):
-    assert wanted in opened(project, project.write(name, content)).output
+    assert wanted in opened(project, project.write(name, content), "max_characters = 999999").output
+
+
+def test_a_sheets_cells_come_as_they_are(project, server):
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    for row in (["id", "code", "sum", "land"], [1, "007", 1234567.891, "NA"], [None, "010", 1e-9]):
+        book.active.append(row)
+    book.save("a.xlsx")
+    text = opened(project, "a.xlsx").output
+    assert "| 1 | 007 | 1234567.891 | NA |\n|  | 010 | 1e-09 |  |" in text
 
 
 def test_a_zip_file_gives_each_member_or_says_why_not(project, server):

@@ -38,6 +38,12 @@ def test_the_best_passage_of_the_right_document_comes_first(project):
     assert searcher(project, '["empty.txt"]').run(query="office").output == []
 
 
+def test_a_vowel_sign_does_not_end_a_word(project):
+    project.write("a.txt", "यह किताब है")
+    spec = searcher(project, '["a.txt"], language = "hindi"')
+    assert spec.run(query="किताबें").output and not spec.run(query="कुत्ता").output
+
+
 def test_splitting_loses_no_text(project):
     text = "".join(f"word {'x' * (n % 40)}{'.' * (n % 2)} " for n in range(200))
     project.write("a.txt", text)
@@ -74,5 +80,5 @@ def test_a_missing_extra_names_its_install_command(project, monkeypatch):
 
 
 def test_an_unknown_language_lists_the_known(project):
-    with pytest.raises(swarmlang.RunError, match=r"`language` must be one of .*german"):
+    with pytest.raises(swarmlang.SetupError, match=r"`language` must be one of .*german"):
         searcher(project, '[], language = "de"').run(query="Boot")

@@ -24,12 +24,16 @@ QUERY = "fish & chips #1 = 100%?"
 
 
 class Handler(BaseHTTPRequestHandler):
-    """Sends no Content-Length, so a client learns a page's size only by reading it."""
+    """Sends no Content-Length, so a client learns a page's size only by reading it.
+
+    A list of pages is served in turn.
+    """
 
     def do_GET(self):
         url = urlsplit(self.path)
         self.server.seen.append((url.path, parse_qs(url.query), self.headers))
-        status, headers, body = self.server.pages.get(url.path, (404, {}, b""))
+        page = self.server.pages.get(url.path, (404, {}, b""))
+        status, headers, body = page.pop(0) if isinstance(page, list) else page
         self.send_response(status)
         for name, value in headers.items():
             self.send_header(name, value)
@@ -101,6 +105,8 @@ def test_a_page_comes_as_its_main_text(project, site):
     [
         ("text/html; charset=koi8-r", "<html><body><p>Гавань</p>".encode("koi8-r"), "Гавань"),
         ("text/html", b"<!doctype html><html><p>Short.</p>", "Short."),
+        ("text/html; charset=utf8mb4", "<html><body><p>café</p>".encode(), "café"),
+        ("text/html; charset=iso-8859-1", b"<html><body><p>it\x92s \x805</p>", "it’s €5"),
         ("text/plain; charset=latin-1", "déjà vu".encode("latin-1"), "déjà vu"),
         ("text/csv", b"boat,seats\nTern,12\n", "| Tern | 12 |"),
         ("application/json", b'{"seats": 12}', '"seats": 12'),
@@ -176,10 +182,46 @@ def test_searxng(project, site):
     assert [hit["title"] for hit in result.output[0]] == ["T0", "T1"]
     assert result.output[0][0] == {"title": "T0", "url": "http://t.example/0", "snippet": "C"}
     assert site.seen[0][1] == {"q": [QUERY], "format": ["json"]}
-    assert (
-        "not search results"
-        in run(project, f'Search(_, 2, "searxng", "{site.url}")', "q").warnings[0]
-    )
+    with pytest.raises(swarmlang.SetupError, match="not search results"):
+        run(project, f'Search(_, 2, "searxng", "{site.url}")', "q")
+
+
+@pytest.fixture
+def search(project, site, monkeypatch):
+    monkeypatch.setenv("BRAVE_API_KEY", "swordfish")
+    monkeypatch.setattr("swarmlang.stdlib.web_search.WAITS", [0.001] * 3, raising=False)
+
+    def ask(provider, *pages):
+        site.pages["/"] = [(status, JSON, json.dumps(body)) for status, body in pages]
+        return run(project, f'Search(_, 2, "{provider}", "{site.url}")', "q")
+
+    return ask
+
+
+def test_a_busy_provider_is_asked_again(search):
+    found = {"web": {"results": [{"url": "http://t.example", "description": "It&#x27;s"}]}}
+    assert search("brave", (429, {}), (503, {}), (200, found)).output[0][0]["snippet"] == "It's"
+
+
+@pytest.mark.parametrize(
+    ("provider", "pages", "phrase"),
+    [
+        ("brave", [(422, {"error": {"code": "SUBSCRIPTION_TOKEN_INVALID"}})], "the key"),
+        ("brave", [(402, {})], "402"),
+        ("brave", [(429, {})] * 4, "429"),
+        ("searxng", [(403, {})], "JSON format"),
+    ],
+)
+def test_a_provider_that_serves_no_query_stops_the_job(search, provider, pages, phrase):
+    with pytest.raises(swarmlang.SetupError, match=phrase):
+        search(provider, *pages)
+
+
+def test_a_search_that_failed_does_not_pass_for_one_that_found_nothing(search):
+    blocked = {"results": [], "unresponsive_engines": [["google", "CAPTCHA"]]}
+    assert "CAPTCHA" in search("searxng", (200, blocked)).warnings[0]
+    assert "422" in search("brave", (422, {"error": {"code": "VALIDATION"}})).warnings[0]
+    assert search("searxng", (200, {"results": [], "unresponsive_engines": []})).output == [[]]
 
 
 def test_brave_gets_its_key_and_nobody_else_does(project, site, monkeypatch):
@@ -193,7 +235,8 @@ def test_brave_gets_its_key_and_nobody_else_does(project, site, monkeypatch):
     assert run(project, recipe, QUERY).output[0][0]["snippet"] == "D"
     assert site.seen[0][2]["X-Subscription-Token"] == "swordfish"
     site.pages["/api"] = (302, {"Location": "/"}, "")
-    assert "answered 302" in run(project, recipe, QUERY).warnings[0]
+    with pytest.raises(swarmlang.SetupError, match="answered 302"):
+        run(project, recipe, QUERY)
     assert [path for path, _, _ in site.seen] == ["/api", "/api"]
 
 

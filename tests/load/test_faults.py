@@ -212,6 +212,14 @@ def test_a_damaged_cache_is_named_and_left_alone(project, server):
     assert project.read(".swarm/cache.sqlite") == "not a database" * 100 and not server.calls
 
 
+def test_a_damaged_reply_in_a_sound_cache_is_named(project, server):
+    project.spec(ECHO)
+    project.ok("run s.swarm q=a --cache")
+    with closing(sqlite3.connect(".swarm/cache.sqlite", isolation_level=None)) as cache:
+        cache.execute("UPDATE calls SET result = substr(result, 1, 20)")
+    project.swarm("run s.swarm q=a --cache").failed_with("cache.sqlite", "move it away")
+
+
 def test_the_key_is_in_no_file_even_where_the_server_quotes_it(project, server):
     echoed = [error(500, f"{'x' * 275} {KEY}"), Raw(200, f"<html>{KEY}"), error(400, f"bad {KEY}")]
     server.answer = lambda call: echoed[int(call.prompt)]

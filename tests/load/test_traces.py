@@ -94,9 +94,12 @@ def test_spans_reach_an_otlp_collector_with_the_gen_ai_attributes(job, monkeypat
         threading.Thread(target=collector.serve_forever, args=(0.01,), daemon=True).start()
         address = f"http://127.0.0.1:{collector.server_port}/v1/traces"
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", address)
+        monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", "service.name=triage")
         job.swarm("run s.swarm 'q=0 is my secret' --otel")
         collector.shutdown()
 
+    about = {a.key: a.value.string_value for a in received.resource_spans[0].resource.attributes}
+    assert about["service.name"] == "triage"
     scopes = [scope for resource in received.resource_spans for scope in resource.scope_spans]
     spans = {span.name: span for scope in scopes for span in scope.spans}
     names = ["invoke_workflow S", "invoke_agent ask", "execute_tool invert", "chat x"]

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from starlette.responses import Response
 
 shop = MCPServer("shop")
 
@@ -43,11 +45,23 @@ def crash() -> str:
     os._exit(1)
 
 
+@shop.tool(annotations=ToolAnnotations(destructive_hint=True))
+def clear_stock() -> str:
+    return "cleared"
+
+
+async def behind_a_gateway(scope, receive, send):
+    """While a file `down` exists, the gateway answers in the shop's place."""
+    down = scope["type"] == "http" and Path("down").exists()
+    await (Response("<html>", 503) if down else app)(scope, receive, send)
+
+
 if sys.argv[1:] == ["http"]:
     import uvicorn
 
     listener = socket.create_server(("127.0.0.1", 0))
     print(listener.getsockname()[1], flush=True)
-    uvicorn.Server(uvicorn.Config(shop.streamable_http_app(), log_level="error")).run([listener])
+    app = shop.streamable_http_app()
+    uvicorn.Server(uvicorn.Config(behind_a_gateway, log_level="error")).run([listener])
 else:
     shop.run()

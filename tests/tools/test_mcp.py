@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from swarmlang import RunError
+from tests.support.server import ChatServer, Raw
 from tests.tools.scripts import asking, call_then_repeat, offered
 
 SHOP = Path(__file__).with_name("shop_server.py")
@@ -62,6 +63,39 @@ def test_a_server_that_dies_fails_only_its_row_and_is_started_again(project, ser
     assert asyncio.run(twice()).output == "42"
 
 
+def test_a_tool_that_calls_itself_destructive_is_offered_only_by_name(project, server):
+    for only in ("", ', only = ["clear_stock"]'):
+        project.load(asking(f'[mcp("python lib/shop.py"{only})]')).run(q="a")
+    by_default, by_name = map(offered, server.calls)
+    assert "stock_count" in by_default and "clear_stock" not in by_default
+    assert list(by_name) == ["clear_stock"]
+
+
+def test_a_server_that_has_forgotten_the_session_gets_a_new_one(project, server):
+    """It speaks the protocol of 2025, and its one tool lists no properties, as OpenAI wants."""
+    sessions = []
+
+    def answer(call):
+        method, reply = call.body["method"], {"jsonrpc": "2.0", "id": call.body.get("id")}
+        if method == "initialize":
+            sessions.append(str(len(sessions)))
+            about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "old", "version": "1"}}
+            result = {"protocolVersion": "2025-06-18", **about}
+            return Raw(200, reply | {"result": result}, {"Mcp-Session-Id": sessions[-1]})
+        if method == "tools/list":
+            tools = [{"name": "now", "inputSchema": {"type": "object"}}]
+            return Raw(200, reply | {"result": {"tools": tools}})
+        if method == "tools/call" and call.headers["mcp-session-id"] != "0":
+            return Raw(200, reply | {"result": {"content": [{"type": "text", "text": "noon"}]}})
+        return Raw(404 if "id" in call.body else 202)
+
+    server.answer = call_then_repeat(("now", {}))
+    with ChatServer() as old:
+        old.answer = answer
+        assert project.load(asking(f'[mcp("{old.origin}/mcp")]')).run(q="a").output == "noon"
+    assert offered(server.calls[0])["now"]["parameters"] == {"type": "object", "properties": {}}
+
+
 def test_a_server_on_loopback(project, server):
     with subprocess.Popen([sys.executable, SHOP, "http"], stdout=subprocess.PIPE) as process:
         try:
@@ -72,6 +106,11 @@ def test_a_server_on_loopback(project, server):
             answer = project.ok("run s.swarm q=1").out
             assert answer.startswith("42 | Bearer [SHOP_TOKEN] | Error: there is no such tool")
             assert list(offered(server.calls[0])) == ["credentials", "stock_count"]
+
+            project.spec(asking(f'[mcp("{url}")]'))
+            server.answer = lambda call: (Path("down").touch(), call_then_repeat(NAILS)(call))[1]
+            project.swarm("run s.swarm q=1").failed_with("did not answer `stock.count`")
+            Path("down").unlink()
 
             project.spec(asking(f'[mcp("{url}", timeout = 1)]'))
             server.answer = call_then_repeat(("hang", {}))
