@@ -1,6 +1,8 @@
 """Opens the port, and serves until the process is told to stop."""
 
+import asyncio
 import os
+import signal
 import socket
 from collections.abc import Callable
 
@@ -11,6 +13,7 @@ from swarmlang.api.spec import wait
 from swarmlang.diagnostics import SwarmError
 from swarmlang.serve.app import build
 from swarmlang.serve.settings import Settings
+from swarmlang.serve.stopping import stoppable
 
 GRACE_SECONDS = 30
 """How long requests that are under way get to finish."""
@@ -28,9 +31,11 @@ def listen(loaded: Loaded, settings: Settings, on_ready: Callable[[str], None]) 
             host, number = port.getsockname()[:2]
             on_ready(f"http://[{host}]:{number}" if ":" in host else f"http://{host}:{number}")
             await uvicorn.Server(config).serve([port])
+            # uvicorn ends by raising its signal again, which must cancel this and not the cleanup.
+            await asyncio.sleep(0)
 
     with _bind(settings) as port:
-        wait(serve(port))
+        wait(stoppable(serve(port), signal.SIGTERM))
 
 
 def _bind(settings: Settings) -> socket.socket:

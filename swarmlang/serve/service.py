@@ -1,5 +1,6 @@
 """Runs requests through one session, which lasts as long as the server."""
 
+import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -20,6 +21,7 @@ class Service:
     def __init__(self, loaded: Loaded) -> None:
         self.swarm, self._loaded = loaded.swarm, loaded
         self._overlay, self._simulated = loaded.learned().overlay, loaded.is_simulated
+        self._under_way: set[asyncio.Task[Any]] = set()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -27,10 +29,20 @@ class Service:
             if not self._loaded.options.offline:
                 await runner.gateway.prepare()  # a missing key is no news for the first caller
             self._runner, self._plan = runner, runner.plan(self._overlay)
-            yield
+            try:
+                yield
+            finally:  # no request outlives the session, or leaves its uploads behind
+                for task in self._under_way:
+                    task.cancel()
+                await asyncio.gather(*self._under_way, return_exceptions=True)
 
     async def answer(self, given: Mapping[str, Any], lenient: bool = False) -> dict[str, Any]:
         """Raises `RequestError` where there is no output."""
+        self._under_way.add(task := asyncio.create_task(self._answer(given, lenient)))
+        task.add_done_callback(self._under_way.discard)
+        return await task
+
+    async def _answer(self, given: Mapping[str, Any], lenient: bool) -> dict[str, Any]:
         runner, options = self._runner, self._loaded.options
         with TemporaryDirectory(prefix="swarm-uploads-") as folder:
             row = row_of(given, self.swarm, Uploads(Path(folder)), lenient)

@@ -1,6 +1,7 @@
 """A swarm as an MCP server with one tool."""
 
 import asyncio
+import signal
 import sys
 from contextlib import redirect_stdout
 from typing import Any
@@ -16,6 +17,7 @@ from swarmlang.serve import schemas
 from swarmlang.serve.inputs import RequestError
 from swarmlang.serve.service import Service
 from swarmlang.serve.settings import Settings
+from swarmlang.serve.stopping import stoppable
 
 
 def mcp_server(service: Service, settings: Settings) -> Server[Any]:
@@ -56,9 +58,14 @@ def on_stdio(loaded: Loaded, settings: Settings) -> None:
     service = Service(loaded)
     server = mcp_server(service, settings)
 
-    async def serve() -> None:
-        async with service.running(), stdio_server() as (reading, writing):
+    async def speak() -> None:
+        async with stdio_server() as (reading, writing):
             with redirect_stdout(sys.stderr):  # what users' Python prints is not protocol
                 await server.run(reading, writing, server.create_initialization_options())
 
-    wait(serve())
+    async def serve() -> None:
+        async with service.running():
+            # The library reads stdin on a thread, so it can't be cancelled until a line comes.
+            await asyncio.shield(speak())
+
+    wait(stoppable(serve(), signal.SIGTERM, signal.SIGINT))

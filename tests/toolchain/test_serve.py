@@ -3,8 +3,10 @@
 import asyncio
 import base64
 import json
+import os
 import signal
 import socket
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -271,6 +273,39 @@ def test_the_command_serves_both_doors_and_stops_on_ctrl_c(project, server):
             assert process.returncode == 130
         finally:
             process.kill()
+
+
+STUBBORN = """
+import os, pathlib, time
+from mcp.server.mcpserver import MCPServer
+
+pathlib.Path("pid").write_text(str(os.getpid()))
+MCPServer("stubborn").run()
+time.sleep(60)
+"""
+
+
+@pytest.mark.parametrize("door", ["--port 0", "--stdio"])
+def test_sigterm_stops_the_programs_that_it_started(project, server, door):
+    project.write("stubborn.py", STUBBORN)
+    project.spec(GREET.replace('times" }', 'times"\n tools = [mcp("python stubborn.py")] }'))
+    with project.start(f"serve s.swarm {door}", stdin=subprocess.PIPE) as process:
+        try:
+            if door == "--stdio":
+                print(
+                    '{"jsonrpc": "2.0", "id": 1, "method": "ping"}', file=process.stdin, flush=True
+                )
+                assert process.stdout.readline()
+            else:
+                with client_of(process.stderr.readline().split()[3].removesuffix(":")) as client:
+                    assert greet(client).json()["output"] == "ok"
+            process.terminate()
+            assert process.wait(PATIENCE) == -signal.SIGTERM
+            assert "Traceback" not in process.stderr.read()
+        finally:
+            process.kill()
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(project.read("pid")), signal.SIGKILL)
 
 
 def test_mcp_on_stdio(project):
