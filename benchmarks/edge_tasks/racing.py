@@ -30,8 +30,13 @@ class MovingBaseline(Reinforce):
         return score
 
 
+class InRounds(EdgeLearner):
+    async def step(self, number: int) -> float:
+        return (await self.round())[-1]
+
+
 def ours(search: Search, world: World) -> Learner:
-    return EdgeLearner(search, {})
+    return InRounds(search, {})
 
 
 def paper_settings(world: World) -> ReinforceStage:

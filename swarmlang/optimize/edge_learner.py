@@ -1,11 +1,11 @@
-"""One step of `edges()`: run a few graphs on one row, and learn all that they can tell.
+"""The steps of `edges()`. Each runs a few graphs on one row, and learns all that they can tell.
 
 What is drawn and what is kept are apart. Edges between agents are drawn densely, since one call
 then tests several at once; but one is kept only on evidence, since a useless edge costs calls.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from swarmlang.semantics.values import seed_of
 MOST_GRAPHS = 4
 EXPLORING_CALLS = 56
 """About how many calls a step may spend on drawn graphs. A large swarm draws fewer."""
+MOST_STEPS_AT_ONCE, MOST_AGENTS_AT_ONCE = 16, 256
+STALENESS = 8
+"""The steps of a round can't learn from each other, so they are at most 1 in this many so far."""
 REDRAWS = 16
 LR, OUTPUT_LR = 0.1, 0.2
 DENSEST, MOST_HEARD = 0.65, 5
@@ -55,6 +58,8 @@ class EdgeLearner:
         self._graphs_per_step = min(MOST_GRAPHS, EXPLORING_CALLS / max(1, agents)) * bool(
             self.inner.any()
         )
+        self._steps_at_once = min(MOST_STEPS_AT_ONCE, max(1, MOST_AGENTS_AT_ONCE // max(1, agents)))
+        self.steps = 0
         self._rng = np.random.default_rng(seed_of(search.seed, "edges"))
         self._rows = search.training_rows("edges")
 
@@ -84,26 +89,41 @@ class EdgeLearner:
         on[into_output] = self.shortlist.chosen(size, self.beliefs[into_output])
         return on
 
-    async def step(self, number: int) -> float:
-        """Returns what the graph that would have been kept scored on the step's row."""
-        sitting, believed = Sitting(next(self._rows)), self.believed()
+    async def round(self, most: int = MOST_STEPS_AT_ONCE) -> list[float]:
+        """Takes up to `most` steps at once, so that a slow model is kept busy.
+
+        Returns, for each, what the graph that would have been kept scored on its row.
+        """
+        count = min(most, self._steps_at_once, 1 + self.steps // STALENESS)
+        believed, sizes = self.believed(), self.shortlist.best_first()
+        numbers = range(self.steps + 1, self.steps + count + 1)
+        with self.search.budget.step():
+            steps = await gather([self._try(number, believed, sizes) for number in numbers])
+        self.steps += count
+        scores = []
+        for number, trials in zip(numbers, steps, strict=True):
+            drawn, listed = trials[: -len(sizes)], trials[-len(sizes) :]
+            self._learn([self._charged(trial) for trial in drawn])
+            own = {node: s for trial in (drawn[0], *listed) for node, s in trial.scores.items()}
+            by_size = [trial.scores[self.space.output] for trial in listed]
+            self.shortlist.observe(number, own, dict(zip(sizes, by_size, strict=True)))
+            scores.append(by_size[0])
+        return scores
+
+    def _try(self, number: int, believed: Flags, sizes: list[int]) -> Awaitable[list[Trial]]:
+        """One row's drawn graphs, then a graph for each size of shortlist.
+
+        All is drawn before anything runs, so timing changes no draw.
+        """
+        sitting = Sitting(next(self._rows))
         runs = [
             self._trials.run(sitting, *self._toss(chances))
             for chances in self._chances(number, believed)
         ]
-        drawn, sizes = len(runs), self.shortlist.best_first()
         for size in sizes:
             on = self._listening_to(size, believed)
             runs.append(self._trials.run(sitting, on, on, None))
-        with self.search.budget.step():
-            trials = await gather(runs)
-        self._learn([self._charged(trial) for trial in trials[:drawn]])
-        own = {
-            node: s for trial in (trials[0], *trials[drawn:]) for node, s in trial.scores.items()
-        }
-        scores = [trial.scores[self.space.output] for trial in trials[drawn:]]
-        self.shortlist.observe(number, own, dict(zip(sizes, scores, strict=True)))
-        return scores[0]
+        return gather(runs)
 
     def _chances(self, number: int, believed: Flags) -> list[Floats]:
         """For each graph of the step, each edge's chance. The first has just the believed edges."""

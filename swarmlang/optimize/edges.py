@@ -27,17 +27,20 @@ async def run(search: Search, stage: EdgesStage, current: Candidate) -> list[Can
     learner, budget = EdgeLearner(search, current.overlay.tunings), search.budget
     stopping = _Stopping(learner)
     search.progress.begin("edges")
+    affordable, is_due = 1.0, False
     with suppress(BudgetError):
-        for number in range(1, stage.steps + 1):
-            before = budget.used
-            score = await learner.step(number)
-            search.record(
-                "edges", number, score, learner.space.snapshot_at(number, learner.beliefs)
+        # A round that runs out of budget is paid for and teaches nothing, so none takes over half.
+        while not is_due and affordable >= 1 and learner.steps < stage.steps:
+            before, first = budget.used, learner.steps + 1
+            scores = await learner.round(
+                int(min(stage.steps - learner.steps, (affordable + 1) / 2))
             )
-            search.progress.advance()
-            # A step that runs out of budget is paid for and teaches nothing.
-            if stopping.is_due(number, score) or not budget.used.minus(before).fits(budget.left):
-                break
+            for number, score in enumerate(scores, first):
+                beliefs = learner.space.snapshot_at(number, learner.beliefs)
+                search.record("edges", number, score, beliefs)
+                is_due |= stopping.is_due(number, score)
+            search.progress.advance(len(scores))
+            affordable = len(scores) * budget.left.pays_for(budget.used.minus(before))
     return _candidates(learner, current)
 
 

@@ -217,3 +217,13 @@ def test_a_graph_that_the_budget_left_unjudged_is_not_kept_under_subject_to(proj
     project.rows("one.jsonl", [{"n": 1000, "answer": key(1000)}])
     project.swarm("optimize s.swarm").failed_with("`subject_to`", "budget")
     assert not (project.folder / "s.swarm.lock").exists()
+
+
+def test_edges_waits_for_a_slow_model_far_less_often_than_once_a_row(project, server):
+    server.answer = lambda call: key(number(call), coin(call) < 0.4)
+    write_panel(project, "stages = [edges(steps = 100)]")
+
+    steps = project.ok("optimize s.swarm --json").json["steps"]
+
+    assert [step["number"] for step in steps] == list(range(1, 101))
+    assert len({step["calls"] for step in steps}) <= 30
