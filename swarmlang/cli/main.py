@@ -96,6 +96,8 @@ def main() -> None:
         sys.stdin.reconfigure(encoding="utf-8-sig", newline=None)
     # OpenMP's default busy-waiting slows torch many times over on a machine that has other work.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    # OpenBLAS's threads spin too: from the import of numpy, for up to 0.1 s on each core.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     # By default the collector looks for cycles after every few calls, and takes a third of the CPU.
     gc.set_threshold(20_000)
     atexit.register(_leave_garbage)
