@@ -135,7 +135,7 @@ class Connection:
             key = server.api_key_env and self._secrets[server.api_key_env]
             # The library's own client would cut a `timeout` to five minutes.
             headers = {"Authorization": f"Bearer {key}"} if key else {}
-            http = httpx2.AsyncClient(headers=headers, timeout=None)
+            http = httpx2.AsyncClient(headers=headers, timeout=max(300, server.timeout + 1))
             stack.push_async_callback(http.aclose)
             over_http = require("mcp.client.streamable_http", "mcp").streamable_http_client
             return over_http(server.url, http_client=http, keep_open_on_network_error=True)

@@ -1,7 +1,7 @@
 """Finds what a graph's ops lack, before any model is paid."""
 
-import asyncio
 import inspect
+from functools import partial
 from pathlib import Path
 
 from swarmlang import usercode
@@ -10,6 +10,7 @@ from swarmlang.extras import CHECK
 from swarmlang.ir.graph import Function, Op, Swarm
 from swarmlang.runtime.mcp_client import connect
 from swarmlang.runtime.pool import gather
+from swarmlang.runtime.threads import in_thread
 
 
 async def check_ops(swarm: Swarm, folder: Path) -> None:
@@ -30,7 +31,7 @@ async def _check_function(op: Op, function: Function, folder: Path) -> None:
     if any(argument.expression for argument in arguments):
         return
     try:
-        await asyncio.to_thread(check, **{given.name: given.value for given in arguments})
+        await in_thread(partial(check, **{given.name: given.value for given in arguments}))
     except Exception as error:
         cause = usercode.explain(error, Path(function.path).name)
         raise SetupError(f"`{op.name}`: {cause}") from error
