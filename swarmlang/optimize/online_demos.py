@@ -1,6 +1,4 @@
-"""`online_demos()`: GPTSwarm's rule for HumanEval. Each node keeps the demonstrations that help
-it.
-"""
+"""GPTSwarm's rule for HumanEval: each node keeps the demonstrations that help it."""
 
 from collections import defaultdict, deque
 from collections.abc import Sequence

@@ -56,13 +56,11 @@ class Reinforce:
         )
         return float(np.mean(scores))
 
-    def kept(self) -> tuple[Edge, ...]:
-        """The paper keeps a distribution.
-
-        One graph is the edges above a half, and the output's best.
-        """
+    def kept(self, at_least: int = 0) -> tuple[Edge, ...]:
+        """The edges above a half, the output's best, and `at_least` the likeliest few."""
         space, probabilities = self.space, self.policy.probabilities()
         wanted = probabilities > 0.5
+        wanted[np.argsort(-probabilities, kind="stable")[:at_least]] = True
         if space.into_output.any():
             wanted[np.argmax(probabilities * space.into_output)] = True
         return live_edges(self.search.wiring, space.edges(space.acyclic(probabilities, wanted)))
@@ -81,7 +79,13 @@ async def run(search: Search, stage: ReinforceStage, current: Candidate) -> list
                 learner.space.snapshot_at(number, learner.policy.probabilities()),
             )
             search.progress.advance()
-    overlay = Overlay(edges=learner.kept(), tunings=current.overlay.tunings)
+    probabilities = learner.policy.probabilities()
+    graphs, usual = {"reinforce": learner.kept()}, round(float(probabilities.sum()))
+    if usual > 2 * np.count_nonzero(probabilities > 0.5):
+        # Unlikely edges make up most of a drawn graph, so one without them would be unlike it.
+        graphs = {"reinforce": learner.kept(usual), "reinforce, likely edges": learner.kept()}
+    odds = EdgeOdds(learner.space, probabilities)
     return [
-        Candidate("reinforce", overlay, EdgeOdds(learner.space, learner.policy.probabilities()))
+        Candidate(name, Overlay(edges=edges, tunings=learner.tunings), odds)
+        for name, edges in graphs.items()
     ]

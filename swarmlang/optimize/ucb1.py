@@ -1,6 +1,4 @@
-"""`ucb1()`: GPTSwarm's rule for crosswords. Each node is a bandit over one demonstration or
-none.
-"""
+"""GPTSwarm's rule for crosswords: each node is a bandit over one demonstration or none."""
 
 import math
 import random
@@ -31,7 +29,8 @@ class Bandit:
             reward / pulls + math.sqrt(2 * log / pulls) if pulls else math.inf
             for reward, pulls in zip(self._rewards, self._pulls, strict=True)
         ]
-        return self._rng.choice([arm for arm, bound in enumerate(bounds) if bound == max(bounds)])
+        highest = max(bounds)
+        return self._rng.choice([arm for arm, bound in enumerate(bounds) if bound == highest])
 
     def reward(self, arm: int, reward: float) -> None:
         self._pulls[arm] += 1
