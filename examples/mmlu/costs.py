@@ -15,28 +15,28 @@ METHODS = [
 ]
 
 
-def dollars(usd: float | None, times: int = 1) -> str:
-    return "unknown" if usd is None else f"${usd * times:.4f}"
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main(arguments: list[str]) -> None:
+    """Calls count whether or not they came from the cache, so a second run gives the same table."""
     overrides = dict(argument.split("=", 1) for argument in arguments)
-    print("| Swarm | Optimizing: calls | cost | Test rows: calls | tokens | cost | Accuracy |")
-    print("| --- | --- | --- | --- | --- | --- | --- |")
+    row("Swarm", "Calls to learn", "Test: calls", "tokens", "cost", "seconds a row", "Accuracy")
+    row(*7 * ["---"])
     for name, file, learns in METHODS:
         spec = swarmlang.load(Path(__file__).with_name(file), swarm=name, set=overrides)
-        # What came from the cache is not counted here, so start with no `.swarm` folder.
         job = spec.optimize() if learns else None
         test = job.test["optimized"] if job else spec.evaluate()
-        cells = [
+        row(
             name,
-            *((f"{job.calls:,}", dollars(job.usd)) if job else ("none", "none")),
+            f"{job.steps[-1].calls:,}" if job and job.steps else "none",
             f"{test.calls_per_row * test.rows:,.0f}",
             f"{test.tokens_per_row * test.rows:,.0f}",
-            dollars(test.usd_per_row, test.rows),
+            "unknown" if test.usd_per_row is None else f"${test.usd_per_row * test.rows:.4f}",
+            f"{test.seconds_per_row:.2f}",
             f"{test.score:.2f} ({test.interval[0]:.2f} to {test.interval[1]:.2f})",
-        ]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        )
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ import runpy
 import pytest
 
 from tests.examples.copies import copy_example
+from tests.support.panel import section
 
-SMALL = "--set depth=2 --set steps=2 --set samples=3 --set iterations=3"
 BLANK = {"words": 10 * ["_____"], "rejected": [], "passed": False}
 
 
@@ -40,14 +40,34 @@ def guess(clue, word, confidence="high"):
 
 
 def test_it_learns_edges_then_demonstrations_and_moves_to_another_model(project, server):
-    result = project.ok(f"optimize crosswords.swarm {SMALL} --json").json
+    result = project.ok("optimize crosswords.swarm --json").json
     assert result["test"]["start"]["score"] == pytest.approx(0.3)  # the chain's three rows
+    assert result["test"]["optimized"]["score"] == 1
     assert {step["stage"] for step in result["steps"]} == {"reinforce", "ucb1"}
     assert result["held_out"] is False
-    moved = project.ok(
-        f"""eval crosswords.swarm {SMALL} --set 'llm=openai("gpt-4o")' --sample 2 --json"""
-    )
+    moved = project.ok("""eval crosswords.swarm --set 'llm=openai("gpt-4o")' --sample 2 --json""")
     assert moved.json["score"] == 1 and "was learned on openai:gpt-4o-mini" in moved.err
+
+
+def test_edges_between_the_agents_beat_the_best_of_the_three(project):
+    apart, drawn, denser = (
+        project.ok(f"eval crosswords.swarm --json {flags}").json
+        for flags in ("", "--sample 3", "--sample 3 --set density=0.2")
+    )
+    assert (apart["score"], drawn["score"]) == pytest.approx((0.3, 0.84), abs=0.005)
+    assert drawn["calls_per_row"] < denser["calls_per_row"]
+
+
+def test_the_edges_can_be_learned_alone(project):
+    result = project.ok("optimize crosswords.swarm --set 'search=[learn_edges]' --json").json
+    assert [step["stage"] for step in result["steps"]] == 10 * ["reinforce"]
+    # Few edges pass a half, so the graph that is kept needs some of the others too.
+    kept = [
+        edge["probability"]
+        for edge in section(project, "crosswords.swarm.lock")["edges"]
+        if edge["kept"]
+    ]
+    assert min(kept) < 0.5 and result["test"]["optimized"]["score"] == 1
 
 
 def test_the_tree_doubles_at_each_level_as_planned(project, server):
@@ -55,10 +75,12 @@ def test_the_tree_doubles_at_each_level_as_planned(project, server):
         [1, 6] if "is wrong" in call.system else [guess(row, "aaaaa") for row in range(1, 6)]
     )
     clues = json.dumps(10 * ["clue"])
-    run = project.ok(f"run crosswords.swarm --set depth=3 'clues={clues}' --json").json
-    planned = project.ok("plan crosswords.swarm --set depth=3 --json").json["run"]
+    run = project.ok(f"run crosswords.swarm 'clues={clues}' --json").json
+    planned = project.ok("plan crosswords.swarm --json").json["run"]
     assert run["calls"] == planned["most_calls"] == (1 + 2 + 4) + 3 + 3
     assert len(run["output"]) == 8 + 2 + 1
+    deep = project.ok("plan crosswords.swarm --set depth=8 --json").json["run"]
+    assert deep["most_calls"] == 255 + 3 + 3
 
 
 def test_the_three_ways_to_fill_a_board(boards):

@@ -1,11 +1,10 @@
 """The GAIA example on its own questions, with mocks for the model and the search server."""
 
 import json
-import shutil
 
 import pytest
 
-from tests.support.project import ROOT
+from tests.examples.copies import copy_example
 
 HIT = {"title": "Week", "url": "http://week.example/", "content": "A week has 10080 minutes."}
 # What a node must have been shown before the mock passes an answer on.
@@ -32,12 +31,7 @@ def assistant(call):
 
 @pytest.fixture
 def command(project, server):
-    shutil.copytree(
-        ROOT / "examples/gaia",
-        project.folder,
-        dirs_exist_ok=True,
-        ignore=shutil.ignore_patterns(".swarm"),
-    )
+    copy_example(project, "gaia")
     server.answer = assistant
     server.files["/search?q=week&format=json"] = {"results": [HIT]}
     search = f'web.SearchEach(provider = "searxng", url = "{server.origin}/search")'
@@ -51,8 +45,29 @@ def test_seven_agents_are_scored_by_level(project, server, command):
         "2": 1,
         "3": 0,
     }
+    assert result["score"] == pytest.approx(5 / 6)
     decisions = [call for call in server.calls if "answer alone" in call.system]
     assert len(decisions) == 6 and all("Answer 7:" in call.prompt for call in decisions)
+
+
+def test_three_agents_can_choose_the_best_answer_instead(project, server, command):
+    result = project.ok(f"eval {command} --set agents=3 --set decider=decide.ChooseBest").json
+    decisions = [call for call in server.calls if "on its merits" in call.system]
+    assert result["score"] == pytest.approx(5 / 6) and len(decisions) == 6
+    assert all("Answer 3:" in call.prompt and "Answer 4:" not in call.prompt for call in decisions)
+
+
+def test_the_direct_baseline_sees_no_file_and_no_search(project, command):
+    result = project.ok("eval direct.swarm --json").json
+    assert (result["score"], result["calls_per_row"], result["failed"]) == (0, 1, 0)
+
+
+def test_a_parquet_table_is_taken_as_it_is(project, command):
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    table = arrow.Table.from_pylist(project.lines("sample/metadata.jsonl"))
+    parquet.write_table(table, "sample/metadata.parquet")
+    result = project.ok(f"eval {command} --set agents=1 --data sample/metadata.parquet").json
+    assert (result["score"], result["failed"]) == (pytest.approx(5 / 6), 0)
 
 
 def test_a_file_in_gaias_layout_is_taken_as_it_is(project, server, command):

@@ -2,12 +2,11 @@
 
 import gzip
 import hashlib
-import shutil
 
 import pytest
 from swarmlang.stdlib import sandbox_bubblewrap, sandbox_monty
 
-from tests.support.project import ROOT
+from tests.examples.copies import copy_example
 
 pytestmark = pytest.mark.skipif(
     bool(sandbox_monty.problem() and sandbox_bubblewrap.problem()), reason="there is no sandbox"
@@ -16,8 +15,7 @@ pytestmark = pytest.mark.skipif(
 
 @pytest.fixture
 def problems(project):
-    for name in ("humaneval.swarm", "sample.jsonl"):
-        shutil.copy(ROOT / "examples/humaneval" / name, project.folder)
+    copy_example(project, "humaneval")
     return project.lines("sample.jsonl")
 
 
@@ -63,6 +61,13 @@ def test_demonstrations_are_learned_without_the_hidden_tests(project, server, pr
     assert (tested["start"]["score"], tested["optimized"]["score"]) == (0.5, 1)
     assert not any("candidate" in str(call.body) for call in server.calls)
     assert "return -1" not in project.read("humaneval.swarm.lock")
+
+
+def test_all_problems_can_be_scored_after_one_update(project, server, problems):
+    server.answer = coder(problems, lambda call, problem: True)
+    flags = """--set 'practice=rows("sample.jsonl", limit = 4)' --json"""
+    result = project.ok(f"optimize humaneval.swarm {flags}").json
+    assert (len(result["steps"]), result["test"]["optimized"]["rows"]) == (1, 6)
 
 
 def test_the_official_file_is_pinned(project, server, problems):

@@ -4,40 +4,21 @@ import math
 
 import pytest
 
+from tests.optimize.test_prompt_stages import SOLO
 from tests.support.panel import PANEL, key, number, section, write_panel
 
-ONE_NODE = """
-type Letter = "A" | "B" | "C" | "D"
-
-op Answer -> Letter {
-  prompt = "Question {{ input.n }}"
-}
-
+CHECK = """
 op Check -> bool {
   each letter: Letter
   value = {{ letter == "ABCD"[input.n * 7 % 4] }}
 }
-
-swarm Quiz {
-  input n: int
-  answer = Answer()
-  output answer
-}
-
-optimize Quiz {
-  label answer: Letter
-  train = "quiz.jsonl"
-  test = "quiz.jsonl"
-  validate = none
-  maximize = {{ output == label.answer }}
-  stages = [SETTINGS]
-}
 """
+ONE_NODE = CHECK + SOLO.replace('data = "quiz.jsonl"', 'train = "quiz.jsonl"\ntest = "quiz.jsonl"')
 
 
 def learned(project, stage):
     """The node's demonstrations. With no validation, nothing but the stage has a say."""
-    write_panel(project, stage, rows=24, source=ONE_NODE)
+    write_panel(project, f"stages = [{stage}]\nvalidate = none", rows=24, source=ONE_NODE)
     project.ok("optimize s.swarm")
     return section(project).get("nodes", {}).get("answer", {}).get("demonstrations", [])
 

@@ -12,6 +12,7 @@ from swarmlang.simulate.dags import ceilings
 from swarmlang.simulate.grow import grow
 from swarmlang.simulate.shapes import draw_shape
 from swarmlang.simulate.streams import stream
+from swarmlang.simulate.tasks import GrownTasks
 from tests.simulate import oracle
 from tests.simulate.support import plain, shape
 
@@ -86,6 +87,27 @@ def test_costs_and_gains_follow_the_layers():
 def test_fertility_spreads_the_ceilings():
     plain_soil, mixed = (ceilings(grow(shape(fertility=q), 200, stream(0, "a"))) for q in (0, 0.2))
     assert mixed.std() > 1.3 * plain_soil.std()
+
+
+def test_most_early_steps_improve_and_few_late_ones():
+    # Layers of even size, as the last one usually has too few steps to measure.
+    dags, improved = grow(shape(steepness=0.01), 400, stream(0, "test")), {1: [], 16: []}
+    for dag in (plain(dags, number) for number in range(400)):
+        for layer, value, parents in zip(dag.layer, dag.value, dag.parents, strict=True):
+            if layer in improved:
+                improved[layer].append(value > max(dag.value[parent] for parent in parents))
+    assert [np.mean(found) for found in improved.values()] == pytest.approx([0.81, 0.31], abs=0.02)
+
+
+def test_tasks_vary_as_the_post_says():
+    shapes = [draw_shape(Synthetic(), stream(seed, "test")) for seed in range(1_000)]
+    steps, layers, peak, merge = np.array(shapes)[:, :4].T
+    spreads = [np.log(steps).std(), np.log(layers).std(), peak.std(), np.log(merge).std()]
+    assert spreads == pytest.approx([0.4, 0.2, 0.07, 0.3], rel=0.08)
+    middles = np.median([steps, layers, peak, merge], axis=1)
+    assert middles == pytest.approx([723, 17, 0.28, 0.46], rel=0.05)
+    clocks = np.log([GrownTasks(Synthetic(), 0).stretch(task) for task in range(1_000)])
+    assert np.quantile(clocks, [0, 0.25, 1]) == pytest.approx([-0.3, -0.15, 0.3], abs=0.03)
 
 
 def test_more_dags_leave_the_first_ones_alone():
