@@ -2,13 +2,17 @@
 
 import asyncio
 import re
+from collections import Counter
 
-from swarmlang import SwarmError
+from swarmlang import SetupError, SwarmError
 from swarmlang.extras import look_for, needs
 
 from . import documents, web_client, web_search
 from .excerpts import cut
 
+FAILURES_TO_STOP = 20
+"""A blocked engine looks like a query with no results, but not this many times in a row."""
+_failures = Counter[str]()
 _SNIPPET_CHARACTERS = 1000
 # Brackets belong to a URL only in pairs, as in Wikipedia's titles.
 _URL = re.compile(r"""https?://(?:[^\s<>"`()\[\]]|\([^\s<>"()]*\))+""")
@@ -21,12 +25,20 @@ async def search(
     web_search.check(count, provider, url, api_key_env)
     if not query.strip():
         return []
-    if provider == "searxng":
-        results = await web_search.searxng(query, url or "")
-    elif provider == "brave":
-        results = await web_search.brave(query, count, url, api_key_env)
-    else:
-        results = await web_search.ddgs(query, count)
+    try:
+        if provider == "searxng":
+            results = await web_search.searxng(query, url or "")
+        elif provider == "brave":
+            results = await web_search.brave(query, count, url, api_key_env)
+        else:
+            results = await web_search.ddgs(query, count)
+    except Exception as error:
+        _failures[provider] += 1
+        if _failures[provider] < FAILURES_TO_STOP:
+            raise
+        del _failures[provider]
+        raise SetupError(f"{FAILURES_TO_STOP} searches in a row failed: {error}") from error
+    del _failures[provider]
     return [
         result | {"snippet": cut(result["snippet"], _SNIPPET_CHARACTERS)}
         for result in results[:count]

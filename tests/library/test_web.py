@@ -254,6 +254,19 @@ def test_the_keyless_provider_through_its_library(project, site, monkeypatch):
     assert site.seen[0][1]["q"] == [QUERY]
 
 
+def test_an_engine_that_blocks_every_search_stops_the_job(project, site, monkeypatch):
+    from ddgs.engines import ENGINES
+
+    engine = ENGINES["text"]["duckduckgo"]
+    monkeypatch.setitem(ENGINES, "text", {"duckduckgo": engine})
+    monkeypatch.setattr(engine, "search_url", site.url)
+    site.pages["/"] = (429, HTML, "")
+    assert "No results" in run(project, "Search(_,)", "q").warnings[0]
+    with pytest.raises(swarmlang.SetupError, match="20 searches in a row"):
+        project.load(concurrency=1).run_all({"given": str(n)} for n in range(100))
+    assert len(site.seen) < 25
+
+
 def test_links_are_found_without_the_punctuation_around_them(project):
     text = "See https://a.example/x?y=1, (http://b.example/A_(b)) or [c](https://c.example/). "
     found = run(project, "Links(_,)", text * 2 + "https://d.example").output

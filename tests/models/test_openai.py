@@ -120,23 +120,6 @@ def test_a_request_that_one_row_spoils_fails_only_that_row(project, server):
 
 
 @pytest.mark.parametrize(
-    ("answer", "phrase"),
-    [
-        (completion("7", "length"), "cut off"),
-        (completion(None, refusal="I can't"), "refused"),
-        (completion("", "content_filter"), "refused"),
-        (error(400, "filtered by the content management policy"), "refused"),
-        (error(400, "This model's maximum context length is 8192 tokens"), "too long"),
-        (Raw(200, {"error": {"message": "maximum context length", "code": 400}}), "too long"),
-    ],
-)
-def test_an_unusable_reply_emits_nothing_and_is_not_asked_again(project, server, answer, phrase):
-    server.answer = lambda call: answer
-    [result] = project.load(ASK).run_all([{}])
-    assert phrase in result.warnings[0] and (result.output, len(server.calls)) == (None, 1)
-
-
-@pytest.mark.parametrize(
     "answer",
     [
         completion("7", reasoning="It is 8."),

@@ -33,6 +33,12 @@ def through_openrouter(status, raw):
 @pytest.mark.parametrize(
     ("answer", "phrase"),
     [
+        (completion("7", "length"), "cut off"),
+        (completion(None, refusal="I can't"), "refused"),
+        (completion("", "content_filter"), "refused"),
+        (error(400, "filtered by the content management policy"), "refused"),
+        (error(400, "This model's maximum context length is 8192 tokens"), "too long"),
+        (Raw(200, {"error": {"message": "maximum context length", "code": 400}}), "too long"),
         (choice("content_filter: PROHIBITED_CONTENT"), "refused"),
         (completion("7", "content_filter: RECITATION"), "refused"),
         (completion("7", "SAFETY"), "refused"),
