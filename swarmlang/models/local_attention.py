@@ -10,42 +10,64 @@ from typing import Any
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-_SPARE_TOKENS = 32
+_SPARE_TOKENS = 16
+
+_Layers = dict[int, list[torch.Tensor]]
+"""The keys and the values of each layer."""
 
 
 class Past:
-    """The keys and values of one request. They are only ever added to, so others may copy them."""
+    """The keys and values of one request. They are only ever added to, so others may share them."""
 
     def __init__(self) -> None:
         self.tokens: list[int] = []
-        self._layers: dict[int, list[torch.Tensor]] = {}
+        self._borrowed: list[tuple[_Layers, int]] = []
+        """Parts of other requests, and how many tokens of each, that come before its own."""
+        self._own: _Layers = {}
+        self._own_count = 0
 
     @property
     def nbytes(self) -> int:
-        return sum(part.nbytes for parts in self._layers.values() for part in parts)
+        return sum(part.nbytes for parts in self._own.values() for part in parts)
 
     def start_as(self, other: "Past", count: int) -> None:
-        """Takes the first `count` tokens of another request, which are the same as its own."""
+        """Shares the first `count` tokens of another request, which are the same as its own."""
         self.tokens = other.tokens[:count]
-        # A view with no room to spare, so the first write copies it.
-        self._layers = {
-            layer: [part[:, :, :count] for part in parts] for layer, parts in other._layers.items()
-        }
+        for layers, size in [*other._borrowed, (other._own, other._own_count)]:
+            if count > 0 and size:
+                self._borrowed.append((layers, min(size, count)))
+            count -= size
 
     def extend(self, layer: int, *new: torch.Tensor) -> list[torch.Tensor]:
         """Adds the keys and values of new tokens to one layer, and returns all that it holds."""
-        known = len(self.tokens)
+        known = self._own_count
         total = known + new[0].shape[2]
-        parts = self._layers.get(layer) or [part[:, :, :0] for part in new]
+        parts = self._own.get(layer) or [part[:, :, :0] for part in new]
         if parts[0].shape[2] < total:
-            size = total + max(_SPARE_TOKENS, total // 8)
+            size = total + max(_SPARE_TOKENS, total // 4)
             grown = [part.new_empty(1, part.shape[1], size, part.shape[3]) for part in parts]
             for part, old in zip(grown, parts, strict=True):
                 part[:, :, :known] = old[:, :, :known]
-            parts = self._layers[layer] = grown
+            parts = self._own[layer] = grown
         for part, added in zip(parts, new, strict=True):
             part[:, :, known:total] = added
-        return [part[:, :, :total] for part in parts]
+        return self._joined(layer, total)
+
+    def commit(self, tokens: list[int]) -> None:
+        """Ends a pass in which every layer was extended by these tokens."""
+        self.tokens += tokens
+        self._own_count += len(tokens)
+        # Joining costs a copy in every pass. Once most tokens are its own, one last copy is
+        # cheaper.
+        if self._borrowed and 2 * self._own_count > len(self.tokens):
+            self._own = {layer: self._joined(layer, self._own_count) for layer in self._own}
+            self._borrowed, self._own_count = [], len(self.tokens)
+
+    def _joined(self, layer: int, own_count: int) -> list[torch.Tensor]:
+        if not self._borrowed:
+            return [part[:, :, :own_count] for part in self._own[layer]]
+        runs = [*self._borrowed, (self._own, own_count)]
+        return [torch.cat([run[layer][i][:, :, :n] for run, n in runs], dim=2) for i in (0, 1)]
 
 
 @dataclass

@@ -22,7 +22,7 @@ RUNNING_BYTES = 4 << 30
 """No more requests start while the keys and values of those that run take this much."""
 PREFIX_BYTES, MOST_PREFIXES = 1 << 30, 64
 WORTH_A_WAIT = 16
-"""Shared tokens for which a request waits a pass, to copy them in place of computing them."""
+"""Shared tokens for which a request waits a pass, to share them in place of computing them."""
 _MARK = "\U0010fffd"
 
 AttentionInterface.register("swarmlang_packed", packed_attention)
@@ -123,7 +123,7 @@ class Engine:
             shares = self._share_out(running) if self._packs else {running[0]: running[0].unseen}
             logits = (self._pass_packed if self._packs else self._pass_alone)(shares)
             for (decoding, tokens), row in zip(shares.items(), logits.float().cpu(), strict=True):
-                decoding.past.tokens += tokens
+                decoding.past.commit(tokens)
                 if not decoding.unseen:
                     if self._packs and not decoding.reply:
                         self._remember(decoding)
@@ -148,7 +148,7 @@ class Engine:
         return shares
 
     def _start(self, decoding: Decoding, reading: list[Decoding]) -> bool:
-        """Copies the longest prefix that is known, unless a longer one is about to be."""
+        """Shares the longest prefix that is known, unless a longer one is about to be."""
         start = decoding.prompt[:-1]  # the last token is fed for its logits
         lengths = {head: common_length([start, p.tokens]) for head, p in self._prefixes.items()}
         known = max(lengths.values(), default=0)
