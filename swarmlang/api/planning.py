@@ -15,12 +15,15 @@ from swarmlang.data.examples import Example, Source
 from swarmlang.data.splits import Splits, rows_to_test, split
 from swarmlang.diagnostics import BudgetError, DataError
 from swarmlang.ir.overlay import Overlay
-from swarmlang.optimize.allowance import Costing, divide, likely_cost
+from swarmlang.optimize.allowance import Costing, divide
+from swarmlang.optimize.estimate import likely_cost
 from swarmlang.report.numbers import dollars, duration
 from swarmlang.report.scores import plain_table
 from swarmlang.runtime.forecast import Forecast, forecast
 from swarmlang.semantics.stand_ins import stand_in_row
 
+_LOCAL_AT_ONCE = 4
+"""About what sharing passes and prefixes saves a local model, however many calls wait."""
 _LEGEND = (
     "~ marks an estimate. Counts of calls assume that each reply is valid the first time; "
     "one that isn't is asked for again, at most twice."
@@ -137,9 +140,9 @@ def plan(loaded: Loaded, source: Source | None) -> CostPlan:
 
 def _cost(loaded: Loaded, row: Forecast, count: float) -> Cost:
     least, likely, most = (calls * count if count else 0 for calls in row.calls)
-    # A local model works on one batch at a time, however many calls wait.
     local = any(label.startswith("local:") for label in loaded.model_labels.values())
-    crowded = row.call_seconds * count / (1 if local else loaded.options.concurrency)
+    at_once = min(_LOCAL_AT_ONCE if local else math.inf, loaded.options.concurrency)
+    crowded = row.call_seconds * count / at_once
     return Cost(
         rows=round(count),
         calls=round(likely) if least == most else likely,
@@ -154,19 +157,15 @@ def _cost(loaded: Loaded, row: Forecast, count: float) -> Cost:
 
 
 def _optimizing(loaded: Loaded, costing: Costing, splits: Splits) -> Cost:
-    start, total = (
-        Overlay(edges=loaded.wiring.start_edges()),
-        budget_for(loaded, costing.target).total,
-    )
+    start = Overlay(edges=loaded.wiring.start_edges())
+    total = budget_for(loaded, costing.target).total
+    job = likely_cost(costing, divide(costing, start, total), total)
     row = costing.forecast(loaded.wiring.graph(start.edges), {})
-    calls, turns = likely_cost(costing, divide(costing, start, total), total)
-    cost = _cost(loaded, row, calls / row.calls.likely if row.calls.likely else 0)
     return replace(
-        cost,
+        _cost(loaded, job, 1),
         rows=len(splits.train) + len(splits.validation) + len(splits.test),
-        calls=round(calls),
+        calls=round(job.calls.likely),
         calls_are="an estimate",
         least_calls=row.calls.least * len(splits.test),
         most_calls=total.calls if math.isfinite(total.calls) else None,
-        seconds=max(cost.seconds, turns * row.seconds),
     )

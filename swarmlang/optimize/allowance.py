@@ -13,12 +13,8 @@ from swarmlang.ir.target import (
     DemosStage,
     EdgesStage,
     ModelsStage,
-    OnlineDemosStage,
-    ReinforceStage,
-    RewriteStage,
     Stage,
     Target,
-    Ucb1Stage,
 )
 from swarmlang.runtime.budget import Amount
 from swarmlang.runtime.forecast import Forecast, forecast
@@ -103,31 +99,3 @@ def divide(costing: Costing, start: Overlay, total: Amount) -> Allowance:
         )
     )
     return Allowance(testing.plus(row.times(rows)), rows, row)
-
-
-def likely_cost(costing: Costing, allowance: Allowance, total: Amount) -> tuple[float, int]:
-    """Roughly how many calls the job makes, and how many rows it runs one after another."""
-    wiring, splits = costing.wiring, costing.splits
-    train, validation = len(splits.train), allowance.validation_rows
-    among_agents = any(fan.targets & ~(1 << wiring.swarm.output) for fan in wiring.potential)
-    rows, turns = validation + 3.0 * len(splits.test), 0
-    for stage in stages_of(costing.target, wiring.swarm):
-        match stage:
-            case ReinforceStage():
-                steps, each = stage.steps, float(stage.samples)
-            case EdgesStage():
-                steps, each = (
-                    min(stage.steps, 128 if among_agents else train),
-                    1 + min(3, 40 / max(1, allowance.row.calls)) * among_agents,
-                )
-            case Ucb1Stage():
-                steps, each = stage.iterations + stage.history, 1
-            case OnlineDemosStage():
-                steps, each = stage.passes * train // stage.every, stage.every + 2 * stage.window
-            case RewriteStage():
-                steps, each = stage.rounds * round(allowance.row.calls), 30
-            case _:
-                steps, each = 3, validation
-        rows, turns = rows + steps * each + validation, turns + steps
-    affordable = min(rows, total.pays_for(allowance.row))
-    return affordable * allowance.row.calls, round(turns * affordable / rows)

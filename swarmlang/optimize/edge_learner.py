@@ -12,6 +12,7 @@ import numpy as np
 from swarmlang.ir.overlay import Edge, Tuning
 from swarmlang.optimize.credit import Trial, gradients
 from swarmlang.optimize.hunches import Hunches
+from swarmlang.optimize.pace import MOST_STEPS_AT_ONCE, graphs_per_step, round_size
 from swarmlang.optimize.policy import SUREST_PRIOR, EdgePolicy
 from swarmlang.optimize.search import Search
 from swarmlang.optimize.shortlist import Shortlist
@@ -20,12 +21,6 @@ from swarmlang.optimize.trials import Sitting, TrialRunner
 from swarmlang.runtime.pool import gather
 from swarmlang.semantics.values import seed_of
 
-MOST_GRAPHS = 4
-EXPLORING_CALLS = 56
-"""About how many calls a step may spend on drawn graphs. A large swarm draws fewer."""
-MOST_STEPS_AT_ONCE, MOST_AGENTS_AT_ONCE = 16, 256
-STALENESS = 8
-"""The steps of a round can't learn from each other, so they are at most 1 in this many so far."""
 REDRAWS = 16
 LR, OUTPUT_LR = 0.1, 0.2
 DENSEST, MOST_HEARD = 0.65, 5
@@ -54,11 +49,8 @@ class EdgeLearner:
         self._sum, self._squares = np.zeros((2, len(space)), np.float32)
         self.beliefs: Floats = space.prior
         """The probability that each edge should be kept."""
-        agents = sum(search.swarm.op(node).calls_model for node in range(space.nodes))
-        self._graphs_per_step = min(MOST_GRAPHS, EXPLORING_CALLS / max(1, agents)) * bool(
-            self.inner.any()
-        )
-        self._steps_at_once = min(MOST_STEPS_AT_ONCE, max(1, MOST_AGENTS_AT_ONCE // max(1, agents)))
+        self._agents = sum(search.swarm.op(node).calls_model for node in range(space.nodes))
+        self._graphs_per_step = graphs_per_step(self._agents) * bool(self.inner.any())
         self.steps = 0
         self._rng = np.random.default_rng(seed_of(search.seed, "edges"))
         self._rows = search.training_rows("edges")
@@ -94,7 +86,7 @@ class EdgeLearner:
 
         Returns, for each, what the graph that would have been kept scored on its row.
         """
-        count = min(most, self._steps_at_once, 1 + self.steps // STALENESS)
+        count = min(most, round_size(self.steps, self._agents))
         believed, sizes = self.believed(), self.shortlist.best_first()
         numbers = range(self.steps + 1, self.steps + count + 1)
         with self.search.budget.step():

@@ -12,14 +12,13 @@ from swarmlang.diagnostics import BudgetError, plural
 from swarmlang.ir.overlay import Edge, Overlay
 from swarmlang.ir.target import EdgesStage
 from swarmlang.optimize.edge_learner import EdgeLearner
+from swarmlang.optimize.pace import PATIENT_CALLS, PATIENT_STEPS
 from swarmlang.optimize.search import Candidate, Search
 from swarmlang.optimize.selection import POINT
 from swarmlang.optimize.space import EdgeOdds, Flags
 
 CHECK_EVERY = 8
 FEWEST_STEPS = 32
-PATIENT_STEPS, PATIENT_CALLS = 128, 3_000
-"""How long it goes on with no news, by either count: two edges that need each other show late."""
 SURE = 0.95
 
 

@@ -62,8 +62,7 @@ class Optimization:
             f"{start.score:.2f} to {optimized.score:.2f} on {optimized.rows:,} test rows "
             f"({gain:+.2f}; 95% interval {low:+.2f} to {high:+.2f})"
         )
-        calls = "call" if optimized.calls_per_row == 1 else "calls"
-        cost = f"{optimized.calls_per_row:.3g} {calls} a row against {start.calls_per_row:.3g}"
+        cost = _costs_in_words(optimized, start)
         if self.kept.name == "start":
             return (
                 "Nothing was gained: no candidate beat the spec as written on the validation rows. "
@@ -135,5 +134,15 @@ class Optimization:
         }
 
 
-def _cost(summary: Summary) -> tuple[float, float]:
-    return summary.usd_per_row or 0.0, summary.calls_per_row
+def _costs_in_words(optimized: Summary, start: Summary) -> str:
+    """Demonstrations add no call but lengthen each, so calls alone could mislead."""
+    calls = "call" if optimized.calls_per_row == 1 else "calls"
+    said = f"{optimized.calls_per_row:.3g} {calls} a row against {start.calls_per_row:.3g}"
+    if not (start.usd_per_row or start.tokens_per_row):
+        return said
+    what = "cost" if start.usd_per_row else "tokens"
+    return f"{said}, and {_cost(optimized) / _cost(start):.2g}× the {what}"
+
+
+def _cost(summary: Summary) -> float:
+    return summary.usd_per_row or summary.tokens_per_row or summary.calls_per_row

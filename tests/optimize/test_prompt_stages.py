@@ -6,7 +6,9 @@ from collections import Counter
 
 import pytest
 
+from swarmlang.contracts import Message
 from swarmlang.optimize.ucb1 import Bandit
+from swarmlang.semantics.tokens import likely_tokens
 from tests.support.panel import PANEL, coin, kept_edges, key, number, section, write_panel
 
 SOLO = """
@@ -246,3 +248,15 @@ def test_controls_are_taught_like_the_graph_that_is_kept(project, server):
 
     assert kept_edges(project) == ["agents[0] -> vote"]
     assert (test["start"]["score"], test["full"]["score"], test["random"]["score"]) == (0, 1, 1)
+
+
+def test_plan_counts_the_demonstrations_that_optimize_will_send(project, server):
+    server.answer = needs_an_example
+    write_panel(project, "", rows=300, source=SOLO)
+    planned = project.ok("plan s.swarm --json").json["optimize"]
+
+    project.ok("optimize s.swarm")
+
+    sent = [[Message(m["role"], m["content"]) for m in c.body["messages"]] for c in server.calls]
+    assert planned["calls"] == pytest.approx(len(sent), rel=0.5)
+    assert planned["input_tokens"] == pytest.approx(sum(map(likely_tokens, sent)), rel=0.5)
