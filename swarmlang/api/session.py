@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from swarmlang.api.loading import Loaded
 from swarmlang.contracts import Model
-from swarmlang.data.examples import Reader
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.models import LocalModel, SimulatedModel, label_of
 from swarmlang.ir.target import RewriteStage, Target
@@ -47,11 +46,6 @@ def budget_for(loaded: Loaded, target: Target | None) -> Budget:
         options.max_calls or (target.max_calls if target else None),
         options.max_usd or (target.max_usd if target else None),
     )
-
-
-def reader_for(loaded: Loaded, target: Target | None = None, group_by: str | None = None) -> Reader:
-    labels = target.labels if target else ()
-    return Reader(loaded.swarm.inputs, labels, loaded.folder, loaded.options.offline, group_by)
 
 
 @asynccontextmanager

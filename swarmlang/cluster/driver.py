@@ -65,6 +65,7 @@ class Cluster:
             traits,
             gateway.concurrency,
             cached=gateway.cache is not None,
+            offline=gateway.offline,
             traced=gateway.tracer is not None,
         )
         client = await connection.connected(self._address)

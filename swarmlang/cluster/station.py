@@ -47,6 +47,7 @@ class Setup(NamedTuple):
     traits: dict[str, Traits]
     concurrency: int
     cached: bool
+    offline: bool
     traced: bool
 
 
@@ -156,12 +157,15 @@ class _Relay(Gateway):
         self._ask = station.ask_driver
         # A Python op reads the cache without `await`, so the rows' loop waits for the answer.
         cache = SimpleNamespace(
-            get=lambda key: self._ask("get", key).result(), put=partial(self._ask, "put")
+            get=lambda key: self._ask("get", key).result(),
+            put=partial(self._ask, "put"),
+            replace=partial(self._ask, "replace"),
         )
         super().__init__(
             models,
             budget=Budget(),
             cache=cast(Cache, cache) if setup.cached else None,
+            offline=setup.offline,
             concurrency=setup.concurrency,
             tracer=Tracer([_ToolRuns()]) if setup.traced else None,
         )

@@ -52,6 +52,9 @@ class Store:
         added = self._execute("INSERT OR IGNORE INTO calls VALUES (?, ?)", key, json.dumps(result))
         return None if added.rowcount else self.get(key)
 
+    def replace(self, key: str, result: Any) -> None:
+        self._execute("INSERT OR REPLACE INTO calls VALUES (?, ?)", key, json.dumps(result))
+
     def close(self) -> None:
         self._db.close()
 

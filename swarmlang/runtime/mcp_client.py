@@ -12,7 +12,8 @@ from swarmlang.contracts import Tool
 from swarmlang.diagnostics import OutageError, SwarmError
 from swarmlang.extras import require
 from swarmlang.ir.graph import McpServer
-from swarmlang.semantics.values import to_json
+from swarmlang.runtime.gateway import Gateway
+from swarmlang.semantics.values import digest, to_json
 
 MAX_PAGES = 100
 _HTTP_ERROR = "Server returned an error response"
@@ -29,6 +30,24 @@ async def connect(server: McpServer, folder: Path) -> "Connection":
         connection.task.add_done_callback(lambda _: _open.get(key) is connection and _open.pop(key))
     await connection.opened()
     return connection
+
+
+async def tools_of(server: McpServer, folder: Path, gateway: Gateway) -> list[Tool]:
+    """The latest list is kept in the cache, so that an offline job needs no server."""
+    cache, key = gateway.cache, digest(["mcp tools", server.server, server.folder, server.only], 16)
+    if gateway.offline:
+        if (stored := cache.get(key) if cache else None) is None:
+            raise not_cached(server, "list of tools")
+        return [Tool(*tool) for tool in stored]
+    tools = (await connect(server, folder)).tools
+    if cache:
+        cache.replace(key, tools)
+    return tools
+
+
+def not_cached(server: McpServer, what: str) -> SwarmError:
+    message = f"the cache has no {what} from the MCP server `{server}`"
+    return SwarmError(message, "run it once without --offline")
 
 
 async def disconnect() -> None:

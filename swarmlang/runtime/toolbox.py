@@ -11,7 +11,7 @@ from swarmlang.contracts import Draw, Tool
 from swarmlang.diagnostics import OutageError, SwarmError, listing, suggest
 from swarmlang.ir.graph import GraphTool, McpServer, Op
 from swarmlang.runtime.gateway import Gateway
-from swarmlang.runtime.mcp_client import connect
+from swarmlang.runtime.mcp_client import connect, not_cached, tools_of
 from swarmlang.runtime.pool import gather
 from swarmlang.runtime.results import ToolUse
 from swarmlang.runtime.scheduler import Runner
@@ -61,7 +61,9 @@ class Toolbox:
     async def _list_servers(self) -> list[Tool]:
         offered, actions = [], dict(self._actions)
         for server in self._op.servers:
-            tools = {tool.name: tool for tool in (await connect(server, self._folder)).tools}
+            tools = {
+                tool.name: tool for tool in await tools_of(server, self._folder, self._gateway)
+            }
             if missing := [name for name in server.only or () if name not in tools]:
                 message = f"the MCP server `{server}` has no tool {listing(missing)}"
                 raise SwarmError(message, suggest(missing[0], tools, "tools"))
@@ -83,6 +85,8 @@ class Toolbox:
         cache = self._gateway.cache
         key = digest(["mcp", server.server, server.folder, name, call.arguments, seed], 16)
         if not (stored := cache and cache.get(key)):
+            if self._gateway.offline:
+                raise not_cached(server, f"result of `{name}`")
             async with self._permits:
                 try:
                     connection = await connect(server, self._folder)

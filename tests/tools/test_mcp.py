@@ -50,6 +50,16 @@ def test_one_process_serves_a_job_beside_its_file_and_then_ends(project, server)
     assert sys.platform == "win32" or not is_running(int(served[0]))
 
 
+def test_an_offline_job_needs_no_server_and_no_key(project, server, monkeypatch):
+    project.spec(asking('[mcp("python lib/shop.py", env = ["SHOP_TOKEN"])]'))
+    server.answer = call_then_repeat(NAILS)
+    project.swarm("run s.swarm q=a --offline").failed_with("the cache has no list of tools")
+    project.ok("run s.swarm q=a --cache")
+    Path("lib/shop.py").unlink()
+    monkeypatch.delenv("SHOP_TOKEN")
+    assert project.ok("run s.swarm q=a --offline").out == "42\n"
+
+
 def test_a_server_that_dies_fails_only_its_row_and_is_started_again(project, server):
     project.spec(asking('[mcp(["python", "lib/shop.py"])]'))
     server.answer = lambda call: call_then_repeat(NAILS if call.number else ("crash", {}))(call)
