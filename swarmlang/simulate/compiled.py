@@ -2,30 +2,26 @@
 
 import zlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def _digest() -> int:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    return zlib.crc32(
-        b"".join(source for source in sources if b"simulate.compiled import" in source)
-    )
-
-
-_DIGEST = _digest()
+_DIGEST = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
 def compiled(function: _Function) -> _Function:
     """Compile on first use, keep the machine code on disk, and let other threads run meanwhile."""
     # numba notices edits to a function's own file only, and would go on using old copies of
-    # callees from other files. It names cache files after the function, so this renews them all.
+    # what it takes from others. It names cache files after the function, so this renews them all.
     function.__qualname__ += f"_{_DIGEST:08x}"
-    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    jit = partial(numba.njit, function, nogil=True, error_model="numpy")
+    try:
+        return cast(_Function, jit(cache=True))
+    except RuntimeError:  # no folder can be written, as in a read-only container
+        return cast(_Function, jit())
 
 
 def inner(function: _Function) -> _Function:

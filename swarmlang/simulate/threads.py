@@ -39,7 +39,7 @@ class _CalledOff(BaseException):
     """Not an `Exception`, which numba's compiler would take for an error in the code."""
 
 
-class _WhileCompiling(event.Listener):
+class _WhileCompiling(event.Listener):  # type: ignore[misc]
     """The first job compiles the simulator, which takes seconds."""
 
     def on_start(self, _: event.Event) -> None:

@@ -109,3 +109,11 @@ def test_ctrl_c_ends_the_jobs_that_are_under_way(project, monkeypatch):
     threads = threading.active_count()
     assert project.swarm("simulate s.swarm").code == 130
     assert len(started) < 50 and threading.active_count() <= threads
+
+
+def test_with_nowhere_to_keep_machine_code_it_is_compiled_afresh(project, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    copy_example(project, "scaling")
+    out, err = project.start("simulate migration.swarm").communicate()
+    assert "To finish every step, use" in out, err
