@@ -1,6 +1,6 @@
-"""Large jobs: a long batch with faults, a wide graph, a deep graph, and a cluster.
+"""Large jobs: a long batch with faults, wide and deep graphs, a long spec, and a cluster.
 
-Run from the repository's root: python -m benchmarks.load [batch] [check] [chain] [cluster]
+From the repository's root: python -m benchmarks.load [batch] [check] [source] [chain] [cluster]
 
 It exits with 1 where a target is missed.
 """
@@ -14,6 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks import load_server
+from benchmarks.commands_inputs import Size, spec_of
 from benchmarks.load_process import SWARM, Measured, measure
 from swarmlang.extras import require
 
@@ -110,6 +111,20 @@ def check(folder: Path) -> bool:
     return max(ratios) <= 3
 
 
+def source(folder: Path) -> bool:
+    """The start-up is taken off, since it would make any growth look better than it is."""
+    sizes = []
+    for agents in (2, 180, 720):
+        (folder / "s.swarm").write_text(text := spec_of(Size(agents, 200)))
+        cpu = min(swarm("check s.swarm", folder).cpu for _ in range(5))
+        sizes.append((text.count("\n"), cpu))
+    (fewest, base), *rest = sizes
+    costs = [(cpu - base) / (lines - fewest) for lines, cpu in rest]
+    for (lines, cpu), cost in zip(rest, costs, strict=True):
+        print(f"check of {lines:,} lines: {cpu:.2f} s of CPU, {cost * 1e6:.0f} µs a line")
+    return costs[1] <= 1.25 * costs[0]
+
+
 def chain(folder: Path) -> bool:
     (folder / "s.swarm").write_text(CHAIN)
     run = swarm("run s.swarm", folder)
@@ -144,7 +159,7 @@ def cluster(folder: Path) -> bool:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (batch, check, chain, cluster)}
+    parts = {part.__name__: part for part in (batch, check, source, chain, cluster)}
     with tempfile.TemporaryDirectory() as folder:
         missed = [name for name in sys.argv[1:] or parts if not parts[name](Path(folder))]
     sys.exit(f"missed: {', '.join(missed)}" if missed else 0)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 SWARM = [sys.executable, "-m", "swarmlang"]
+_NO_SERVER = "http://127.0.0.1:1"
 # Nothing may leave the machine: no telemetry, and no look-up of prices or versions.
 _QUIET = {
     "LANGSMITH_TRACING": "false",
@@ -30,13 +31,17 @@ class Measured(NamedTuple):
     stdout: str
 
 
-def measure(command: list[str], folder: Path, url: str = "http://127.0.0.1:1") -> Measured:
+def environment(folder: Path, url: str = _NO_SERVER) -> dict[str, str]:
     server = {"OPENAI_BASE_URL": url, "OPENAI_API_BASE": url, "OPENAI_API_KEY": "none"}
     paths = {"PYTHONPATH": str(Path(__file__).parents[1]), "DSPY_CACHEDIR": str(folder / "dspy")}
-    environment = os.environ | _QUIET | server | paths
+    return os.environ | _QUIET | server | paths
+
+
+def measure(command: list[str], folder: Path, url: str = _NO_SERVER) -> Measured:
+    variables = environment(folder, url)
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=out, stderr=err)
+        process = subprocess.Popen(command, cwd=folder, env=variables, stdout=out, stderr=err)
         _, process.returncode, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
         out.seek(0), err.seek(0)

@@ -138,7 +138,7 @@ class Bench:
         for kind, times in (theirs | ours).items():
             print(f"  {kind:<26}", *(f"{time:7.1f}" for time in times))
         best = list(map(min, *theirs.values()))
-        for kind in ("expression", "pure function"):
+        for kind in IDLE_BODIES:
             ratio = min(a / b for a, b in zip(best, ours[kind], strict=True))
             self.target(f"LangGraph's best over our {kind}", ratio, least=15)
 
