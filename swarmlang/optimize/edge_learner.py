@@ -86,7 +86,7 @@ class EdgeLearner:
 
         Returns, for each, what the graph that would have been kept scored on its row.
         """
-        count = min(most, round_size(self.steps, self._agents))
+        count = min(most, round_size(self.steps, self._agents, bool(self.inner.any())))
         believed, sizes = self.believed(), self.shortlist.best_first()
         numbers = range(self.steps + 1, self.steps + count + 1)
         with self.search.budget.step():

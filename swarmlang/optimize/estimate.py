@@ -90,5 +90,5 @@ def _edges(stage: stages.EdgesStage, costing: Costing, agents: int, total: Amoun
         steps = min(steps, len(costing.splits.train))
     done = turns = 0
     while done < steps:
-        done, turns = done + round_size(done, agents), turns + 1
+        done, turns = done + round_size(done, agents, among_agents), turns + 1
     return _Work(steps * each, turns)

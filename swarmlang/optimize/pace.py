@@ -14,6 +14,8 @@ def graphs_per_step(agents: int) -> float:
     return min(MOST_GRAPHS, EXPLORING_CALLS / max(1, agents))
 
 
-def round_size(steps_done: int, agents: int) -> int:
+def round_size(steps_done: int, agents: int, among_agents: bool) -> int:
+    """Where no edge runs between agents, what they are asked hardly depends on what was learned."""
     widest = max(1, MOST_AGENTS_AT_ONCE // max(1, agents))
-    return min(MOST_STEPS_AT_ONCE, widest, 1 + steps_done // STALENESS)
+    least = 1 if among_agents else MOST_STEPS_AT_ONCE // 2
+    return min(MOST_STEPS_AT_ONCE, widest, least + steps_done // STALENESS)

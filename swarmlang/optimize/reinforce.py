@@ -56,7 +56,15 @@ class Reinforce:
         )
         return float(np.mean(scores))
 
-    def kept(self, at_least: int = 0) -> tuple[Edge, ...]:
+    def kept(self) -> tuple[Edge, ...]:
+        """Where unlikely edges make up most of a drawn graph, one without them would be unlike
+        it.
+        """
+        probabilities = self.policy.probabilities()
+        usual = round(float(probabilities.sum()))
+        return self.likeliest(usual if usual > 2 * np.count_nonzero(probabilities > 0.5) else 0)
+
+    def likeliest(self, at_least: int = 0) -> tuple[Edge, ...]:
         """The edges above a half, the output's best, and `at_least` the likeliest few."""
         space, probabilities = self.space, self.policy.probabilities()
         wanted = probabilities > 0.5
@@ -79,13 +87,10 @@ async def run(search: Search, stage: ReinforceStage, current: Candidate) -> list
                 learner.space.snapshot_at(number, learner.policy.probabilities()),
             )
             search.progress.advance()
-    probabilities = learner.policy.probabilities()
-    graphs, usual = {"reinforce": learner.kept()}, round(float(probabilities.sum()))
-    if usual > 2 * np.count_nonzero(probabilities > 0.5):
-        # Unlikely edges make up most of a drawn graph, so one without them would be unlike it.
-        graphs = {"reinforce": learner.kept(usual), "reinforce, likely edges": learner.kept()}
-    odds = EdgeOdds(learner.space, probabilities)
+    graphs = {learner.kept(): "reinforce"}
+    graphs.setdefault(learner.likeliest(), "reinforce, likely edges")
+    odds = EdgeOdds(learner.space, learner.policy.probabilities())
     return [
         Candidate(name, Overlay(edges=edges, tunings=learner.tunings), odds)
-        for name, edges in graphs.items()
+        for edges, name in graphs.items()
     ]
