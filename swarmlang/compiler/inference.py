@@ -53,7 +53,8 @@ def _needed_first(needs: dict[Variable, list[Variable]]) -> Iterator[Variable]:
 def _arrivals(graph: Expansion) -> dict[Variable, list[tuple[Type, Type, list[Type]]]]:
     """Per variable: a type that arrives, the port's type, and the plain ports that compete."""
     arrivals: dict[Variable, list[tuple[Type, Type, list[Type]]]] = defaultdict(list)
-    for link in graph.links:
+    fixed: set[Variable] = set()  # where a fixed edge arrives, potential ones have no say
+    for link in sorted(graph.links, key=lambda link: link.potential):
         sources = None
         for target in link.targets:
             if not graph.nodes[target].types:
@@ -67,6 +68,10 @@ def _arrivals(graph: Expansion) -> dict[Variable, list[tuple[Type, Type, list[Ty
             plain = [port for port in ports if not variables_in(port)]
             for port in ports:
                 for variable in variables_in(port):
+                    if not link.potential:
+                        fixed.add(variable)
+                    elif variable in fixed:
+                        continue
                     arrivals[variable] += [(source, port, plain) for source in sources]
     return dict(arrivals)
 

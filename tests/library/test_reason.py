@@ -135,3 +135,20 @@ def test_react_uses_the_users_tools(project, server):
     square = "op Square(n: int) -> int { value = {{ n * n }} }"
     run = reasoning(project, "ReAct[int]([Square], max_turns = 4)", square)
     assert (run.output, run.calls) == (81, 3)
+
+
+def test_potential_edges_do_not_change_a_type_that_fixed_edges_settle(project):
+    spec = project.load("""
+        import std.reason
+        import std.decide
+        type Letter = "A" | "B"
+        swarm S {
+          input question: text
+          team = [reason.TreeOfThought[Letter](depth = 2), reason.Direct[Letter]()]
+          vote = decide.Majority()
+          nodes(team) ~> nodes(team)
+          team ~> vote
+          output vote
+        }
+    """)
+    assert spec.using(backend="simulate").run(question="Which?").output in ("A", "B")
