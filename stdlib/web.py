@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections import Counter
 
-from swarmlang import SetupError, SwarmError
+from swarmlang import Context, SetupError, SwarmError
 from swarmlang.extras import look_for, needs
 
 from . import documents, web_client, web_search
@@ -18,10 +18,16 @@ _SNIPPET_CHARACTERS = 1000
 _URL = re.compile(r"""https?://(?:[^\s<>"`()\[\]]|\([^\s<>"()]*\))+""")
 
 
+def _check_online(ctx: Context, what: str) -> None:
+    if ctx.offline:
+        raise SetupError(f"the cache doesn't have {what}", "run it once without --offline")
+
+
 @needs(web_search.check)
 async def search(
-    query: str, count: int, provider: str, url: str | None, api_key_env: str
+    query: str, count: int, provider: str, url: str | None, api_key_env: str, ctx: Context
 ) -> web_search.Results:
+    _check_online(ctx, "this search")
     web_search.check(count, provider, url, api_key_env)
     if not query.strip():
         return []
@@ -53,8 +59,9 @@ def _can_fetch(allow: list[str]) -> None:
 
 @needs(_can_fetch)
 async def fetch(
-    url: str, max_characters: int, seconds: float, max_bytes: int, allow: list[str]
+    url: str, max_characters: int, seconds: float, max_bytes: int, allow: list[str], ctx: Context
 ) -> str:
+    _check_online(ctx, "this page")
     page = await web_client.get(url, seconds, max_bytes, allow)
     name = str(page.url.with_user(None).with_query(None))
     text = await asyncio.to_thread(

@@ -147,6 +147,8 @@ class Context:
     draw: Draw
     warn: Callable[[str], None] = field(repr=False)
     """Adds a warning to the row's result."""
+    offline: bool = False
+    """Whether the job was told to leave the network alone."""
 
     @cached_property
     def rng(self) -> random.Random:
@@ -155,7 +157,7 @@ class Context:
 
 
 class Progress:
-    """Hears how a job is going. This one says nothing; the command line's draws bars."""
+    """Hears how a job is going. This one says nothing."""
 
     def begin(self, title: str, total: int | None = None) -> None:
         """A phase of `total` units starts, and the one before it is over."""
@@ -165,6 +167,9 @@ class Progress:
 
     def spent(self, calls: int, usd: float | None) -> None:
         """What the job has paid for so far."""
+
+    def finish(self) -> None:
+        """The job's last phase is over."""
 
     def note(self, text: str) -> None:
         """Something that the user should know."""

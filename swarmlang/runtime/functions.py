@@ -22,9 +22,10 @@ Emit = Callable[[Any], list[Value]]
 
 
 class PythonCall:
-    def __init__(self, op: Op, folder: Path, concurrency: int) -> None:
+    def __init__(self, op: Op, folder: Path, concurrency: int, offline: bool) -> None:
         assert op.python
         self._op, self._named, self._folder = op, op.python, folder
+        self._offline = offline
         self._function = usercode.load_function(op.python, folder)
         self._permits = asyncio.Semaphore(concurrency)
         self._is_async = inspect.iscoroutinefunction(self._function)
@@ -50,7 +51,9 @@ class PythonCall:
     def _arguments(self, variables: Variables, draw: Draw, warnings: list[str]) -> dict[str, Any]:
         arguments = {name: to_python(variables[name]) for name in self._given}
         if len(self._given) < len(self.takes):
-            arguments["ctx"] = Context(draw, lambda text: warnings.append(f"{draw.node}: {text}"))
+            arguments["ctx"] = Context(
+                draw, lambda text: warnings.append(f"{draw.node}: {text}"), self._offline
+            )
         return arguments
 
     def call_inline(

@@ -81,7 +81,9 @@ class Worker:
 
     def __init__(self, op: Op, gateway: Gateway, folder: Path) -> None:
         self.op, self._gateway, self._find_file = op, gateway, files_in(folder)
-        self.python = PythonCall(op, folder, gateway.concurrency) if op.python else None
+        self.python = (
+            PythonCall(op, folder, gateway.concurrency, gateway.offline) if op.python else None
+        )
         self.is_inline = not op.calls_model and (self.python is None or self.python.is_inline)
         self.each_ports = [port.name for port in op.ports if port.mode == "each"]
         self._computed = [argument for argument in op.arguments if argument.expression]

@@ -299,3 +299,15 @@ def test_as_a_tool_fetch_lets_a_model_choose_only_the_url(project, server, site)
     assert "not a public address" in read_by_the_model("") and site.seen == []
     assert list(server.calls[0].body["tools"][0]["function"]["parameters"]["properties"]) == ["url"]
     assert "café by the harbour" in read_by_the_model(ALLOW)
+
+
+def test_an_offline_job_asks_no_site(project, site):
+    site.pages["/"] = (200, HTML, PAGE)
+    project.spec(f"""
+        import std.web
+        swarm S {{ page = web.Fetch("{site.url}", {ALLOW})\n output page }}
+    """)
+    project.swarm("run s.swarm --offline").failed_with("the cache doesn't have this page")
+    assert site.seen == []
+    assert project.ok("run s.swarm --cache").out == project.ok("run s.swarm --offline").out
+    assert len(site.seen) == 1
