@@ -15,10 +15,19 @@ class Edge(NamedTuple):
     target: int
 
 
+class ShownCall(Frozen):
+    """A call of a tool in a demonstration."""
+
+    tool: str
+    arguments: dict[str, JsonValue]
+    result: str
+
+
 class Demonstration(Frozen):
     row: str
     """The hash of the row that it came from, which is never shown its own answer."""
     prompt: str
+    calls: tuple[ShownCall, ...] = ()
     reply: JsonValue
 
 

@@ -37,6 +37,8 @@ class DemosStage(Frozen):
     """The most demonstrations that one node may get."""
     sets: Count = 12
     """How many sets are raced."""
+    tool_results: bool = False
+    """Whether runs that called tools may be shown, which copies their results to the lock file."""
 
 
 class OnlineDemosStage(Frozen):

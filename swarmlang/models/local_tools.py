@@ -29,9 +29,8 @@ def as_plain_chat(request: Request) -> Request:
     turns = [Message("system", "\n".join([_RULES, *listed]))] if tools else []
     if request.messages[0].role == "system":
         turns.insert(0, request.messages[0])
-    turns += [
-        _plain(message, bool(tools)) for message in request.messages if message.role != "system"
-    ]
+    asked = request.reply_type if tools else None
+    turns += [_plain(message, asked) for message in request.messages if message.role != "system"]
     merged: list[Message] = []
     for turn in turns:  # templates want roles that alternate
         if merged and merged[-1].role == turn.role:
@@ -40,9 +39,15 @@ def as_plain_chat(request: Request) -> Request:
     return request._replace(messages=tuple(merged), tools=tools)
 
 
-def _plain(message: Message, may_call: bool) -> Message:
+def _plain(message: Message, asked: Type | None) -> Message:
+    """`asked` is the type of the answer, while a tool may still be called in its place."""
     if message.role == "tool":
-        return Message("user", f"The tool's result:\n{message.text}{_REMINDER * may_call}")
+        return Message("user", f"The tool's result:\n{message.text}{_REMINDER * bool(asked)}")
+    if asked and message.role == "assistant" and not message.tool_calls:
+        # An earlier answer, as it would have been decoded.
+        text = to_json(message.text) if asked.kind in ("text", "enum") else message.text
+        is_wrapped = text.startswith(f'{{"{ANSWER}":') and asked.kind != "record"
+        return Message("assistant", text if is_wrapped else f'{{"{ANSWER}": {text}}}')
     calls = [
         to_json({"tool": function["name"], "arguments": json.loads(function["arguments"])})
         for function in (call["function"] for call in message.tool_calls)

@@ -33,7 +33,7 @@ FEWEST_RACE_ROWS = 8
 
 
 async def run(search: Search, stage: DemosStage, current: Candidate) -> list[Candidate]:
-    pools = await _pools(search, current)
+    pools = await _pools(search, current, stage.tool_results)
     field = {}
     for index in range(stage.sets):
         rng, changes = search.rng("demos", index), {}
@@ -46,7 +46,9 @@ async def run(search: Search, stage: DemosStage, current: Candidate) -> list[Can
     return await _race(search, list(field.values()))
 
 
-async def _pools(search: Search, current: Candidate) -> dict[int, list[Demonstration]]:
+async def _pools(
+    search: Search, current: Candidate, tool_results: bool
+) -> dict[int, list[Demonstration]]:
     """For each node, what it could be shown. Labels give that for free, where a node has one."""
     graph, rows = search.wiring.graph(current.overlay.edges), search.shuffled("demos")
     labels = {
@@ -75,8 +77,15 @@ async def _pools(search: Search, current: Candidate) -> dict[int, list[Demonstra
                 if label
                 else found
                 for run in (runs if label else good)
-                for found in demonstrations_in(run.outcome.results.get(node), run.example)[:1]
+                for found in demonstrations_in(
+                    run.outcome.results.get(node), run.example, tool_results
+                )[:1]
             ]
+        if not tool_results and any(search.swarm.op(node).has_tools for node in to_run):
+            search.progress.note(
+                "runs that called tools are not used as demonstrations; "
+                "demos(tool_results = true) lets their results into the lock file"
+            )
     return {node: pool for node, pool in pools.items() if pool}
 
 
@@ -84,7 +93,12 @@ def _label_of(search: Search, node: int, graph: Graph) -> Column | None:
     """The label that is the right reply for a node, where its type leaves no doubt."""
     swarm, op = search.swarm, search.swarm.op(node)
     labels = [label for label in search.evaluator.target.labels if same(label.type, op.reply_type)]
-    if len(labels) != 1 or op.reply or any(port.mode == "each" for port in op.ports):
+    if (
+        len(labels) != 1
+        or op.reply
+        or op.has_tools
+        or any(port.mode == "each" for port in op.ports)
+    ):
         return None
     if op.reply_type.kind in ("enum", "record"):
         return labels[0]

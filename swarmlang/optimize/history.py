@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from swarmlang.data.examples import Example
-from swarmlang.ir.overlay import Demonstration, Overlay
+from swarmlang.ir.overlay import Demonstration, Overlay, ShownCall
 from swarmlang.optimize.search import Search
 from swarmlang.runtime.results import NodeResult, Outcome
 from swarmlang.semantics.reading import reads, templates_of
@@ -68,19 +68,30 @@ def successes(runs: Sequence[Run], on_failure: float) -> list[Run]:
     return [run for run in runs if scores and run.score >= scores[len(scores) * 3 // 4]]
 
 
-def demonstrations_in(result: NodeResult | None, example: Example) -> list[Demonstration]:
-    """A node's valid exchanges on one row. Images can't be kept in a lock file."""
-    found = [
-        Demonstration(row=example.row.key, prompt=exchange.messages[-1].text, reply=exchange.value)
-        for exchange in (result.exchanges if result else ())
-        if exchange.valid and not exchange.messages[-1].images
-    ]
-    return [
-        demonstration
-        for demonstration in found
-        if size_of(demonstration) <= MAX_DEMONSTRATION_CHARACTERS
-    ]
+def demonstrations_in(
+    result: NodeResult | None, example: Example, tool_results: bool = False
+) -> list[Demonstration]:
+    """A node's valid exchanges on one row. Images can't be kept in a lock file.
+
+    One that called tools is shown whole or not at all: its answer alone would teach guessing.
+    """
+    found = []
+    for exchange in result.exchanges if result else ():
+        uses, prompt = [use for turn in exchange.turns for use in turn], exchange.messages[-1]
+        clean = tool_results and not any(use.images or use.warnings for use in uses)
+        if exchange.valid and not prompt.images and (clean or not uses):
+            calls = [ShownCall(tool=u.name, arguments=u.arguments, result=u.text) for u in uses]
+            found.append(
+                Demonstration(
+                    row=example.row.key,
+                    prompt=prompt.text,
+                    calls=tuple(calls),
+                    reply=exchange.value,
+                )
+            )
+    return [shown for shown in found if size_of(shown) <= MAX_DEMONSTRATION_CHARACTERS]
 
 
 def size_of(demonstration: Demonstration) -> int:
-    return len(demonstration.prompt) + len(str(demonstration.reply))
+    calls = sum(len(str(call.arguments)) + len(call.result) for call in demonstration.calls)
+    return len(demonstration.prompt) + calls + len(str(demonstration.reply))

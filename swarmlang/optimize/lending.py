@@ -17,7 +17,9 @@ def lent(search: Search, kept: Overlay) -> dict[str, Tuning]:
     peers = defaultdict(list)
     for node in range(len(names)):
         if (op := swarm.op(node)).calls_model and op.tune:
-            peers[op.name, op.prompt, op.reply_type].append(node)
+            peers[op.name, op.prompt, op.reply_type, tuple(tool.name for tool in op.tools)].append(
+                node
+            )
     for nodes in peers.values():
         learned = [tunings[names[node]].demonstrations for node in nodes if names[node] in tunings]
         if learned := list(filter(None, learned)):

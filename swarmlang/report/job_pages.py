@@ -177,6 +177,9 @@ class Pages:
                 changes.append(plural(len(tuning.demonstrations), "demonstration"))
             for number, shown in enumerate(tuning.demonstrations[:MOST_DEMONSTRATIONS], 1):
                 blocks.append(Block(f"demonstration {number}", clipped(shown.prompt, 1_000)))
+                for call in shown.calls:
+                    title = f"{call.tool}({to_text(call.arguments)})"
+                    blocks.append(Block(clipped(title, 200), clipped(call.result, 1_000)))
                 blocks.append(Block("", clipped(to_text(shown.reply), 1_000), "reply"))
             parts.append(Part(name, op.name, ", ".join(changes), blocks))
         note = "" if parts else "None: every prompt is as the spec has it."

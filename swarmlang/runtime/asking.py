@@ -45,8 +45,15 @@ def build_messages(
     messages = [Message("system", system)] if system else []
     for demonstration in tuning.demonstrations:
         if demonstration.row != row:
-            reply = write_reply(demonstration.reply, reply_type, wraps)
-            messages += [Message("user", demonstration.prompt), Message("assistant", reply)]
+            messages.append(Message("user", demonstration.prompt))
+            for shown in demonstration.calls:
+                raw = {"function": {"name": shown.tool, "arguments": shown.arguments}}
+                call = read_call(raw, f"demo{len(messages):05}")
+                messages.append(Message("assistant", "", tool_calls=[call.wire]))
+                messages.append(Message("tool", shown.result, call_id=call.id))
+            messages.append(
+                Message("assistant", write_reply(demonstration.reply, reply_type, wraps))
+            )
     prompt = render(op.prompt or "", variables, images).rstrip("\n")
     return (*messages, Message("user", prompt, tuple(images)))
 

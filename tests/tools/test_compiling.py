@@ -3,7 +3,7 @@
 import pytest
 
 import swarmlang
-from tests.tools.scripts import asking
+from tests.tools.scripts import asking, calling
 
 ECHO = "op Echo(x: text) { value = {{ x }} }"
 
@@ -49,7 +49,7 @@ def test_an_op_may_be_given_to_itself(project):
 
 def optimized(project, server, tool, declarations):
     """Demonstrations make the mock right, so the optimizer keeps any that it may."""
-    server.answer = lambda call: "true" if call.shown else "false"
+    server.answer = lambda call: "true" if call.shown or call.number % 2 else "false"
     project.write("t.py", "def look(input):\n    return 'found'")
     project.rows("rows.jsonl", [{"q": f"q{n}", "email": "e", "yes": True} for n in range(40)])
     target = 'optimize S { label yes: bool\n data = "rows.jsonl"\n maximize = {{ output }} }'
@@ -89,3 +89,29 @@ def test_the_lock_file_covers_tools_and_not_their_models(project, server, file, 
     project.write(file, project.read(file).replace(old, new))
     messages = [found.message for found in swarmlang.check("s.swarm")]
     assert change in messages[0] if change else messages == []
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_a_demonstration_has_its_tool_calls_or_is_not_made(project, server, allowed):
+    def answer(call):
+        """It calls the tool on even rows, and on all once it has seen that done."""
+        messages = call.body["messages"]
+        if messages[-1]["role"] == "tool":
+            return "true"
+        taught = any(message["role"] == "tool" for message in messages)
+        return calling(("Look", {})) if taught or int(call.prompt[-1]) % 2 else "false"
+
+    server.answer = answer
+    project.rows("rows.jsonl", [{"q": f"q{n}", "yes": True} for n in range(60)])
+    source = asking("[Look]", 'op Look { value = {{ "a secret" }} }', result="bool")
+    target = f"""optimize S {{ label yes: bool\n data = "rows.jsonl"\n maximize = {{{{ output }}}}
+      stages = [demos(tool_results = {str(allowed).lower()})] }}"""
+    project.spec(source.replace("Go.", "{{ input.q }}") + target)
+
+    done = project.ok("optimize s.swarm --json")
+
+    lock = project.read("s.swarm.lock")
+    assert ("a secret" in lock) == ("demonstrations" in lock) == allowed
+    assert (done.json["test"]["optimized"]["score"] == 1) == allowed
+    assert ("demos(tool_results = true)" in done.err) != allowed
+    assert project.ok("run s.swarm q=q2").out.strip() == str(allowed).lower()
