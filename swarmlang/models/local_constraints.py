@@ -2,7 +2,7 @@
 
 import json
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 
@@ -10,8 +10,9 @@ from swarmlang.ir.types import Type
 from swarmlang.semantics.schema import ANSWER, as_asked, json_schema
 
 # Wider than JSON: denied its comma, a model that means 70,000 would stop at 70.
-_DIGITS = r"([0-9]{1,3}(,[0-9]{3}){1,9}|[0-9]{1,30})(\.[0-9]{1,20})?([eE][+-]?[0-9]{1,3})?"
-_WRAPPED_NUMBER = rf'\{{"{ANSWER}": -?{_DIGITS}\}}'
+_WHOLE = "-?([0-9]{1,3}(,[0-9]{3}){1,9}|[0-9]{1,30})"
+_NUMBERS = {"int": _WHOLE, "float": _WHOLE + r"(\.[0-9]{1,20})?([eE][+-]?[0-9]{1,3})?"}
+_WRAPPED = {kind: rf'\{{"{ANSWER}": {number}\}}' for kind, number in _NUMBERS.items()}
 
 
 class Constraint(Protocol):
@@ -62,12 +63,23 @@ class _Options:
         return [token for token in left[0][:shared] if token != self._end]
 
 
+class _Numerals(NamedTuple):
+    digits: frozenset[int]
+    points: frozenset[int]
+
+
 class _Grammar:
-    def __init__(self, matcher: Any, ends: list[int]) -> None:
+    def __init__(self, matcher: Any, ends: list[int], numerals: _Numerals) -> None:
         self._matcher, self._ends, self.done = matcher, ends, False
+        self._numerals, self._after_digit = numerals, False
 
     def restrict(self, logits: torch.Tensor) -> torch.Tensor:
         allowed = torch.frombuffer(bytearray(self._matcher.compute_logit_bias()), dtype=torch.uint8)
+        wanted = int(logits.argmax())
+        if self._after_digit and wanted in self._numerals.points and not allowed[wanted]:
+            # Denied its point, a model that means 18.00 would go on to write 1800.
+            ended = allowed.index_fill(0, torch.tensor(list(self._numerals.digits)), 0)
+            allowed = ended if ended.any() else allowed
         return logits.masked_fill(allowed[: len(logits)] == 0, -torch.inf)
 
     def take(self, token: int) -> list[int]:
@@ -78,6 +90,7 @@ class _Grammar:
         if matcher.is_error():
             raise ValueError(matcher.get_error())
         self.done = matcher.is_stopped()
+        self._after_digit = not forced and token in self._numerals.digits
         return [token for token in (token, *forced) if token not in self._ends]
 
 
@@ -94,10 +107,10 @@ class Constraints:
             words = list(type_.options or ("true", "false"))
             options = self._tokenizer(words, add_special_tokens=False, split_special_tokens=True)
             return _Options(options["input_ids"], self._ends[0])
-        if type_.kind in ("int", "float"):
+        if type_.kind in _WRAPPED:
             from llguidance import LLMatcher
 
-            return self._of_grammar(LLMatcher.grammar_from_regex(_WRAPPED_NUMBER))
+            return self._of_grammar(LLMatcher.grammar_from_regex(_WRAPPED[type_.kind]))
         return self.of_schema(json_schema(as_asked(type_, frozenset(["optional"]))))
 
     def of_schema(self, schema: dict[str, Any]) -> Constraint:
@@ -106,14 +119,21 @@ class Constraints:
         # Fixed spacing lets the keys be filled in without the model, and rules out endless blanks.
         layout = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
         layout["lenient"] = True  # an MCP server's schema may use keywords that can't be enforced
-        # Denied its point, a model that means 3.5 or 18.00 would write 35 or 1800.
-        text = json.dumps(schema).replace('"type": "integer"', '"type": "number"')
+        text = json.dumps(schema)
         return self._of_grammar(LLMatcher.grammar_from_json_schema(text, layout))  # type: ignore[arg-type]
 
     def _of_grammar(self, grammar: str) -> Constraint:
         from llguidance import LLMatcher
 
-        return _Grammar(LLMatcher(self._guide, grammar, log_level=0), self._ends)
+        return _Grammar(LLMatcher(self._guide, grammar, log_level=0), self._ends, self._numerals)
+
+    @cached_property
+    def _numerals(self) -> _Numerals:
+        tokens = self._tokenizer.get_vocab().items()
+        return _Numerals(
+            frozenset(token for text, token in tokens if text.isdecimal()),
+            frozenset(token for text, token in tokens if text.startswith(".")),
+        )
 
     @cached_property
     def _guide(self) -> Any:

@@ -152,7 +152,10 @@ def test_a_number_is_not_bent_by_its_constraint(engine, type_, meant, expected):
     tokens = engine.tokenizer.encode(meant, add_special_tokens=False)
     while decoding.is_running:
         logits = torch.zeros(len(engine.tokenizer))
-        logits[tokens[len(decoding.reply)]] = 1
+        # Like a real model, its second choice is to skip a token and go on.
+        for ahead, token in enumerate(tokens[len(decoding.reply) :][:2][::-1]):
+            logits[token] = 2 + ahead
+        logits[tokens[-1]] = max(1, logits[tokens[-1]])
         decoding.choose(logits)
     assert read_reply(engine.finish(decoding).text, wanted) == expected
 
