@@ -14,7 +14,7 @@ from swarmlang.diagnostics import (
     SwarmError,
     UsageError,
 )
-from swarmlang.extras import require
+from swarmlang.extras import needs, require
 
 if TYPE_CHECKING:
     from swarmlang.api.spec import Spec, check, load
@@ -35,6 +35,7 @@ __all__ = [
     "UsageError",
     "check",
     "load",
+    "needs",
     "require",
 ]
 

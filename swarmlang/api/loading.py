@@ -23,6 +23,7 @@ from swarmlang.ir.models import SimulatedModel, label_of
 from swarmlang.ir.overlay import Edge, Overlay
 from swarmlang.ir.program import Program
 from swarmlang.ir.target import Target
+from swarmlang.project.compiled import read_program
 from swarmlang.project.lock import Section, apply_section, lock_path, read_lock
 from swarmlang.project.sources import DiskReader
 from swarmlang.semantics.fingerprints import Fingerprint, fingerprint
@@ -42,8 +43,6 @@ def compile_path(path: Path, overrides: Mapping[str, str]) -> Compilation:
         return compile_file(str(path), DiskReader(), overrides)
     if overrides:
         raise UsageError(f"--set needs the spec, and {path} is already compiled")
-    from swarmlang.project.compiled import read_program  # it imports networkx
-
     return Compilation(read_program(path), [], {})
 
 

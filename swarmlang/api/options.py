@@ -7,6 +7,7 @@ from typing import Literal
 
 from swarmlang.contracts import Progress
 from swarmlang.diagnostics import UsageError
+from swarmlang.report.progress import default_progress
 
 MAX_CONCURRENCY = 10_000
 
@@ -35,7 +36,7 @@ class Options:
     """Whether to emit OpenTelemetry spans."""
     cluster: str | None = None
     """The address of a Dask scheduler, whose workers then run the rows."""
-    progress: Progress = field(default_factory=Progress)
+    progress: Progress = field(default_factory=default_progress)
 
     def __post_init__(self) -> None:
         if not 1 <= self.concurrency <= MAX_CONCURRENCY:

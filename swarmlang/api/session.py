@@ -54,6 +54,7 @@ async def session(loaded: Loaded, target: Target | None = None) -> AsyncIterator
     options = loaded.options
     cached = target is not None or options.cache or options.offline
     async with AsyncExitStack() as stack:
+        stack.callback(options.progress.finish)
         models = models_for(loaded, target)
         for model in models.values():
             stack.push_async_callback(model.close)

@@ -17,6 +17,7 @@ from swarmlang.api.loading import Loaded, check_path, compile_path
 from swarmlang.api.options import Options
 from swarmlang.diagnostics import Diagnostic, RunError
 from swarmlang.ir.program import Program
+from swarmlang.process import collecting_less
 from swarmlang.project.compiled import dump_program
 
 if TYPE_CHECKING:
@@ -203,6 +204,7 @@ class Spec:
         return None if data is None else source_of(self.loaded, data)
 
 
+@collecting_less()
 def wait(coroutine: Coroutine[Any, Any, Value]) -> Value:
     """Runs a coroutine to its end, also where a loop is already running, as in a notebook."""
     try:

@@ -5,7 +5,6 @@ code.
 import atexit
 import gc
 import io
-import os
 import sys
 from importlib import import_module
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import click
 
 from swarmlang.diagnostics import SpecError, SwarmError, UsageError
+from swarmlang.process import collecting_less, stop_threads_spinning
 
 # Each is the module of that name, imported only when it is used.
 COMMANDS = (
@@ -94,11 +94,7 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     if isinstance(sys.stdin, io.TextIOWrapper):
         sys.stdin.reconfigure(encoding="utf-8-sig", newline=None)
-    # OpenMP's default busy-waiting slows torch many times over on a machine that has other work.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
-    # OpenBLAS's threads spin too: from the import of numpy, for up to 0.1 s on each core.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
-    # By default the collector looks for cycles after every few calls, and takes a third of the CPU.
-    gc.set_threshold(20_000)
+    stop_threads_spinning()
     atexit.register(_leave_garbage)
-    swarm(prog_name="swarm")
+    with collecting_less():
+        swarm(prog_name="swarm")

@@ -144,7 +144,7 @@ def job(file: Path, overrides: dict[str, str], as_json: bool, **options: Any) ->
     What users' Python prints goes to stderr, so that stdout holds only results.
     """
     from swarmlang.api.spec import load
-    from swarmlang.cli.progress import TerminalProgress
+    from swarmlang.report.progress import TerminalProgress
 
     progress, stdout = TerminalProgress(), sys.stdout
     spec = load(file, set=overrides, progress=progress, **options)

@@ -123,10 +123,10 @@ class Reader:
         return ((record, Path()) for record in from_mappings(items, wanted, "the rows"))
 
     def _blank(self, record: Record, names: dict[str, str]) -> Blank | None:
-        """Where all the cells are optional, having none of them means something."""
+        """Where all the cells may be `none`, having none of them means something."""
 
         def lacks(columns: tuple[Column, ...]) -> bool:
-            needed = [names[c.name] for c in columns if c.type.kind != "optional"]
+            needed = [names[c.name] for c in columns if c.type.kind not in ("optional", "any")]
             if not needed or not all(name in record.cells for name in needed):
                 return False  # a line that stops short is an error
             return all(is_blank(record.cells.get(names[column.name])) for column in columns)

@@ -10,6 +10,7 @@ from swarmlang.contracts import Progress, Reply, Request, Traits
 from swarmlang.diagnostics import ModelError
 from swarmlang.ir.models import LocalModel
 from swarmlang.models.local_tools import as_plain_chat, read_turn
+from swarmlang.process import stop_threads_spinning
 from swarmlang.semantics.values import digest
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ class Local:
         if self._source == spec.name and spec.name.startswith((".", "/", "~")):
             raise ModelError(f"there is no model folder at {spec.name}")
         self._progress.note(f"loading {spec.name}")
+        stop_threads_spinning()
         from swarmlang.models.local_loading import load_engine
 
         self._engine = load_engine(self._source, spec.revision, spec.device, spec.dtype)

@@ -59,7 +59,7 @@ def read_reply(text: str, type_: Type) -> Value:
         raise MisfitError("the reply is empty")
     if type_.kind == "text" or text in type_.options:
         return text
-    core = type_.inner if type_.kind == "optional" else type_
+    core = type_.present
     found, data = _json_in(text, repair=core.kind in ("list", "record"))
     if found:
         try:
@@ -98,7 +98,7 @@ def _json_in(text: str, repair: bool) -> tuple[bool, Any]:
 
 def _from_json(data: Any, type_: Type) -> Value:
     if isinstance(data, dict) and len(data) == 1:
-        core = type_.inner if type_.kind == "optional" else type_
+        core = type_.present
         own_field = ANSWER in dict(core.fields) and core is type_
         if (ANSWER in data and not own_field) or core.kind not in ("record", "any"):
             [data] = data.values()

@@ -21,6 +21,7 @@ _BOOLS = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(
     ["false", "no", "n", "0"], False
 )
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[ _-]+(?=[^\W_])|(?<=\d)[ _-]+(?=[^\W\d_])")
+_EXACT = {"text": str, "int": int, "bool": bool}
 _WANTED = {"int": "a whole number", "float": "a number", "bool": "true or false", "text": "text"}
 
 
@@ -84,7 +85,7 @@ def coerce(
     `"BILLING "` an option.
     """
     kind = type_.kind
-    if kind == "text" and type(value) is str:
+    if type(value) is _EXACT.get(kind):
         return value
     value = _plain(value)
     if kind == "optional":

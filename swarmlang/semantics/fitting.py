@@ -15,7 +15,7 @@ def fits(value: Type, slot: Type) -> bool:
     if slot.kind == "any":
         return True
     if slot.kind == "optional":
-        return fits(value.inner if value.kind == "optional" else value, slot.inner)
+        return fits(value.present, slot.inner)
     if value.kind == "enum" and slot.kind == "text":
         return True
     if value.kind != slot.kind:

@@ -88,7 +88,7 @@ async def _from_form(request: Request, swarm: Swarm, most_bytes: int) -> dict[st
                 part if isinstance(part, str) else Upload(part.filename or "", await part.read())
             )
             parts.setdefault(name, []).append(value)
-    types = {c.name: c.type.inner if c.type.kind == "optional" else c.type for c in swarm.inputs}
+    types = {c.name: c.type.present for c in swarm.inputs}
     lists = {name for name, type_ in types.items() if type_.kind == "list"}
     for name, values in parts.items():
         if len(values) > 1 and name not in lists:

@@ -45,3 +45,10 @@ def test_an_error_shows_without_swarmlangs_frames(spec):
     with pytest.raises(swarmlang.UsageError) as caught:
         spec.run(m=1)
     assert caught.value._render_traceback_()[0].startswith("UsageError: `Panel` has no input `m`")
+
+
+def test_a_program_hears_notes_through_logging(spec, caplog):
+    spec.run(n=1)
+    spec.run(n=2)
+    assert [record.name for record in caplog.records] == ["swarmlang"]
+    assert "not optimized" in caplog.text
