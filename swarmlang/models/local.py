@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # Made to start with a digit, a model repeats the question's numbers; after a key, it answers.
 WRAPS = frozenset(["int", "float", "optional"])
+_announced: set[str] = set()
 
 
 @dataclass
@@ -53,7 +54,9 @@ class Local:
         spec = self._spec
         if self._source == spec.name and spec.name.startswith((".", "/", "~")):
             raise ModelError(f"there is no model folder at {spec.name}")
-        self._progress.note(f"loading {spec.name}")
+        if self._source not in _announced:  # a model stays loaded between jobs
+            _announced.add(self._source)
+            self._progress.note(f"loading {spec.name}")
         stop_threads_spinning()
         from swarmlang.models.local_loading import load_engine
 

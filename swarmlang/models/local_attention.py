@@ -1,90 +1,79 @@
-"""Attention over many requests that are packed end to end, each with keys and values of its own.
+"""Attention over many requests that are packed end to end.
 
 The rest of a model treats tokens one by one, so it can take any mixture of prompts and replies in
 one pass, with no padding. Only attention has to know where each request begins.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-_SPARE_TOKENS = 16
-
-_Layers = dict[int, list[torch.Tensor]]
-"""The keys and the values of each layer."""
+from swarmlang.models.local_past import Past, Run, joined
 
 
-class Past:
-    """The keys and values of one request. They are only ever added to, so others may share them."""
+class Group:
+    """Requests that attend together, so that the long prefix which they share is read only once."""
 
-    def __init__(self) -> None:
-        self.tokens: list[int] = []
-        self._borrowed: list[tuple[_Layers, int]] = []
-        """Parts of other requests, and how many tokens of each, that come before its own."""
-        self._own: _Layers = {}
-        self._own_count = 0
+    def __init__(self, stem: list[Run]) -> None:
+        self._stem = stem
+        self.members: list[tuple[Past, list[int]]] = []
+        """Each with the tokens that it feeds in this pass."""
+        self._runs, self._tails = stem[:], list[int]()
+        self._mask: torch.Tensor | None = None
 
     @property
-    def nbytes(self) -> int:
-        return sum(part.nbytes for parts in self._own.values() for part in parts)
+    def is_full(self) -> bool:
+        """Every member pays to ignore the tails of the others, so they stay shorter than the
+        stem.
+        """
+        return sum(self._tails) >= sum(run.size for run in self._stem)
 
-    def start_as(self, other: "Past", count: int) -> None:
-        """Shares the first `count` tokens of another request, which are the same as its own."""
-        self.tokens = other.tokens[:count]
-        for layers, size in [*other._borrowed, (other._own, other._own_count)]:
-            if count > 0 and size:
-                self._borrowed.append((layers, min(size, count)))
-            count -= size
+    def add(self, past: Past, tokens: list[int]) -> None:
+        tail = [
+            *past.borrowed[len(self._stem) :],
+            Run(past.own.layers, past.own.size + len(tokens)),
+        ]
+        self.members.append((past, tokens))
+        self._runs += tail
+        self._tails.append(sum(run.size for run in tail))
 
-    def extend(self, layer: int, *new: torch.Tensor) -> list[torch.Tensor]:
-        """Adds the keys and values of new tokens to one layer, and returns all that it holds."""
-        known = self._own_count
-        total = known + new[0].shape[2]
-        parts = self._own.get(layer) or [part[:, :, :0] for part in new]
-        if parts[0].shape[2] < total:
-            size = total + max(_SPARE_TOKENS, total // 4)
-            grown = [part.new_empty(1, part.shape[1], size, part.shape[3]) for part in parts]
-            for part, old in zip(grown, parts, strict=True):
-                part[:, :, :known] = old[:, :, :known]
-            parts = self._own[layer] = grown
-        for part, added in zip(parts, new, strict=True):
-            part[:, :, known:total] = added
-        return self._joined(layer, total)
+    def attend(self, layer: int, query: torch.Tensor, scale: float | None) -> torch.Tensor:
+        keys, values = joined(self._runs, layer)
+        _, heads, count, size = query.shape
+        if self._mask is None and count > 1:
+            self._mask = self._hidden(keys).repeat(heads // keys.shape[1], 1)
+        # Heads that share keys stand in for a longer run of tokens, so the keys are not repeated.
+        query = query.reshape(1, keys.shape[1], -1, size)
+        seen = scaled_dot_product_attention(query, keys, values, self._mask, scale=scale)
+        return seen.reshape(1, heads, count, -1)
 
-    def commit(self, tokens: list[int]) -> None:
-        """Ends a pass in which every layer was extended by these tokens."""
-        self.tokens += tokens
-        self._own_count += len(tokens)
-        # Joining costs a copy in every pass. Once most tokens are its own, one last copy is
-        # cheaper.
-        if self._borrowed and 2 * self._own_count > len(self.tokens):
-            self._own = {layer: self._joined(layer, self._own_count) for layer in self._own}
-            self._borrowed, self._own_count = [], len(self.tokens)
-
-    def _joined(self, layer: int, own_count: int) -> list[torch.Tensor]:
-        if not self._borrowed:
-            return [part[:, :, :own_count] for part in self._own[layer]]
-        runs = [*self._borrowed, (self._own, own_count)]
-        return [torch.cat([run[layer][i][:, :, :n] for run, n in runs], dim=2) for i in (0, 1)]
+    def _hidden(self, keys: torch.Tensor) -> torch.Tensor:
+        """A new token sees the stem, and its own request's tokens up to itself."""
+        blocks, start = [], keys.shape[2] - sum(self._tails)
+        stem = start
+        for (_, tokens), tail in zip(self.members, self._tails, strict=True):
+            block = keys.new_full((len(tokens), keys.shape[2]), -torch.inf)
+            blocks.append(block.triu(start + tail - len(tokens) + 1))
+            blocks[-1][:, stem:start] = -torch.inf
+            start += tail
+        return torch.cat(blocks)
 
 
-@dataclass
-class Stretch:
-    """One request's share of a pass."""
-
-    past: Past
-    tokens: list[int]
-    _mask: torch.Tensor | None = None
-
-    def mask(self, queries: torch.Tensor) -> torch.Tensor | None:
-        """Hides later tokens from earlier ones. It is the same in every layer."""
-        known, new = len(self.past.tokens), len(self.tokens)
-        if self._mask is None and new > 1:
-            hidden = queries.new_full((new, known + new), -torch.inf).triu(known + 1)
-            self._mask = hidden.repeat(queries.shape[2] // new, 1)
-        return self._mask
+def grouped(feeding: Iterable[tuple[Past, list[int]]]) -> list[Group]:
+    """A request's stem is what it borrows, up to the end of the longest run."""
+    groups: list[Group] = []
+    latest: dict[object, Group] = {}
+    for past, tokens in feeding:
+        sizes = [run.size for run in past.borrowed]
+        stem = past.borrowed[: sizes.index(max(sizes)) + 1] if sizes else []
+        key = tuple((id(run.layers), run.size) for run in stem)
+        if key not in latest or latest[key].is_full:
+            latest[key] = Group(stem)
+            groups.append(latest[key])
+        latest[key].add(past, tokens)
+    return groups
 
 
 def packed_attention(
@@ -93,19 +82,16 @@ def packed_attention(
     key: torch.Tensor,
     value: torch.Tensor,
     attention_mask: None,
-    stretches: list[Stretch],
+    groups: list[Group],
     scaling: float | None = None,
     **_: Any,
 ) -> tuple[torch.Tensor, None]:
     """An attention function for `transformers`. Tensors are (1, heads, tokens, size of a head)."""
-    sizes, heads = [len(stretch.tokens) for stretch in stretches], query.shape[1]
-    pieces = (tensor.split(sizes, dim=2) for tensor in (query, key, value))
-    outputs = []
-    for stretch, queries, *new in zip(stretches, *pieces, strict=True):
-        keys, values = stretch.past.extend(module.layer_idx, *new)
-        # Heads that share keys stand in for a longer run of tokens, so the keys are read only once.
-        queries = queries.reshape(1, keys.shape[1], -1, keys.shape[3])
-        mask = stretch.mask(queries)
-        seen = scaled_dot_product_attention(queries, keys, values, mask, scale=scaling)
-        outputs.append(seen.reshape(1, heads, len(stretch.tokens), -1))
+    outputs, end = [], 0
+    for group in groups:
+        first = end
+        for past, tokens in group.members:
+            start, end = end, end + len(tokens)
+            past.write(module.layer_idx, key[:, :, start:end], value[:, :, start:end])
+        outputs.append(group.attend(module.layer_idx, query[:, :, first:end], scaling))
     return torch.cat(outputs, dim=2).transpose(1, 2).contiguous(), None

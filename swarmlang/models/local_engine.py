@@ -12,8 +12,9 @@ from transformers import AttentionInterface
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
 from swarmlang.contracts import Message, Reply, Request
-from swarmlang.models.local_attention import Past, Stretch, packed_attention
+from swarmlang.models.local_attention import grouped, packed_attention
 from swarmlang.models.local_constraints import Constraint, Constraints, common_length
+from swarmlang.models.local_past import Past
 from swarmlang.models.local_tools import turn_schema
 from swarmlang.semantics.values import seed_of
 
@@ -171,19 +172,18 @@ class Engine:
             prefixes.popitem(last=False)
 
     def _pass_packed(self, shares: dict[Decoding, list[int]]) -> torch.Tensor:
-        stretches = [Stretch(decoding.past, tokens) for decoding, tokens in shares.items()]
-        packed, positions, last = list[int](), list[int](), []
-        for decoding, tokens in shares.items():
-            known = len(decoding.past.tokens)
+        groups = grouped((decoding.past, tokens) for decoding, tokens in shares.items())
+        packed, positions, last = list[int](), list[int](), {}
+        for past, tokens in (member for group in groups for member in group.members):
             packed += tokens
-            positions += range(known, known + len(tokens))
-            last.append(len(packed) - 1)
+            positions += range(len(past.tokens), len(past.tokens) + len(tokens))
+            last[past] = len(packed) - 1
         output = self.model(
             self._tensor([packed]),
             position_ids=self._tensor([positions]),
             use_cache=False,
-            logits_to_keep=self._tensor(last),
-            stretches=stretches,
+            logits_to_keep=self._tensor([last[decoding.past] for decoding in shares]),
+            groups=groups,
         )
         logits: torch.Tensor = output.logits[0]
         return logits

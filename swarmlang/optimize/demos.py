@@ -162,7 +162,7 @@ async def _race(search: Search, field: list[Candidate]) -> list[Candidate]:
         while len(field) > 1:
             part = rows[: max(FEWEST_RACE_ROWS, math.ceil(2 * len(rows) / len(field)))]
             search.progress.begin(f"demos: racing {len(field)} sets", len(part) * len(field))
-            found = [await search.measure(entry.overlay, part) for entry in field]
+            found = await search.measure_all([entry.overlay for entry in field], part)
             search.record("demos", number := number + 1, max(summary.score for summary in found))
             ranked = sorted(
                 zip(field, found, strict=True),

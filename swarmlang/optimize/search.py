@@ -13,6 +13,7 @@ from swarmlang.evaluate.summary import Summary
 from swarmlang.ir.overlay import Edge, Overlay, Tuning
 from swarmlang.optimize.allowance import Costing
 from swarmlang.runtime.budget import Amount
+from swarmlang.runtime.pool import gather
 from swarmlang.runtime.scheduler import UNTUNED, Plan
 from swarmlang.semantics.values import seed_of
 
@@ -80,9 +81,16 @@ class Search:
 
     async def measure(self, overlay: Overlay, rows: Sequence[Example]) -> Summary:
         """Scores rows as one step of the budget."""
+        return (await self.measure_all([overlay], rows))[0]
+
+    async def measure_all(
+        self, overlays: Sequence[Overlay], rows: Sequence[Example]
+    ) -> list[Summary]:
+        """Several at once, since a few rows of one would leave the model idle."""
+        plans = map(self.runner.plan, overlays)
         with self.budget.step():
-            runs = await self.evaluator.score_all(self.runner.plan(overlay), rows, self.seed)
-        return Summary.of(runs)
+            found = await gather(self.evaluator.score_all(plan, rows, self.seed) for plan in plans)
+        return list(map(Summary.of, found))
 
     def cost(self, plan: Plan) -> Amount:
         """The likely cost of running and scoring one row, with nothing cached."""

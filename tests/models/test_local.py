@@ -56,7 +56,8 @@ def generated(model, engine, asked):
 def test_packed_decoding_behind_a_cached_prefix_says_what_generate_says(engine, plain):
     prompts = ["Name a colour.", "Name a large city in Japan, please.", "2 + 2?", "Name a colour."]
     batches = [[request(system, p) for p in prompts] for system in ("Be brief.", "Be a pirate.")]
-    mixed = [*batches[0], request("Be kind.", "Say hello. " * 400), *batches[1]]
+    taught = [request("Answer in a word or two. " * 12, prompt) for prompt in prompts * 2]
+    mixed = [*batches[0], request("Be kind.", "Say hello. " * 400), *taught, *batches[1]]
     expected = [generated(plain, engine, asked) for asked in mixed]
     for join_after in (0, 2):
         assert answered(engine, mixed, join_after) == expected
