@@ -1,6 +1,7 @@
 """A small language for teams of LLM agents. `load` a spec, then run, evaluate or optimize it."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from swarmlang.diagnostics import (
@@ -38,6 +39,11 @@ __all__ = [
     "needs",
     "require",
 ]
+
+# In a clone, `grammar/` and `stdlib/` lie beside this package and not in it. Python that is started
+# there imports the clone, whatever is installed.
+if not Path(__file__).with_name("grammar").exists():
+    __path__.append(str(Path(__file__).parents[1]))
 
 
 def __getattr__(name: str) -> Any:

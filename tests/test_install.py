@@ -69,3 +69,11 @@ def test_the_quickstart_shows_a_real_gain_from_the_wheel(installed, project):
         )
     )
     assert report["improved"] and report["held_out"] and not report["simulated"]
+
+
+def test_python_that_starts_in_a_clone_finds_the_clones_grammar_and_library(project):
+    for folder in ("swarmlang", "grammar", "stdlib"):
+        shutil.copytree(ROOT / folder, folder)
+    code = "import swarmlang.grammar as g, swarmlang.stdlib as s; print(g.__file__, s.__file__)"
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert printed.count(str(project.folder)) == 2
