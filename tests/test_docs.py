@@ -8,7 +8,11 @@ import pytest
 import swarmlang
 from tests.support.project import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    *sorted(ROOT.glob("docs/**/*.md")),
+    *sorted(ROOT.glob("examples/*/*.md")),
+]
 
 
 def blocks(language, pages=PAGES):
@@ -26,6 +30,10 @@ def test_a_spec_compiles_with_no_warning(project, page, code):
     for file, function in re.findall(r'python = "([\w/]+\.py):(\w+)"', code):
         with (project.folder / file).open("a") as python:
             python.write(f"def {function}(): ...\n")
+    for name, earlier in re.findall(
+        r"(?s)as `(\w+\.swarm)`:\s+```swarm\n(.*?)```", page.read_text("utf-8")
+    ):
+        project.write(name, earlier)
     project.write("s.swarm", code)
     assert swarmlang.check("s.swarm") == []
 
