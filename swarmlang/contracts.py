@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
-from swarmlang.diagnostics import ModelError
+from swarmlang.diagnostics import ModelError, OutageError
 from swarmlang.ir.types import Type
 from swarmlang.semantics.values import File, Inputs, Value, digest, seed_of
 
@@ -89,6 +89,12 @@ class TransientError(Exception):
     retry_after: float | None = None
     """Not None where the server is overloaded; 0 where it doesn't say for how long."""
     unreachable: bool = False
+    billed: bool = False
+    """Whether the server had begun to write."""
+
+
+class BilledOutageError(OutageError):
+    """The server answered, and may charge for it, but the answer can't be trusted."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 from swarmlang.api.loading import Loaded
 from swarmlang.api.result_table import ResultTable
-from swarmlang.api.rows import like_the_specs, reader_for
+from swarmlang.api.rows import given_rows, reader_for
 from swarmlang.api.running import Result, result_of
 from swarmlang.api.session import session
 from swarmlang.contracts import Simulated
@@ -23,8 +23,8 @@ from swarmlang.ir.target import Rows
 from swarmlang.project.batch_file import BatchFile
 from swarmlang.runtime.cache import Journal
 from swarmlang.runtime.gateway import Gateway
-from swarmlang.runtime.pool import for_each
 from swarmlang.runtime.scheduler import Runner
+from swarmlang.runtime.together import for_each
 from swarmlang.semantics.values import digest
 
 ERRORS_SHOWN = 5
@@ -55,7 +55,7 @@ async def run_batch(
 ) -> Batch:
     """Streams the rows twice: once to find what is wrong before anything is spent, then to run."""
     options, overlay = loaded.options, loaded.learned().overlay
-    reader, source = like_the_specs(loaded, reader_for(loaded), source)
+    reader, source = given_rows(loaded, reader_for(loaded), source)
     table = None
     if out:
         _check_destination(out, source, loaded)

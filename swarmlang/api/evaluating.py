@@ -9,7 +9,7 @@ from rich.console import RenderableType
 
 from swarmlang.api.display import Tabled
 from swarmlang.api.loading import Learned, Loaded
-from swarmlang.api.rows import like_the_specs, reader_for
+from swarmlang.api.rows import given_rows, reader_for
 from swarmlang.api.session import session
 from swarmlang.data.examples import Example, Source
 from swarmlang.data.splits import rows_to_test
@@ -54,7 +54,7 @@ async def evaluate(
     if source is None:
         examples = rows_to_test(target, reader)
     else:
-        reader, source = like_the_specs(loaded, reader, source)
+        reader, source = given_rows(loaded, reader, source)
         examples = reader.load(source)
     if not examples:
         raise DataError("there are no rows to score")

@@ -1,14 +1,14 @@
 """Optimizes a swarm and writes its lock file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rich.console import RenderableType
 
 from swarmlang.api.display import Tabled
 from swarmlang.api.loading import Learned, Loaded, is_compiled
-from swarmlang.api.rows import like_the_specs, reader_for
+from swarmlang.api.rows import given_rows, reader_for
 from swarmlang.api.session import session
 from swarmlang.data.examples import Source
 from swarmlang.data.splits import split
@@ -45,10 +45,13 @@ async def optimize(loaded: Loaded, source: Source | None) -> Optimized:
             locked = Candidate("lock file", learned.overlay, _LockedOdds(learned))
     except LockError as error:
         options.progress.note(f"{error.message}; it will be replaced")
-    reader = reader_for(loaded, target)
-    if source is not None:
-        reader, source = like_the_specs(loaded, reader, source)
-    splits = split(target, reader, source)
+    reader, given = reader_for(loaded, target), None
+    if source is not None:  # `--column` is then about these rows, and not about the spec's
+        given, reader = (
+            given_rows(loaded, reader, source, to_learn=True),
+            replace(reader, renamed={}),
+        )
+    splits = split(target, reader, given)
     async with session(loaded, target) as runner:
         search = Search(Evaluator(runner, target, options.progress), splits, options.seed)
         result = Optimized(**vars(await job.optimize(search, locked)), wiring=loaded.wiring)

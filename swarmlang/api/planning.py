@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 
 from swarmlang.api.display import Tabled
 from swarmlang.api.loading import Loaded
-from swarmlang.api.rows import like_the_specs, reader_for
+from swarmlang.api.rows import given_rows, reader_for
 from swarmlang.api.session import budget_for, models_for
 from swarmlang.contracts import Row
 from swarmlang.data.examples import Example, Source
@@ -96,14 +96,17 @@ def plan(loaded: Loaded, source: Source | None) -> CostPlan:
     models, splits = models_for(loaded, target), None
     batch, count = [], 0
     if source is not None:
-        reader, source = like_the_specs(loaded, reader_for(loaded), source)
+        reader, source = given_rows(loaded, reader_for(loaded), source)
         for example in reader.stream(source):
             if isinstance(example, Example) and (count := count + 1) <= 20:
                 batch.append(example.row)
+    reader = reader_for(loaded, target)
+    if source is not None:  # `--column` is then about those rows, and not about the spec's
+        reader = replace(reader, renamed={})
     try:
         if target and (target.data or target.train):
-            splits = split(target, reader_for(loaded, target))
-        elif target and (test := rows_to_test(target, reader_for(loaded, target))):
+            splits = split(target, reader)
+        elif target and (test := rows_to_test(target, reader)):
             splits = Splits([], [], test)
     except DataError as error:
         notes.append(f"the `optimize` block is left out: {error}")

@@ -1,7 +1,7 @@
 """A batch's results as a table: each row as it came, with its output beside it."""
 
+import hashlib
 import json
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from swarmlang.data.records import Record
 from swarmlang.data.writing import MAX_SHEET_ROWS, write_table
 from swarmlang.diagnostics import DataError
 from swarmlang.ir.graph import Swarm
+from swarmlang.storage import write_text
 
 
 class ResultTable:
@@ -17,26 +18,40 @@ class ResultTable:
 
     def __init__(self, path: Path, swarm: Swarm) -> None:
         self._path, self.lines = path, path.with_name(f"{path.name}.jsonl")
+        self._stamp = path.with_name(f".{path.name}.sha256")
+        """The hash of the table as it was written, which alone may be replaced unasked."""
+        self._replaceable: str | None = None
         result = swarm.op(swarm.output).result.present
         self._fields = [] if swarm.output_many else [name for name, _ in result.fields]
 
     def check(self, rows: int, overwrite: bool) -> None:
-        path = self._path
-        if path.suffix.lower() == ".xlsx" and rows > MAX_SHEET_ROWS:
+        if self._path.suffix.lower() == ".xlsx" and rows > MAX_SHEET_ROWS:
             raise DataError(f"a sheet holds at most {MAX_SHEET_ROWS:,} rows", "write a .csv")
-        if overwrite or not path.exists():
+        if overwrite:
+            self._replaceable = self._hash()
+        elif self._stamp.exists():
+            self._replaceable = self._stamp.read_text("utf-8")
+        self._refuse_anothers()
+
+    def write(self, records: Callable[[], Iterator[Record]], simulated: bool) -> None:
+        self._refuse_anothers()  # it may have been edited while the batch ran
+        write_table(self._path, self._rows(records, simulated))
+        write_text(self._stamp, self._hash() or "")
+
+    def _hash(self) -> str | None:
+        if not self._path.exists():
+            return None
+        with self._path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def _refuse_anothers(self) -> None:
+        if self._hash() in (None, self._replaceable):
             return
         if not self.lines.exists():
             hint = "pass --overwrite to replace it, or name another file"
-            raise DataError(f"{path} is there already", hint)
-        if path.stat().st_mtime_ns > self.lines.stat().st_mtime_ns:
-            hint = "move it away, and it is written again; finished rows are not run again"
-            raise DataError(f"{path} has been changed since it was written", hint)
-
-    def write(self, records: Callable[[], Iterator[Record]], simulated: bool) -> None:
-        write_table(self._path, self._rows(records, simulated))
-        written = self._path.stat()
-        os.utime(self.lines, ns=(written.st_atime_ns, written.st_mtime_ns))
+            raise DataError(f"{self._path} is there already", hint)
+        hint = "move it away, and it is written again; finished rows are not run again"
+        raise DataError(f"{self._path} has been changed since it was written", hint)
 
     def _rows(
         self, records: Callable[[], Iterator[Record]], simulated: bool

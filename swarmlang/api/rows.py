@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from swarmlang.api.loading import Loaded
-from swarmlang.data.examples import Reader, Source
+from swarmlang.data.examples import Given, Reader, Source
 from swarmlang.diagnostics import UsageError, suggest
 from swarmlang.ir.target import Rows, Target
 
@@ -45,14 +45,16 @@ def reader_for(loaded: Loaded, target: Target | None = None, group_by: str | Non
     )
 
 
-def like_the_specs(loaded: Loaded, reader: Reader, source: Source) -> tuple[Reader, Source]:
-    """Rows that are given to a job are read with the `columns` of those that the spec names."""
-    block = loaded.program.targets.get(loaded.swarm.name)
-    usual = block and (block.test or block.data or block.train)
-    layout = usual.columns if usual else None
+def given_rows(loaded: Loaded, reader: Reader, source: Source, to_learn: bool = False) -> Given:
+    """Rows that are given to a job may have the `columns` of those that they stand in for."""
+    layout = None
+    if block := loaded.program.targets.get(loaded.swarm.name):
+        learned_from = block.data or block.train
+        usual = (learned_from or block.test) if to_learn else (block.test or learned_from)
+        layout = usual.columns if usual else None
     if isinstance(layout, dict):
-        return replace(reader, usually=layout), source
+        return Given(replace(reader, usually=layout), source)
     # New rows have no labels, so the spec's list of all columns would not fit them.
     if layout and reader.labels and isinstance(source, Rows):
         source = source.model_copy(update={"columns": layout})
-    return reader, source
+    return Given(reader, source)

@@ -77,8 +77,8 @@ async def session(loaded: Loaded, target: Target | None = None) -> AsyncIterator
         )
         runner = Runner(loaded.wiring, gateway, loaded.folder, options.max_calls_per_row)
         for graph in () if options.offline else _graphs(loaded, target):
-            is_free = all(op.is_free for op in graph.ops)  # such a graph runs here
-            check = cluster.check_ops if cluster and not is_free else check_ops
+            # A graph that costs nothing runs here, even with a cluster.
+            check = cluster.check_ops if cluster and not graph.is_free else check_ops
             gateway.checks.append(partial(check, graph, loaded.folder))
         if cluster:
             await stack.enter_async_context(cluster.joined(gateway, loaded.folder))

@@ -158,7 +158,7 @@ class _Relay(Gateway):
         # A Python op reads the cache without `await`, so the rows' loop waits for the answer.
         cache = SimpleNamespace(
             get=lambda key: self._ask("get", key).result(),
-            put=partial(self._ask, "put"),
+            put=lambda key, result: self._ask("put", key, result).result(),
             replace=partial(self._ask, "replace"),
         )
         super().__init__(

@@ -159,6 +159,8 @@ class Reader:
                     raise MisfitError(str(cell))
                 if isinstance(cell, str) and is_int and _ONE_OR_THOUSAND.fullmatch(cell):
                     raise MisfitError(f'"{cell}" is ambiguous as a number: write it with no point')
+                if column.type.kind == "text" and isinstance(cell, float) and is_blank(cell):
+                    return ""  # a data frame's empty cell
                 return coerce(cell, column.type, True, files_in(folder))
             except MisfitError as error:
                 raise DataError(f"{record.place}, column `{name}`: {error}") from None
@@ -172,6 +174,13 @@ class Reader:
         if by := self.group_by:
             group = to_text((inputs | labels).get(by, record.cells.get(names[by])))
         return Example(Row.of(inputs), labels, record.place, group)
+
+
+class Given(NamedTuple):
+    """Rows in place of those that the spec names, and how to read them."""
+
+    reader: Reader
+    source: Source
 
 
 class _Tally:

@@ -35,6 +35,14 @@ class Wanted(NamedTuple):
     whole: bool = False
 
 
+class UnreadableCellError(ValueError):
+    """Stands in a row for a cell that has no value."""
+
+    def __init__(self, cause: str, written: str) -> None:
+        super().__init__(cause)
+        self.written = written
+
+
 def loosely(name: str) -> str:
     """A column's name without what people vary: letter case, and spaces, `_` or `-`."""
     return re.sub(r"[\s_-]+", "", name).casefold()
@@ -82,10 +90,12 @@ def missing_column(
     hint = suggest(missing[0], others) or ""
     if not hint.startswith("did you"):
         hint = f"it has {listing(name[:40] for name in names if name.strip())}"
-    hint += (
-        f"\n  name its column with --column '{missing[0]}=NAME', or in the spec "
-        f'with rows("...", columns = {{ {missing[0]} = "NAME" }})'
-    )
+    name = wanted.otherwise.get(missing[0], missing[0])
+    if name.isidentifier():  # else it is a header that was already given for one
+        hint += (
+            f"\n  name its column with --column '{name}=HEADER', or in the spec "
+            f'with rows("...", columns = {{ {name} = "HEADER" }})'
+        )
     return DataError(f"{place}: there is no column {listing(missing)}", hint)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from swarmlang.data.examples import Example, Reader, Source
+from swarmlang.data.examples import Example, Given, Reader
 from swarmlang.diagnostics import DataError
 from swarmlang.ir.target import Rows, Target
 from swarmlang.semantics.values import digest, seed_of
@@ -41,9 +41,9 @@ def rows_to_test(target: Target, reader: Reader) -> list[Example]:
     raise DataError("the `optimize` block names no rows", 'add data = "rows.csv", or pass --data')
 
 
-def split(target: Target, reader: Reader, given: Source | None = None) -> Splits:
+def split(target: Target, reader: Reader, given: Given | None = None) -> Splits:
     """`given` takes the place of the block's `data` or `train`."""
-    source = (target.data or target.train) if given is None else given
+    learner, source = given or (reader, target.data or target.train)
     if source is None:
         hint = 'add data = "rows.csv", or pass --data'
         raise DataError("the `optimize` block names no rows to learn from", hint)
@@ -52,9 +52,9 @@ def split(target: Target, reader: Reader, given: Source | None = None) -> Splits
     )
     if target.test:
         test = reader.load(target.test)
-        train = reader.load(source, without=_keys(test) if held_out else ())
+        train = learner.load(source, without=_keys(test) if held_out else ())
     else:
-        train, test = _carve(reader.load(source), 0.2, "test")
+        train, test = _carve(learner.load(source), 0.2, "test")
     validation: list[Example] = []
     if target.validation:
         validation = reader.load(target.validation, without=_keys(test) if held_out else ())

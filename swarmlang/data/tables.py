@@ -3,17 +3,17 @@
 import csv
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import Any
 
-from swarmlang.data.records import Record, Wanted, loosely, match_all
+from swarmlang.data.records import Record, UnreadableCellError, Wanted, loosely, match_all
 from swarmlang.diagnostics import DataError
 
 MAX_CELL_CHARACTERS = 10_000_000
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 30
 _QUOTING = 'a cell that starts with " must end with one, and a " inside it is written ""'
-_MISQUOTED = ValueError(f"a quote is out of place; {_QUOTING}")
+_MISQUOTED = f"a quote is out of place; {_QUOTING}"
 
 Line = tuple[int, list[Any]]
 """A row's number in its file, and its cells."""
@@ -32,6 +32,8 @@ def _evidence(head: list[str], separator: str, wanted: Wanted) -> tuple[int, int
     rows: list[list[str]] = []
     with suppress(csv.Error):  # it is reported with its line when the rows are read
         rows += filter(None, islice(csv.reader(head, delimiter=separator), _ROWS_ABOVE_HEADER))
+    if wanted.given and rows and _is_header(rows[0], wanted):
+        return len(head) + 1, 0
     if wanted.given:
         return sum(len(row) == len(wanted.given) for row in rows), 0
     best = max(((_named(row, wanted), len(row)) for row in rows), default=(0, 0))
@@ -42,6 +44,12 @@ def columns_named(lines: Iterable[Line], wanted: Wanted) -> tuple[int, int]:
     """How many of the wanted columns the best of the first rows names, and how many it has."""
     top = islice(_filled(lines), _ROWS_ABOVE_HEADER)
     return max(((_named(cells, wanted), _width(cells)) for _, cells in top), default=(-1, 0))
+
+
+def _is_header(cells: list[Any], wanted: Wanted) -> bool:
+    """A first row that names every column outranks a list of names for a file with no header."""
+    needed = wanted._replace(optional=())
+    return bool(wanted.required) and _named(cells, needed) == len(wanted.required)
 
 
 def _width(cells: list[Any]) -> int:
@@ -86,7 +94,8 @@ def _lines(text: Iterable[str], separator: str, name: str) -> Iterator[Line]:
                 message = f"{name}, line {start}: a quote is out of place ({error})"
                 raise DataError(message, _QUOTING) from None
             # Many programs write TSV with no quoting at all.
-            yield start, last.rstrip("\r\n").split("\t") if is_tsv else [_MISQUOTED]
+            line = last.rstrip("\r\n")
+            yield start, line.split("\t") if is_tsv else [UnreadableCellError(_MISQUOTED, line)]
 
 
 def read_table(
@@ -99,7 +108,7 @@ def read_table(
     top = list(islice(rows, _ROWS_ABOVE_HEADER))
     if not top:
         return
-    if wanted.given:
+    if wanted.given and not _is_header(top[0][1], wanted):
         header = list(wanted.given)
         if [loosely(str(cell)) for cell in top[0][1]] == [loosely(column) for column in header]:
             top = top[1:]
@@ -118,22 +127,17 @@ def read_table(
         header, top = [str(cell) for cell in top[at][1]], top[at + 1 :]
     matched = match_all(header, wanted, name)
     positions = {column: header.index(found) for column, found in matched.items()}
-    # In a copy of the whole row, a column with no name, or with another's, goes by its number.
-    titles = [
-        title if title.strip() and title not in header[:i] else f"column {i + 1}"
-        for i, title in enumerate(header if wanted.whole else ())
-    ]
     for number, cells in chain(top, rows):
         place = f"{name}, {unit} {number}"
+        whole = _by_title(header, cells) if wanted.whole else {}
         if is_grid:
             cells = (cells + [""] * len(header))[: len(header)]
             if not any(str(cell).strip() for cell in cells):
                 continue
         if len(header) > 1 and cells == header:
             continue  # files joined end to end repeat their header
-        whole = dict(zip(titles, cells, strict=False))
-        if cells == [_MISQUOTED]:
-            yield Record(place, {}, str(_MISQUOTED))
+        if not is_grid and isinstance(cells[0], UnreadableCellError):
+            yield Record(place, {}, str(cells[0]), whole)
         elif any(str(cell).strip() for cell in cells[len(header) :]):
             problem = (
                 f"it has {len(cells)} cells for {len(header)} columns; "
@@ -143,3 +147,13 @@ def read_table(
         else:
             found = {column: cells[i] for column, i in positions.items() if i < len(cells)}
             yield Record(place, found, None, whole)
+
+
+def _by_title(header: list[str], cells: list[Any]) -> dict[str, Any]:
+    """A row as it was written. A column with no name, or with another's, goes by its number."""
+    whole: dict[str, Any] = {}
+    for number, (title, cell) in enumerate(zip_longest(header, cells, fillvalue=""), 1):
+        if title.strip() or str(cell).strip():
+            title = title if title.strip() and title not in whole else f"column {number}"
+            whole[title] = cell.written if isinstance(cell, UnreadableCellError) else cell
+    return whole

@@ -13,9 +13,11 @@ from zipfile import ZipFile
 from openpyxl import load_workbook
 from openpyxl.utils.escape import unescape
 
-from swarmlang.data.records import MAX_HELD_BYTES, Record, Wanted, plain_cell
+from swarmlang.data.records import MAX_HELD_BYTES, Record, UnreadableCellError, Wanted, plain_cell
 from swarmlang.data.tables import Line, columns_named, read_table
 from swarmlang.diagnostics import DataError, SwarmError, listing
+
+_NOT_COMPUTED = "its formula has no value; open the file and save it"
 
 
 def read_workbook(path: Path, name: str, wanted: Wanted) -> Iterator[Record]:
@@ -81,7 +83,7 @@ class _Book:
                 written = written or enumerate(self._formulas[title].iter_rows(), 1)
                 same = next(found for at, found in written if at == number)
                 for index in (i for i in blanks if same[i].data_type == "f"):
-                    cells[index] = ValueError("its formula has no value; open the file and save it")
+                    cells[index] = UnreadableCellError(_NOT_COMPUTED, str(same[index].value))
             yield number, cells
 
     def _value(self, cell: Any) -> Any:
@@ -89,7 +91,7 @@ class _Book:
         if value is None:
             return ""
         if cell.data_type == "e":
-            return ValueError(f"it holds the error {value}")
+            return UnreadableCellError(f"it holds the error {value}", value)
         if isinstance(value, str):
             return unescape(value)
         if isinstance(value, datetime) and value.time() == time():

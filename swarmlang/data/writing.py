@@ -2,13 +2,14 @@
 
 import csv
 import io
+import json
+import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from swarmlang.diagnostics import DataError
-from swarmlang.semantics.values import to_json
 from swarmlang.storage import atomic_file
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
@@ -31,9 +32,10 @@ def write_table(path: Path, rows: Iterable[list[Any]]) -> None:
 
 
 def _plain(cell: Any) -> Any:
+    cell = cell.tolist() if hasattr(cell, "tolist") else cell
     if isinstance(cell, list | dict):
-        return to_json(cell)
-    if cell is None or cell != cell:  # a data frame's missing cell is NaN
+        return json.dumps(cell, ensure_ascii=False, default=str)
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return None
     return cell if isinstance(cell, int | float) else str(cell)
 

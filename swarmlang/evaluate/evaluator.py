@@ -11,9 +11,9 @@ from swarmlang.evaluate.summary import Scored, limit_traces
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import Target
-from swarmlang.runtime.pool import for_each
 from swarmlang.runtime.results import Outcome
 from swarmlang.runtime.scheduler import Memo, Plan, Runner
+from swarmlang.runtime.together import for_each
 from swarmlang.semantics.reading import as_template, templates_of, variables_of
 from swarmlang.semantics.values import Inputs, Value, shorten
 from swarmlang.semantics.wiring import Wiring
@@ -34,7 +34,7 @@ class Scorer:
             name for op in graph.ops for text in templates_of(op) for name in variables_of(text)
         }
         self.costs = [name for name in _COSTS if name in read]
-        self.is_free = all(op.is_free for op in graph.ops)
+        self.is_free = graph.is_free
 
     async def __call__(
         self, example: Example, seed: int, variables: dict[str, Value]

@@ -223,6 +223,10 @@ class Swarm(Frozen):
             for tool in op.tools:
                 yield from tool.graph.graphs()
 
+    @property
+    def is_free(self) -> bool:
+        return all(op.is_free for op in self.ops)
+
     def model_names(self) -> set[str]:
         """The models that it may call, in its tools too."""
         return {name for graph in self.graphs() for op in graph.ops for name in op.models}

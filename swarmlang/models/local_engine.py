@@ -24,6 +24,8 @@ RUNNING_BYTES = 4 << 30
 PREFIX_BYTES, MOST_PREFIXES = 1 << 30, 64
 WORTH_A_WAIT = 16
 """Shared tokens for which a request waits a pass, to share them in place of computing them."""
+ROUNDING = 0.1
+"""How far bfloat16 alone may move logits, as a share of their spread."""
 _MARK = "\U0010fffd"
 
 AttentionInterface.register("swarmlang_packed", packed_attention)
@@ -74,13 +76,31 @@ class Engine:
         )
         controls = [t.content for t in tokenizer.added_tokens_decoder.values() if t.special]
         self._controls = re.compile("|".join(map(re.escape, [_MARK, *controls])))
-        # Sliding windows and recurrent layers keep their own state, and take one request at a time.
-        plain = all(type(layer) is DynamicLayer for layer in DynamicCache(config=config).layers)
-        self._packs = plain and model.is_backend_compatible()
-        if self._packs:
-            model.set_attn_implementation("swarmlang_packed")
+        self._packs = self._try_packing()
         self._prefixes: OrderedDict[tuple[Message, ...], Past] = OrderedDict()
         self._lock = threading.Lock()
+
+    def _try_packing(self) -> bool:
+        """Switches the model to packed attention, where that computes what the model's own does."""
+        model, config = self.model, self.model.config.get_text_config()
+        # Sliding windows and recurrent layers keep their own state.
+        plain = all(type(layer) is DynamicLayer for layer in DynamicCache(config=config).layers)
+        # These rotations follow the longest position in a pass, which may be another request's.
+        rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type")
+        if not plain or rope in ("longrope", "dynamic") or not model.is_backend_compatible():
+            return False
+        own, past = config._attn_implementation, Past()
+        tokens = self.tokenizer.encode("One, two, three.", add_special_tokens=False)
+        with torch.inference_mode():
+            expected = model(self._tensor([tokens]), use_cache=False).logits[0, -1].float()
+            model.set_attn_implementation("swarmlang_packed")
+            for part in (tokens[:-1], tokens[-1:]):
+                found = self._pass_packed({past: part})[0].float()
+                past.commit(part)
+        if (found - expected).std() > ROUNDING * expected.std():
+            model.set_attn_implementation(own)
+            return False
+        return True
 
     def encode(self, messages: tuple[Message, ...]) -> list[int]:
         """The prompt's tokens.
@@ -90,6 +110,7 @@ class Engine:
         quoted = [found for m in messages for found in self._controls.findall(m.text)]
         chat = [{"role": m.role, "content": self._controls.sub(_MARK, m.text)} for m in messages]
         text = self.tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+        text = text.encode(errors="replace").decode()  # a tokenizer refuses half an emoji
         tokens: list[int] = []
         for part, literal in zip(text.split(_MARK), [*quoted, ""], strict=True):
             tokens += self.tokenizer.encode(part, add_special_tokens=False)
@@ -122,7 +143,10 @@ class Engine:
             if not (running := [decoding for decoding in decodings if decoding.is_running]):
                 return []
             shares = self._share_out(running) if self._packs else {running[0]: running[0].unseen}
-            logits = (self._pass_packed if self._packs else self._pass_alone)(shares)
+            if self._packs:
+                logits = self._pass_packed({one.past: tokens for one, tokens in shares.items()})
+            else:
+                logits = self._pass_alone(running[0])
             for (decoding, tokens), row in zip(shares.items(), logits.float().cpu(), strict=True):
                 decoding.past.commit(tokens)
                 if not decoding.unseen:
@@ -171,8 +195,8 @@ class Engine:
                 break
             prefixes.popitem(last=False)
 
-    def _pass_packed(self, shares: dict[Decoding, list[int]]) -> torch.Tensor:
-        groups = grouped((decoding.past, tokens) for decoding, tokens in shares.items())
+    def _pass_packed(self, shares: dict[Past, list[int]]) -> torch.Tensor:
+        groups = grouped(shares.items())
         packed, positions, last = list[int](), list[int](), {}
         for past, tokens in (member for group in groups for member in group.members):
             packed += tokens
@@ -182,17 +206,16 @@ class Engine:
             self._tensor([packed]),
             position_ids=self._tensor([positions]),
             use_cache=False,
-            logits_to_keep=self._tensor([last[decoding.past] for decoding in shares]),
+            logits_to_keep=self._tensor([last[past] for past in shares]),
             groups=groups,
         )
         logits: torch.Tensor = output.logits[0]
         return logits
 
-    def _pass_alone(self, shares: dict[Decoding, list[int]]) -> torch.Tensor:
-        [(decoding, tokens)] = shares.items()
+    def _pass_alone(self, decoding: Decoding) -> torch.Tensor:
         if decoding.cache is None:
             decoding.cache = DynamicCache(config=self.model.config)
-        output = self.model(self._tensor([tokens]), cache=decoding.cache, use_cache=True)
+        output = self.model(self._tensor([decoding.unseen]), cache=decoding.cache, use_cache=True)
         logits: torch.Tensor = output.logits[:, -1]
         return logits
 

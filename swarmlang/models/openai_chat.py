@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
-from swarmlang.contracts import Progress, Reply, Request, Traits, TransientError
+from swarmlang.contracts import BilledOutageError, Progress, Reply, Request, Traits, TransientError
 from swarmlang.diagnostics import ModelError, OutageError
 from swarmlang.ir.models import OpenAIModel
 from swarmlang.ir.types import Type
@@ -122,7 +122,7 @@ class OpenAIChat:
         if usage is None:
             return Reply(text, finish, None, None, billed, seconds, calls)
         if wire.dropped_part(answer, usage, request.messages):
-            raise OutageError(
+            raise BilledOutageError(
                 f"{self.traits.label} read only {usage.read:,} tokens of the prompt of "
                 f"`{request.draw.node}`; raise OLLAMA_CONTEXT_LENGTH where it runs"
             )

@@ -86,7 +86,7 @@ def read_completion(body: Any) -> Completion:
     except (KeyError, IndexError, TypeError, AttributeError):
         raise TransientError(f"its reply is not a chat completion: {excerpt(body)}") from None
     if reason.startswith(_BROKEN):
-        raise TransientError(f"it broke off its reply: {excerpt(reason)}")
+        raise TransientError(f"it broke off its reply: {excerpt(reason)}", billed=True)
     if calls and (kept := {name: message[name] for name in _REASONING if name in message}):
         calls[0][_CARRIED] = kept
     if message.get("refusal") or reason.startswith(_REFUSED):

@@ -16,8 +16,8 @@ from swarmlang.optimize.lending import lent
 from swarmlang.optimize.search import Search
 from swarmlang.optimize.space import EdgeSpace
 from swarmlang.runtime.budget import Amount
-from swarmlang.runtime.pool import gather
 from swarmlang.runtime.scheduler import Plan
+from swarmlang.runtime.together import gather
 from swarmlang.semantics.fitting import fits
 from swarmlang.semantics.values import canonical, seed_of
 from swarmlang.semantics.wiring import Graph

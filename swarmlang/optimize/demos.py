@@ -17,9 +17,9 @@ from swarmlang.optimize.history import (
     run_rows,
     size_of,
     successes,
-    tunable_nodes,
 )
 from swarmlang.optimize.search import Candidate, Search
+from swarmlang.optimize.tunable import tunable_nodes
 from swarmlang.semantics.fitting import same
 from swarmlang.semantics.wiring import Graph
 

@@ -12,7 +12,7 @@ from swarmlang.diagnostics import BudgetError, plural
 from swarmlang.ir.overlay import Edge, Overlay
 from swarmlang.ir.target import EdgesStage
 from swarmlang.optimize.edge_learner import EdgeLearner
-from swarmlang.optimize.pace import PATIENT_CALLS, PATIENT_STEPS
+from swarmlang.optimize.pace import PATIENT_CALLS, PATIENT_STEPS, patience
 from swarmlang.optimize.search import Candidate, Search
 from swarmlang.optimize.selection import POINT
 from swarmlang.optimize.space import EdgeOdds, Flags
@@ -54,8 +54,7 @@ class _Stopping:
         self._scores: list[float] = []
         self._best, self._perfect = -math.inf, 0
         self._last_news = (0, self._budget.used.calls)
-        # A stated budget is a licence to look for longer.
-        self._patience = 2 if any(map(math.isfinite, self._budget.total)) else 1
+        self._patience = patience(self._budget.total)
 
     def is_due(self, number: int, score: float) -> bool:
         learner, calls = self._learner, self._budget.used.calls

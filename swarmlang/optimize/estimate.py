@@ -7,7 +7,13 @@ from swarmlang.ir import target as stages
 from swarmlang.ir.overlay import Demonstration, Tuning
 from swarmlang.optimize import demos, rewrite
 from swarmlang.optimize.allowance import Allowance, Costing, stages_of
-from swarmlang.optimize.pace import PATIENT_CALLS, PATIENT_STEPS, graphs_per_step, round_size
+from swarmlang.optimize.pace import (
+    PATIENT_CALLS,
+    PATIENT_STEPS,
+    graphs_per_step,
+    patience,
+    round_size,
+)
 from swarmlang.runtime.budget import Amount
 from swarmlang.runtime.forecast import Count, Forecast
 from swarmlang.semantics.values import to_text
@@ -84,8 +90,7 @@ def _edges(stage: stages.EdgesStage, costing: Costing, agents: int, total: Amoun
     among_agents = any(fan.targets & ~(1 << wiring.swarm.output) for fan in wiring.potential)
     # A drawn graph shares some calls with the others of its step.
     each = 1 + 0.7 * graphs_per_step(agents) * among_agents
-    patience = 2 if any(map(math.isfinite, total)) else 1
-    steps = min(stage.steps, patience * min(PATIENT_STEPS, PATIENT_CALLS / (each * agents)))
+    steps = min(stage.steps, patience(total) * min(PATIENT_STEPS, PATIENT_CALLS / (each * agents)))
     if not among_agents:  # a row that comes round again is in the cache
         steps = min(steps, len(costing.splits.train))
     done = turns = 0

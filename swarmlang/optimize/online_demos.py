@@ -10,9 +10,10 @@ from swarmlang.diagnostics import BudgetError, OutageError, RunError
 from swarmlang.evaluate.evaluator import Scorer
 from swarmlang.ir.overlay import Demonstration
 from swarmlang.ir.target import OnlineDemosStage
-from swarmlang.optimize.history import Run, demonstrations_in, run_rows, successes, tunable_nodes
+from swarmlang.optimize.history import Run, demonstrations_in, run_rows, successes
 from swarmlang.optimize.search import Candidate, Search
-from swarmlang.runtime.pool import gather
+from swarmlang.optimize.tunable import tunable_nodes
+from swarmlang.runtime.together import gather
 from swarmlang.semantics.fitting import fits
 from swarmlang.semantics.values import Value
 

@@ -1,5 +1,9 @@
 """How much `edges()` runs at a time, and for how long. `swarm plan` reads this without torch."""
 
+import math
+
+from swarmlang.runtime.budget import Amount
+
 MOST_GRAPHS = 4
 EXPLORING_CALLS = 56
 """About how many calls a step may spend on drawn graphs. A large swarm draws fewer."""
@@ -19,3 +23,8 @@ def round_size(steps_done: int, agents: int, among_agents: bool) -> int:
     widest = max(1, MOST_AGENTS_AT_ONCE // max(1, agents))
     least = 1 if among_agents else MOST_STEPS_AT_ONCE // 2
     return min(MOST_STEPS_AT_ONCE, widest, least + steps_done // STALENESS)
+
+
+def patience(budget: Amount) -> int:
+    """A stated budget is a licence to look for longer."""
+    return 2 if any(map(math.isfinite, budget)) else 1

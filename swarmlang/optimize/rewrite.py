@@ -10,8 +10,9 @@ from swarmlang.diagnostics import BudgetError
 from swarmlang.ir.graph import Op
 from swarmlang.ir.target import RewriteStage
 from swarmlang.ir.types import TEXT
-from swarmlang.optimize.history import Run, run_rows, tunable_nodes
+from swarmlang.optimize.history import Run, run_rows
 from swarmlang.optimize.search import Candidate, Search
+from swarmlang.optimize.tunable import tunable_nodes
 from swarmlang.runtime.asking import ask, model_of
 from swarmlang.semantics.reading import variables_of
 from swarmlang.semantics.templates import render

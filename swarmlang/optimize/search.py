@@ -13,8 +13,8 @@ from swarmlang.evaluate.summary import Summary
 from swarmlang.ir.overlay import Edge, Overlay, Tuning
 from swarmlang.optimize.allowance import Costing
 from swarmlang.runtime.budget import Amount
-from swarmlang.runtime.pool import gather
 from swarmlang.runtime.scheduler import UNTUNED, Plan
+from swarmlang.runtime.together import gather
 from swarmlang.semantics.values import seed_of
 
 

@@ -8,8 +8,9 @@ from swarmlang.diagnostics import BudgetError
 from swarmlang.evaluate.statistics import scale_of
 from swarmlang.ir.overlay import Demonstration
 from swarmlang.ir.target import Ucb1Stage
-from swarmlang.optimize.history import demonstrations_in, run_rows, tunable_nodes
+from swarmlang.optimize.history import demonstrations_in, run_rows
 from swarmlang.optimize.search import Candidate, Search
+from swarmlang.optimize.tunable import tunable_nodes
 
 Arm = tuple[Demonstration, ...]
 

@@ -96,7 +96,7 @@ class BatchFile:
         row = line["row"]
         if line["version"] > RESULTS_VERSION:
             raise DataError(f"{place}: it is from a newer swarmlang", "upgrade swarmlang")
-        if line["error"] is not None:
+        if line["error"] is not None or not int(line["inputs"], 16):
             return  # it runs again, perhaps with its inputs or the spec mended
         if line["graph"] != self._graph:
             raise DataError(f"{place}: it came from another spec, lock file or model", _REMEDY)

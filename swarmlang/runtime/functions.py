@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from types import AsyncGeneratorType, GeneratorType
@@ -15,6 +16,7 @@ from swarmlang.diagnostics import RunError, SetupError, SwarmError, listing
 from swarmlang.ir.graph import Op
 from swarmlang.runtime.cache import Cache
 from swarmlang.runtime.threads import in_thread
+from swarmlang.runtime.together import InFlight
 from swarmlang.semantics.templates import Variables
 from swarmlang.semantics.values import Value, digest, to_python
 
@@ -28,6 +30,7 @@ class PythonCall:
         self._offline = offline
         self._function = usercode.load_function(op.python, folder)
         self._permits = asyncio.Semaphore(concurrency)
+        self._in_flight = InFlight[dict[str, Any]]()
         self._is_async = inspect.iscoroutinefunction(self._function)
         self.is_inline = op.pure and not self._is_async and op.timeout is None
         self.takes = self._arguments_taken()
@@ -71,35 +74,49 @@ class PythonCall:
         """The values that it emits, and the seconds that it took when it first ran."""
         if self.is_inline:
             return self.call_inline(variables, draw, emit, warnings), 0.0
-        key = None
-        if cache and not self._op.pure:
-            key = digest([self._identity, [variables[name] for name in self._given], draw], 16)
-            if stored := cache.get(key):
-                try:
-                    values = emit(stored["returned"])
-                except RunError:
-                    pass  # it named a file that is gone, so it runs again
-                else:
-                    warnings += stored["warnings"]
-                    return values, stored["seconds"]
-        own: list[str] = []
-        started = time.perf_counter()
+        if not cache or self._op.pure:
+            values, seconds = await self._run(variables, draw, emit, warnings)
+            return values or [], seconds
+        key = digest([self._identity, [variables[name] for name in self._given], draw], 16)
+        values, stored = None, cache.get(key)
+        if stored:
+            with suppress(RunError):  # it named a file that is gone, so it runs again
+                values = emit(stored["returned"])
+
+        async def run_and_store() -> dict[str, Any]:
+            own: list[str] = []
+            emitted, seconds = await self._run(variables, draw, emit, own)
+            entry = {"warnings": own, "seconds": seconds}
+            if emitted is None:
+                return entry
+            plain = to_python(emitted if self._op.many else next(iter(emitted), None), _absolute)
+            entry["returned"] = plain
+            if stored:
+                cache.replace(key, entry)
+            return entry if stored else cache.put(key, entry) or entry
+
+        if values is None:
+            stored = await self._in_flight.share(key, run_and_store)
+            values = emit(stored["returned"]) if "returned" in stored else []
+        warnings += stored["warnings"]
+        return values, stored["seconds"]
+
+    async def _run(
+        self, variables: Variables, draw: Draw, emit: Emit, warnings: list[str]
+    ) -> tuple[list[Value] | None, float]:
+        """The values are None after an exception that the op skips."""
         await self._permits.acquire()
+        started = time.perf_counter()
         try:
-            running = self._start(self._arguments(variables, draw, own))
+            running = self._start(self._arguments(variables, draw, warnings))
             returned = await (running if self._op.timeout is None else self._in_time(running))
         except (Exception, SystemExit) as error:
-            warnings += own
-            return self._failed(error, draw, warnings), 0.0
+            self._failed(error, draw, warnings)
+            return None, 0.0
         finally:
             self._permits.release()
         seconds = 0.0 if self._op.pure else time.perf_counter() - started
-        values = emit(returned)
-        warnings += own
-        if cache and key:
-            plain = to_python(values if self._op.many else next(iter(values), None), _absolute)
-            cache.put(key, {"returned": plain, "warnings": own, "seconds": seconds})
-        return values, seconds
+        return emit(returned), seconds
 
     def _start(self, arguments: dict[str, Any]) -> Awaitable[Any]:
         return self._function(**arguments) if self._is_async else self._on_thread(arguments)

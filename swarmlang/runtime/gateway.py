@@ -2,9 +2,8 @@
 
 import asyncio
 import math
-from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from swarmlang.contracts import Model, Progress, Reply, Request
@@ -13,6 +12,7 @@ from swarmlang.ir.types import Type
 from swarmlang.runtime.budget import Budget
 from swarmlang.runtime.cache import Cache, Journal, Store, StoreError
 from swarmlang.runtime.lane import Lane
+from swarmlang.runtime.together import InFlight
 from swarmlang.runtime.tracing import CallRecord, Tracer
 from swarmlang.semantics.tokens import most_tokens
 from swarmlang.semantics.values import digest
@@ -20,8 +20,11 @@ from swarmlang.semantics.values import digest
 if TYPE_CHECKING:
     from swarmlang.runtime.scheduler import Elsewhere
 
-MAX_TOKENS_UNDER_MAX_USD = 4096
-"""A dollar limit is hard only if replies are bounded, so this applies where the spec sets none."""
+MAX_TOKENS_UNDER_MAX_USD = (4096, 256)
+"""A dollar limit is hard only if replies are bounded, so this applies where the spec sets none.
+
+The second is for a prompt that leaves no room for the first in the model's context.
+"""
 
 
 class Gateway:
@@ -56,8 +59,7 @@ class Gateway:
             name: Lane(model, permits, concurrency, budget, self._progress.note)
             for name, model in models.items()
         }
-        self._in_flight: dict[str, asyncio.Task[Reply]] = {}
-        self._awaiting = Counter[str]()
+        self._in_flight = InFlight[Reply]()
         self._preparing: asyncio.Task[None] | None = None
         self._prepared = False
         self._capped: set[str] = set()
@@ -89,10 +91,13 @@ class Gateway:
             request = request._replace(max_tokens=traits.max_tokens)
         if request.max_tokens is not None or name not in self._capped:
             return await self._traced(name, request)
-        reply = await self._traced(name, request._replace(max_tokens=MAX_TOKENS_UNDER_MAX_USD))
+        for most in MAX_TOKENS_UNDER_MAX_USD:
+            reply = await self._traced(name, request._replace(max_tokens=most))
+            if reply.finish != "too long":
+                break
         if reply.finish == "cut off":  # by the budget and not by the spec, so it has no score
             raise OutageError(
-                f"{traits.label} passed the {MAX_TOKENS_UNDER_MAX_USD:,} tokens that `max_usd` "
+                f"{traits.label} passed the {most:,} tokens that `max_usd` "
                 f"allows `{request.draw.node}`; give the model a `max_tokens` of its own",
                 "a model that reasons needs tens of thousands",
             )
@@ -112,17 +117,8 @@ class Gateway:
         return digest([identity, _type_name(request.reply_type), request[0], *request[2:6]], 16)
 
     async def _shared(self, name: str, request: Request, record: CallRecord | None) -> Reply:
-        if (task := self._in_flight.get(key := self.key(name, request))) is None:
-            task = asyncio.create_task(self._charged(name, request, record, key))
-            self._in_flight[key] = task
-        self._awaiting[key] += 1
-        try:
-            return await asyncio.shield(task)
-        finally:
-            self._awaiting[key] -= 1
-            if not self._awaiting[key]:  # a call is given up only by the last that waits for it
-                del self._awaiting[key]
-                self._in_flight.pop(key).cancel()
+        key = self.key(name, request)
+        return await self._in_flight.share(key, partial(self._charged, name, request, record, key))
 
     async def _charged(
         self, name: str, request: Request, record: CallRecord | None, key: str | None = None

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from aiolimiter import AsyncLimiter
 
-from swarmlang.contracts import Model, Reply, Request, TransientError
+from swarmlang.contracts import BilledOutageError, Model, Reply, Request, TransientError
 from swarmlang.diagnostics import ModelError, OutageError, SwarmError, plural
 from swarmlang.runtime.budget import Budget
 from swarmlang.runtime.window import Window
@@ -168,10 +168,12 @@ class Lane:
 
 
 def _was_lost(error: BaseException) -> bool:
-    """Whether a request went out and nothing came back, so that the server may have billed it."""
+    """Whether a request went out and no usable reply came back, so that the server may have
+    billed it.
+    """
     if isinstance(error, TransientError):
-        return error.__cause__ is not None and not error.unreachable
-    return isinstance(error, asyncio.CancelledError)
+        return error.billed or (error.__cause__ is not None and not error.unreachable)
+    return isinstance(error, asyncio.CancelledError | BilledOutageError)
 
 
 def _outage(label: str, error: TransientError, tries: int) -> OutageError:

@@ -9,8 +9,8 @@ from swarmlang.diagnostics import SetupError
 from swarmlang.extras import CHECK
 from swarmlang.ir.graph import Function, Op, Swarm
 from swarmlang.runtime.mcp_client import connect
-from swarmlang.runtime.pool import gather
 from swarmlang.runtime.threads import in_thread
+from swarmlang.runtime.together import gather
 
 
 async def check_ops(swarm: Swarm, folder: Path) -> None:
@@ -31,7 +31,9 @@ async def _check_function(op: Op, function: Function, folder: Path) -> None:
     if any(argument.expression for argument in arguments):
         return
     try:
-        await in_thread(partial(check, **{given.name: given.value for given in arguments}))
+        checked = await in_thread(partial(check, **{one.name: one.value for one in arguments}))
+        if inspect.isawaitable(checked):
+            await checked
     except Exception as error:
         cause = usercode.explain(error, Path(function.path).name)
         raise SetupError(f"`{op.name}`: {cause}") from error

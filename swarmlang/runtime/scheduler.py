@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from swarmlang.contracts import Message, Row
-from swarmlang.diagnostics import OutageError, RunError
+from swarmlang.diagnostics import RunError
 from swarmlang.ir.overlay import Edge, Overlay, Tuning
 from swarmlang.runtime.gateway import Gateway
 from swarmlang.runtime.results import Failure, NodeResult, Outcome, Received
+from swarmlang.runtime.together import mildness
 from swarmlang.runtime.tracing import Ran
 from swarmlang.runtime.worker import RowState, Worker, guarded
 from swarmlang.semantics.templates import expression
@@ -62,7 +63,7 @@ class Runner:
         self.names = [node.name for node in self.swarm.nodes]
         ports = [[port.name for port in op.ports] for op in self.swarm.ops]
         self._ports = [ports[node.op] for node in self.swarm.nodes]
-        self._is_free = all(op.is_free for op in self.swarm.ops)
+        self._is_free = self.swarm.is_free
 
     def plan(self, overlay: Overlay) -> Plan:
         return self.plan_of(overlay.edges, overlay.tunings)
@@ -158,7 +159,7 @@ class Runner:
         outcome = Outcome(graph, results)
         if errors:
             # The gravest is chosen, then the first by place, so that timing decides nothing.
-            error = min(errors.items(), key=lambda item: (_mildness(item[1]), item[0]))[1]
+            error = min(errors.items(), key=lambda item: (mildness(item[1]), item[0]))[1]
             if not isinstance(error, RunError):
                 raise error
             outcome.error = error
@@ -178,10 +179,6 @@ class Runner:
 
 
 _SKIPPED = NodeResult({}, skipped=True)
-
-
-def _mildness(error: BaseException) -> int:
-    return 1 if isinstance(error, OutageError) else 2 if isinstance(error, RunError) else 0
 
 
 _Waits = tuple[int, Received, asyncio.Task[NodeResult] | None]
@@ -218,7 +215,7 @@ class _Run:
             node = ready.pop()
             try:
                 started = self._start(node)
-            except Exception as error:
+            except BaseException as error:  # such as a panic in an extension module
                 self._fail(node, error)
                 continue
             if isinstance(started, NodeResult):

@@ -6,15 +6,16 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from swarmlang.contracts import Draw, Tool
 from swarmlang.diagnostics import OutageError, SwarmError, listing, suggest
 from swarmlang.ir.graph import GraphTool, McpServer, Op
 from swarmlang.runtime.gateway import Gateway
 from swarmlang.runtime.mcp_client import connect, not_cached, tools_of
-from swarmlang.runtime.pool import gather
 from swarmlang.runtime.results import ToolUse
 from swarmlang.runtime.scheduler import Runner
+from swarmlang.runtime.together import InFlight, gather
 from swarmlang.runtime.tool_calls import MAX_CALLS_PER_TURN, Call, clipped, describe_tool
 from swarmlang.runtime.worker import RowState
 from swarmlang.semantics.coercion import MisfitError, OwnFiles, coerce
@@ -33,6 +34,7 @@ class Toolbox:
             tool.name: _Graph(tool, gateway, folder).run for tool in op.tools
         }
         self._remote: list[Tool] | None = None
+        self._in_flight = InFlight[dict[str, Any]]()
         self._listing = asyncio.Lock()
         self._permits = asyncio.Semaphore(gateway.concurrency)
 
@@ -84,7 +86,8 @@ class Toolbox:
     ) -> ToolUse:
         cache = self._gateway.cache
         key = digest(["mcp", server.server, server.folder, name, call.arguments, seed], 16)
-        if not (stored := cache and cache.get(key)):
+
+        async def call_and_store() -> dict[str, Any]:
             if self._gateway.offline:
                 raise not_cached(server, f"result of `{name}`")
             async with self._permits:
@@ -94,10 +97,17 @@ class Toolbox:
                     raise OutageError(error.message, error.hint) from error
                 started = time.perf_counter()
                 text, failed = await connection.call(name, call.arguments)
-            seconds = time.perf_counter() - started
-            stored = {"text": clipped(text), "failed": failed, "seconds": seconds}
-            if cache:
-                cache.put(key, stored)
+            entry = {
+                "text": clipped(text),
+                "failed": failed,
+                "seconds": time.perf_counter() - started,
+            }
+            return (cache and cache.put(key, entry)) or entry
+
+        if cache:
+            stored = cache.get(key) or await self._in_flight.share(key, call_and_store)
+        else:
+            stored = await call_and_store()
         if stored["failed"]:
             return _failed(call, stored["text"])._replace(seconds=stored["seconds"])
         return ToolUse(call.name, call.arguments, stored["text"], seconds=stored["seconds"])

@@ -25,8 +25,8 @@ from swarmlang.runtime.asking import (
 )
 from swarmlang.runtime.functions import PythonCall
 from swarmlang.runtime.gateway import Gateway
-from swarmlang.runtime.pool import gather
 from swarmlang.runtime.results import Exchange, NodeResult, Received
+from swarmlang.runtime.together import gather
 from swarmlang.semantics.coercion import FindFile, MisfitError, OwnFiles, coerce, files_in
 from swarmlang.semantics.reading import as_template, variables_of
 from swarmlang.semantics.templates import DRAW, Variables, expression

@@ -3,6 +3,7 @@
 import csv
 import os
 
+import numpy
 import openpyxl
 import pytest
 
@@ -111,10 +112,72 @@ def test_a_table_that_someone_wrote_or_edited_is_not_replaced(project):
     project.ok(f"{run} --overwrite")
     assert "1 done before" in project.ok(run).err
     out.write_text("edited")
-    os.utime(out, (out.stat().st_mtime + 1,) * 2)
+    os.utime(out, (0, 0))
     project.swarm(run).failed_with("changed since it was written")
     assert out.read_text() == "edited"
     out.unlink()
     assert "1 done before" in project.ok(run).err and "GetWeather" in out.read_text("utf-8")
     project.swarm("run s.swarm --data new.csv --out new.csv").failed_with("data file", code=2)
     project.swarm("run s.swarm --data new.csv --out a.xls").failed_with(".xlsx", code=2)
+
+
+def test_a_table_that_is_edited_while_its_batch_runs_is_kept(project):
+    project.write("t.py", "def edit():\n    open('out.csv', 'w').write('mine')\n    return 'x'")
+    project.spec('op E { python = "t.py:edit" }\nswarm S { input q: text\n e = E()\n output e }')
+    project.write("in.csv", "q\na\n")
+    project.swarm("run s.swarm --data in.csv --out out.csv").failed_with("move it away")
+    assert project.read("out.csv") == "mine"
+
+
+def test_an_empty_row_can_be_filled_in_and_the_batch_resumed(project):
+    project.spec(SPEC)
+    for second in ("", "rain?"):
+        project.write("new.csv", f"id,request\n1,song\n2,{second}\n")
+        done = project.ok("run s.swarm --data new.csv --out out.jsonl")
+    assert "1 done before" in done.err and project.lines("out.jsonl")[1]["output"] == "GetWeather"
+
+
+def test_other_columns_come_back_as_they_were_written(project):
+    sheet([[1, "rain?", "#REF!", None, None, "a note"]])
+    project.spec(SPEC)
+    project.ok("run s.swarm --data in.xlsx --out out.xlsx")
+    assert dict(zip(*cells("out.xlsx"), strict=True)).items() >= {
+        ("Intent ", "#REF!"),
+        ("column 6", "a note"),
+    }
+    rows = [{"request": "rain?", "vector": numpy.array([1, 2]), "gap": float("nan")}]
+    project.load().run_batch(rows, "frame.xlsx")
+    assert cells("frame.xlsx")[1][:4] == ["rain?", "[1, 2]", None, "GetWeather"]
+
+
+ECHO = """
+    op Echo { value = {{ input.question ~ "!" }} }
+    swarm S { input question: text
+      echo = Echo()
+      output echo }
+    optimize S { label answer: text
+      train = "train.csv"
+      test = rows("test.csv", columns = ["question", "answer"])
+      maximize = {{ output == label.answer }} }
+"""
+
+
+@pytest.mark.parametrize(
+    ("header", "flag"), [("answer;question", ""), ("answer;Asked", "--column question=Asked")]
+)
+def test_given_rows_are_read_by_their_own_header(project, header, flag):
+    project.spec(ECHO)
+    project.write("test.csv", "t,t!\n")
+    project.write("new.csv", header + "".join(f"\nq{n}!;q{n}" for n in range(20)))
+    scored = project.ok(f"eval s.swarm --data new.csv --json {flag}").json
+    assert (scored["score"], scored["rows"]) == (1, 20)
+    learned = project.ok(f"optimize s.swarm --data new.csv --json {flag}").json
+    assert learned["candidates"][0]["score"] == learned["test"]["start"]["score"] == 1
+
+
+def test_a_data_frames_empty_text_is_empty_text(project):
+    spec = project.load("""
+        op Both { value = {{ input.a ~ input.b }} }
+        swarm S { input a: text\n input b: text\n both = Both()\n output both }
+    """)
+    assert spec.run_all([{"a": "x", "b": float("nan")}])[0].output == "x"

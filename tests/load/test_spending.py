@@ -5,7 +5,8 @@ import threading
 
 import pytest
 
-from tests.support.server import Raw, completion
+import swarmlang
+from tests.support.server import Raw, completion, error
 
 ECHO = """
     op Ask { prompt = "{{ input.q }}" }
@@ -107,3 +108,28 @@ def test_a_caller_that_hangs_up_does_not_take_an_equal_request_with_it(project, 
 
     assert served(project, script, cache=True).json()["output"] == "ok"
     assert len(server.calls) == 1
+
+
+ONE_CALL = ECHO.replace("{{ input.q }}", "{{ input.q }} a b c d e f g h i j k l")
+
+
+@pytest.mark.parametrize("fault", ["broken off", "prompt dropped"])
+def test_a_reply_that_is_billed_and_unusable_counts_against_max_usd(project, server, fault):
+    def answer(call):
+        raw = completion("x", "error" if fault == "broken off" else "stop", usage=(10, 1000))
+        raw.body["system_fingerprint"] = "fp_ollama"
+        return raw
+
+    server.answer = answer
+    price = "price = { input = 10, output = 10 }"
+    project.spec(ONE_CALL, f'model m = openai("x", max_tokens = 1000, {price})')
+    with pytest.raises(swarmlang.BudgetError):
+        project.load(max_usd=0.05, concurrency=1).run_all([{"q": str(n)} for n in range(9)])
+    assert 0 < len(server.calls) * 0.0101 <= 0.05
+
+
+def test_max_usd_leaves_room_for_the_prompt_in_a_small_context(project, server):
+    too_long = error(400, "This model's maximum context length is 4096 tokens.")
+    server.answer = lambda call: too_long if call.body["max_tokens"] > 4000 else "yes"
+    project.spec(ONE_CALL)
+    assert project.load(max_usd=5).run(q="q").output == "yes"

@@ -91,7 +91,7 @@ def test_a_model_with_a_sliding_window_is_decoded_alone(engine):
 
 
 @pytest.mark.parametrize(
-    "family", ["Qwen2", "Qwen3", "Phi3", "Olmo2", "Granite", "GPT2", "GPTNeoX"]
+    "family", ["Qwen2", "Qwen3", "Phi3", "Olmo2", "Granite", "GPT2", "GPTNeoX", "DiffLlama"]
 )
 def test_other_families_of_model_say_what_generate_says(engine, family):
     import copy
@@ -102,8 +102,8 @@ def test_other_families_of_model_say_what_generate_says(engine, family):
     from swarmlang.models.local_engine import Engine
 
     torch.manual_seed(0)
-    shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "head_dim": 8}
-    heads = {"num_attention_heads": 2, "num_key_value_heads": 1}
+    shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "head_dim": 4}
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
     ids = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
     config = getattr(transformers, f"{family}Config")(
         vocab_size=len(engine.tokenizer), initializer_range=1.0, **shape, **heads, **ids
@@ -159,6 +159,19 @@ def test_a_number_is_not_bent_by_its_constraint(engine, type_, meant, expected):
         logits[tokens[-1]] = max(1, logits[tokens[-1]])
         decoding.choose(logits)
     assert read_reply(engine.finish(decoding).text, wanted) == expected
+
+
+def test_half_an_emoji_is_no_obstacle(engine):
+    assert engine.encode(request("s", "a\ud83d").messages) == engine.encode(
+        request("s", "a?").messages
+    )
+
+
+def test_a_model_in_bfloat16_still_takes_many_requests_in_a_pass():
+    from swarmlang.models.local_loading import load_engine
+
+    engine = load_engine(NAME, None, None, "bfloat16")
+    assert len(engine.step([engine.begin(request(role, "Hi")) for role in ("A.", "B.")])) == 2
 
 
 def test_text_that_spells_a_control_token_stays_text(engine):

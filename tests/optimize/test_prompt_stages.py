@@ -260,3 +260,27 @@ def test_plan_counts_the_demonstrations_that_optimize_will_send(project, server)
     sent = [[Message(m["role"], m["content"]) for m in c.body["messages"]] for c in server.calls]
     assert planned["calls"] == pytest.approx(len(sent), rel=0.5)
     assert planned["input_tokens"] == pytest.approx(sum(map(likely_tokens, sent)), rel=0.5)
+
+
+def test_racing_sets_share_one_run_of_a_python_op(project, server):
+    project.write(
+        "t.py",
+        """
+        import time, uuid
+        def live(input):
+            with open("log", "a") as log:
+                print(input["n"], file=log)
+            time.sleep(0.01)
+            return uuid.uuid4().hex
+        """,
+    )
+    live = 'op Live { python = "t.py:live" }\n'
+    server.answer = lambda call: key(number(call), coin(call) < 0.5)
+    write_panel(project, "", rows=150, source=live + CHAIN.replace("= Think()", "= Live()"))
+
+    project.ok("optimize s.swarm")
+    first, ran = project.read("s.swarm.lock"), project.read("log").split()
+
+    assert len(ran) == len(set(ran))
+    project.ok("optimize s.swarm --offline --no-lock")
+    assert project.read("s.swarm.lock") == first

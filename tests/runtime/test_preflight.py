@@ -58,10 +58,9 @@ OWN = """
 """
 JUDGE = """
     import os
-    from swarmlang import SetupError
-    from swarmlang.extras import needs
+    from swarmlang import SetupError, needs
 
-    def has_key(variable):
+    async def has_key(variable):
         if variable not in os.environ:
             raise SetupError(f"{variable} is not set")
 

@@ -1,5 +1,6 @@
 """When nodes run, what they cost, and Python ops."""
 
+import asyncio
 import json
 import threading
 import time
@@ -278,3 +279,30 @@ def test_a_file_that_python_leaves_open_is_written_when_the_command_ends(project
     command = project.start("run s.swarm q=x")
     assert (command.communicate()[0], command.returncode) == ("\n", 0)
     assert project.read("log.txt") == "kept"
+
+
+def test_a_panic_in_an_inline_op_ends_the_job(project):
+    project.write(
+        "t.py",
+        """
+        class Panic(BaseException): ...
+        def first(): return "x"
+        def second(): raise Panic("boom")
+        """,
+    )
+    spec = project.load("""
+        op A { python = "t.py:first" }
+        op B { each x: text\n python = "t.py:second"\n pure = true }
+        swarm S { a = A()\n b = B()\n a -> b\n output b }
+    """)
+    with pytest.raises(BaseException, match="boom"):
+        asyncio.run(asyncio.wait_for(spec.arun(), 20))
+
+
+def test_a_rows_own_failure_does_not_hide_the_end_of_the_budget(project, server):
+    server.answer = lambda call: "x"
+    project.spec(
+        'op A -> int { prompt = "x"\n samples = 3\n value = {{ 1 // 0 }} }\n'
+        "swarm S { a = A()\n output many a }"
+    )
+    project.swarm("run s.swarm --max-calls 1").failed_with("max_calls = 1")
