@@ -11,10 +11,11 @@ from types import ModuleType
 from typing import Any
 
 from swarmlang.diagnostics import SwarmError, suggest
+from swarmlang.file_reads import Stamps, any_changed, watching
 from swarmlang.ir.graph import Function
 from swarmlang.semantics.values import digest
 
-_modules: dict[Path, tuple[dict[Path, bytes], ModuleType]] = {}
+_modules: dict[Path, tuple[dict[Path, bytes], Stamps, ModuleType]] = {}
 _added_folders: set[str] = set()
 
 
@@ -23,13 +24,19 @@ def load_function(function: Function, folder: Path) -> Callable[..., Any]:
     if function.library:
         module = importlib.import_module(_library_module(function))
     else:
-        module = _import_file(folder / function.path)
+        module = _import_file(folder / function.path, folder)
     found = getattr(module, function.name, None)
     if not callable(found):
         names = [name for name, value in vars(module).items() if callable(value)]
         hint = suggest(function.name, names, "functions")
         raise SwarmError(f"{function.path} has no function `{function.name}`", hint)
     return found  # type: ignore[no-any-return]
+
+
+def read_at_import(function: Function, folder: Path) -> Stamps:
+    """The data files that the function's file read when it was loaded."""
+    loaded = None if function.library else _modules.get((folder / function.path).resolve())
+    return dict(loaded[1]) if loaded else {}
 
 
 def _library_module(function: Function) -> str:
@@ -58,12 +65,15 @@ def forget() -> None:
     importlib.invalidate_caches()
 
 
-def _import_file(shown: Path) -> ModuleType:
-    """In a notebook, a file or a module beside it may have been edited since the last job."""
+def _import_file(shown: Path, folder: Path) -> ModuleType:
+    """In a notebook, a file, a module beside it or their data may have been edited since the
+    last job.
+    """
     path = shown.resolve()
     if path in _modules:
-        sources, module = _modules[path]
-        if all(file.exists() and _read(file) == source for file, source in sources.items()):
+        sources, stamps, module = _modules[path]
+        same = all(file.exists() and _read(file) == source for file, source in sources.items())
+        if same and not any_changed(stamps):
             return module
         forget()
     sources = {file: _read(file) for file in (path, *_neighbours(_statements(shown), path))}
@@ -73,11 +83,13 @@ def _import_file(shown: Path) -> ModuleType:
     if str(path.parent) not in sys.path:
         _added_folders.add(str(path.parent))
         sys.path.append(str(path.parent))  # as for a script, the files beside it can be imported
+    stamps = {}
     try:
-        exec(compile(sources[path], path, "exec"), vars(module))
+        with watching(folder.resolve(), stamps):
+            exec(compile(sources[path], path, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         raise SwarmError(f"can't import {shown}: {explain(error, path.name)}") from error
-    _modules[path] = (sources, module)
+    _modules[path] = (sources, stamps, module)
     return module
 
 

@@ -35,6 +35,8 @@ GOOD_ROWS_TRACED = 5
 class Batch:
     rows: int
     failed: int
+    empty: int
+    """Rows that were not run, since they have no input."""
     already_done: int
     calls: int
     usd: float | None
@@ -69,11 +71,11 @@ async def run_batch(
     bad: dict[int, Trace] = {}
     good: dict[int, Trace] = {}
     async with session(loaded) as runner:
-        gateway, plan, failed = runner.gateway, runner.plan(overlay), 0
+        gateway, plan, failed, empty = runner.gateway, runner.plan(overlay), 0, 0
         results = BatchFile(out, _graph_hash(loaded, overlay, runner), keys) if out else None
 
         async def work(numbered: tuple[int, Example | Blank | DataError]) -> None:
-            nonlocal failed
+            nonlocal failed, empty
             number, example = numbered
             settled = None
             if isinstance(example, DataError):
@@ -81,7 +83,7 @@ async def run_batch(
                 trace = Trace(f"row {number}", {}, None, result.error)
             elif isinstance(example, Blank):
                 result = Result(None, None, 0, 0.0, 0.0, ["it was not run: its inputs are empty"])
-                trace = None
+                trace, empty = None, empty + 1
             else:
                 outcome = await runner.run(plan, runner.state(example.row, options.seed))
                 result = result_of(outcome)
@@ -122,7 +124,7 @@ async def run_batch(
             table.write(lambda: reader.whole_rows(source), loaded.is_simulated)
         paid = (gateway.paid_calls, gateway.paid_usd)
         kept = [trace for _, trace in sorted((bad | good).items())]
-        return Batch(len(keys), failed, already_done, *paid, loaded.is_simulated, kept)
+        return Batch(len(keys), failed, empty, already_done, *paid, loaded.is_simulated, kept)
 
 
 @contextmanager

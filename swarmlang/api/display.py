@@ -30,8 +30,8 @@ class Tabled(ABC):
         Console(file=text, width=PLAIN_WIDTH, **plain).print(self)
         return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(str(self))
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": str(self)}
 
 
 class Drawing(str):

@@ -58,6 +58,12 @@ async def evaluate(
         examples = reader.load(source)
     if not examples:
         raise DataError("there are no rows to score")
+    shown = {d.row for tuning in learned.overlay.tunings.values() for d in tuning.demonstrations}
+    if seen := sum(example.row.key in shown for example in examples):
+        options.progress.note(
+            f"this score is not held out: the lock file was learned on these rows, "
+            f"and shows {seen:,} of them as demonstrations"
+        )
     seeds = [options.seed + turn for turn in range(repeat)]
     async with session(loaded, target) as runner:
         evaluator = Evaluator(runner, target, options.progress)

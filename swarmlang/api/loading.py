@@ -18,7 +18,7 @@ from swarmlang.diagnostics import (
     listing,
     suggest,
 )
-from swarmlang.ir.graph import Swarm
+from swarmlang.ir.graph import Function, Swarm
 from swarmlang.ir.models import SimulatedModel, label_of
 from swarmlang.ir.overlay import Edge, Overlay
 from swarmlang.ir.program import Program
@@ -93,6 +93,8 @@ class Loaded:
             raise SpecError(self.compilation.diagnostics, self.compilation.sources)
         self.program: Program = self.compilation.program
         self.folder = self.path.parent / self.program.root
+        self._fingerprint: Fingerprint | None = None
+        self._hashes: dict[Function, str] = {}
 
     @cached_property
     def swarm(self) -> Swarm:
@@ -138,9 +140,19 @@ class Loaded:
             isinstance(m, SimulatedModel) for m in models
         )
 
-    @cached_property
+    @property
     def fingerprint(self) -> Fingerprint:
-        return fingerprint(self.swarm, partial(usercode.code_hash, folder=self.folder))
+        """Of the Python as it is now, since a job loads it again where it has changed."""
+        named = {op.python for graph in self.swarm.graphs() for op in graph.ops if op.python}
+        hashes = {
+            function: usercode.code_hash(function, self.folder)
+            for function in named
+            if not function.library
+        }
+        if self._fingerprint is None or hashes != self._hashes:
+            found = fingerprint(self.swarm, partial(usercode.code_hash, folder=self.folder))
+            self._fingerprint, self._hashes = found, hashes
+        return self._fingerprint
 
     @property
     def lock_to_write(self) -> Path:

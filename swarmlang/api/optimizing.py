@@ -21,6 +21,7 @@ from swarmlang.optimize.search import Candidate, Odds, Search
 from swarmlang.optimize.space import EdgeOdds, EdgeSpace
 from swarmlang.project.lock import EdgeLine, OtherEdges, Section, read_lock, write_section
 from swarmlang.report import scores
+from swarmlang.semantics.fingerprints import Fingerprint
 from swarmlang.semantics.wiring import Wiring
 
 
@@ -39,7 +40,7 @@ async def optimize(loaded: Loaded, source: Source | None) -> Optimized:
         raise UsageError(f"{loaded.path} is compiled", "optimize the spec, then compile it again")
     target, options, path = loaded.target, loaded.options, loaded.lock_to_write
     read_lock(path)  # a damaged file must not be found only after the calls are paid for
-    locked = None
+    locked, measured = None, loaded.fingerprint
     try:
         if options.lock and (learned := loaded.locked(path)):
             locked = Candidate("lock file", learned.overlay, _LockedOdds(learned))
@@ -56,7 +57,7 @@ async def optimize(loaded: Loaded, source: Source | None) -> Optimized:
         search = Search(Evaluator(runner, target, options.progress), splits, options.seed)
         result = Optimized(**vars(await job.optimize(search, locked)), wiring=loaded.wiring)
     result.simulated, result.lock_file = loaded.is_simulated, str(path)
-    write_section(path, loaded.swarm.name, _section(loaded, result))
+    write_section(path, loaded.swarm.name, _section(loaded, result, measured))
     rows = {d.row for tuning in result.kept.overlay.tunings.values() for d in tuning.demonstrations}
     if rows:
         result.notes.append(
@@ -77,7 +78,7 @@ class _LockedOdds:
         return listed, rest.count if rest else 0, rest.mean_probability if rest else 0.0
 
 
-def _section(loaded: Loaded, result: Optimization) -> Section:
+def _section(loaded: Loaded, result: Optimization, measured: Fingerprint) -> Section:
     wiring, overlay = loaded.wiring, result.kept.overlay
     odds: Odds | None = result.kept.odds
     if odds is None:
@@ -109,7 +110,7 @@ def _section(loaded: Loaded, result: Optimization) -> Section:
         edges=tuple(lines),
         other_edges=OtherEdges(count=others, mean_probability=round(mean, 5)) if others else None,
         nodes=overlay.tunings,
-        spec=loaded.fingerprint,
+        spec=measured,
     )
 
 

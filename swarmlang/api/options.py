@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal
 
 from swarmlang.contracts import Progress
-from swarmlang.diagnostics import UsageError
+from swarmlang.diagnostics import UsageError, suggest
 from swarmlang.report.progress import default_progress
 
 MAX_CONCURRENCY = 10_000
@@ -22,6 +22,8 @@ class Options:
     lock: bool = True
     cache: bool = False
     """Whether `run` uses the cache. `evaluate` and `optimize` always do."""
+    rerun_python: bool = False
+    """Whether to drop the cached results of Python ops, and keep the models' replies."""
     offline: bool = False
     backend: Literal["real", "simulate"] = "real"
     max_calls: int | None = None
@@ -30,6 +32,9 @@ class Options:
     max_calls_per_row: int = 10_000
     columns: Mapping[str, str] = field(default_factory=dict)
     """For an input or a label, the name of its column in the rows."""
+    sheet: str | None = None
+    encoding: str | None = None
+    """These two are as in `rows(...)`, for rows that are given to a job."""
     trace: str | os.PathLike[str] | None = None
     """A JSON Lines file that gets a line for each node and each model call."""
     otel: bool = False
@@ -46,3 +51,9 @@ class Options:
         for name in ("max_calls", "max_usd", "max_calls_per_row"):
             if (limit := getattr(self, name)) is not None and not limit > 0:
                 raise UsageError(f"`{name}` must be above 0")
+
+    def changed(self, options: Mapping[str, Any]) -> "Options":
+        known = [option.name for option in fields(self)]
+        for name in options.keys() - set(known):
+            raise UsageError(f"there is no option `{name}`", suggest(name, known, "options"))
+        return replace(self, **options)

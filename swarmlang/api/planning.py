@@ -1,6 +1,7 @@
 """What a run and an optimization will cost, before anything is spent."""
 
 import math
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
@@ -13,8 +14,9 @@ from swarmlang.api.session import budget_for, models_for
 from swarmlang.contracts import Row
 from swarmlang.data.examples import Example, Source
 from swarmlang.data.splits import Splits, rows_to_test, split
-from swarmlang.diagnostics import BudgetError, DataError
+from swarmlang.diagnostics import BudgetError, DataError, LockError
 from swarmlang.ir.overlay import Overlay
+from swarmlang.ir.target import Target
 from swarmlang.optimize.allowance import Costing, divide
 from swarmlang.optimize.estimate import likely_cost
 from swarmlang.report.numbers import dollars, duration
@@ -91,23 +93,23 @@ def _cells(cost: Cost) -> list[str]:
 
 
 def plan(loaded: Loaded, source: Source | None) -> CostPlan:
-    swarm, overlay, notes = loaded.swarm, loaded.learned().overlay, []
+    swarm, notes = loaded.swarm, []
+    try:
+        overlay = loaded.learned().overlay
+    except LockError as error:  # this is when one asks what optimizing again will cost
+        notes.append(f"the lock file is left out: {error.message}")
+        overlay = Overlay(edges=loaded.wiring.start_edges())
     target = loaded.program.targets.get(swarm.name)
-    models, splits = models_for(loaded, target), None
+    models, splits, scored = models_for(loaded, target), None, list[Example]()
     batch, count = [], 0
     if source is not None:
-        reader, source = given_rows(loaded, reader_for(loaded), source)
-        for example in reader.stream(source):
+        reader, rows_given = given_rows(loaded, reader_for(loaded), source)
+        for example in reader.stream(rows_given):
             if isinstance(example, Example) and (count := count + 1) <= 20:
                 batch.append(example.row)
-    reader = reader_for(loaded, target)
-    if source is not None:  # `--column` is then about those rows, and not about the spec's
-        reader = replace(reader, renamed={})
     try:
-        if target and (target.data or target.train):
-            splits = split(target, reader)
-        elif target and (test := rows_to_test(target, reader)):
-            splits = Splits([], [], test)
+        if target:
+            scored, splits = _labelled(loaded, target, source)
     except DataError as error:
         notes.append(f"the `optimize` block is left out: {error}")
     rows = batch or ([example.row for example in splits.test[:20]] if splits else [])
@@ -116,12 +118,12 @@ def plan(loaded: Loaded, source: Source | None) -> CostPlan:
         rows = [Row.of(stand_in_row(swarm.inputs))]
     row = forecast(swarm, loaded.wiring.graph(overlay.edges), overlay.tunings, models, rows)
     scoring = optimizing = None
-    if target and splits:
+    if target and splits and scored:
         costing = Costing(loaded.wiring, target, models, splits)
         scoring = _cost(
             loaded,
             costing.forecast(loaded.wiring.graph(overlay.edges), overlay.tunings),
-            len({e.row.key for e in splits.test}),
+            len({example.row.key for example in scored}),
         )
         try:
             optimizing = _optimizing(loaded, costing, splits) if splits.train else None
@@ -139,6 +141,28 @@ def plan(loaded: Loaded, source: Source | None) -> CostPlan:
         max_usd if math.isfinite(max_usd) else None,
         notes,
     )
+
+
+def _labelled(
+    loaded: Loaded, target: Target, source: Source | None
+) -> tuple[list[Example], Splits]:
+    """The rows of `eval` and of `optimize`: those given, where they have labels, else the
+    spec's.
+    """
+    reader = reader_for(loaded, target)
+    if source is not None:
+        to_score, to_learn = (given_rows(loaded, reader, source, learn) for learn in (False, True))
+        reader = replace(reader, renamed={})
+        with suppress(DataError):
+            scored = to_score.reader.load(to_score.source)
+            with suppress(DataError):  # too few to split
+                return scored, split(target, reader, to_learn)
+            return scored, Splits([], [], scored)
+    if target.data or target.train:
+        splits = split(target, reader)
+    else:
+        splits = Splits([], [], rows_to_test(target, reader))
+    return splits.test, splits
 
 
 def _cost(loaded: Loaded, row: Forecast, count: float) -> Cost:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,9 @@ class ResultTable:
 
     def write(self, records: Callable[[], Iterator[Record]], simulated: bool) -> None:
         self._refuse_anothers()  # it may have been edited while the batch ran
-        write_table(self._path, self._rows(records, simulated))
+        # Where rows came with semicolons, the user's spreadsheet expects those.
+        separator = ";" if any(record.separator == ";" for record in islice(records(), 1)) else ","
+        write_table(self._path, self._rows(records, simulated), separator)
         write_text(self._stamp, self._hash() or "")
 
     def _hash(self) -> str | None:

@@ -23,7 +23,7 @@ def source_of(loaded: Loaded, data: Data) -> Source:
     text = os.fspath(data)
     if "://" not in text and not Path(text).is_absolute():
         text = os.path.relpath(Path.cwd() / text, loaded.folder.resolve())
-    return Rows(source=text)
+    return Rows(source=text, sheet=loaded.options.sheet, encoding=loaded.options.encoding)
 
 
 def reader_for(loaded: Loaded, target: Target | None = None, group_by: str | None = None) -> Reader:

@@ -16,6 +16,7 @@ from swarmlang.runtime.budget import Budget
 from swarmlang.runtime.cache import Cache
 from swarmlang.runtime.gateway import Gateway
 from swarmlang.runtime.preflight import check_ops
+from swarmlang.runtime.python_results import forget_python_results
 from swarmlang.runtime.scheduler import Runner
 from swarmlang.runtime.trace_file import TraceFile
 from swarmlang.runtime.tracing import Sink, Tracer
@@ -60,6 +61,8 @@ async def session(loaded: Loaded, target: Target | None = None) -> AsyncIterator
             stack.push_async_callback(model.close)
         if cache := Cache(loaded.folder) if cached else None:
             stack.callback(cache.close)
+            if options.rerun_python:
+                forget_python_results(cache)
         if loaded.is_simulated:
             options.progress.note(
                 "the models are simulated: replies, times and costs are stand-ins"

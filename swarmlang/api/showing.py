@@ -65,7 +65,7 @@ def _job_page(loaded: Loaded, result: object) -> str:
             paid = (result.calls, result.usd)
             return pages.evaluation(result, result.by, paid, _view_of(loaded))
         case Batch():
-            counts = (result.rows, result.failed, result.already_done)
+            counts = (result.rows, result.failed, result.empty, result.already_done)
             return pages.batch(counts, (result.calls, result.usd), result.traces, _view_of(loaded))
         case Result() if result.trace:
             return pages.run(result.trace, _view_of(loaded))

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from swarmlang.api.display import Drawing, Page
 from swarmlang.api.loading import Loaded, check_path, compile_path
 from swarmlang.api.options import Options
-from swarmlang.diagnostics import Diagnostic, RunError
+from swarmlang.diagnostics import Diagnostic, LockError, RunError, UsageError
+from swarmlang.file_reads import Stamps, any_changed, stamp
 from swarmlang.ir.program import Program
 from swarmlang.process import collecting_less
 from swarmlang.project.compiled import dump_program
@@ -40,7 +41,8 @@ def load(path: FilePath, *, set: Mapping[str, Any] | None = None, **options: Any
 
     `set` overrides `let`s and models, as `--set` does. The other arguments are those of `Options`.
     """
-    return Spec(Loaded(Path(path), compile_path(Path(path), _as_source(set)), Options(**options)))
+    overrides, chosen = _as_source(set), Options().changed(options)
+    return Spec(Loaded(Path(path), compile_path(Path(path), overrides), chosen), overrides)
 
 
 def check(path: FilePath, *, set: Mapping[str, Any] | None = None) -> list[Diagnostic]:
@@ -49,10 +51,25 @@ def check(path: FilePath, *, set: Mapping[str, Any] | None = None) -> list[Diagn
 
 
 class Spec:
-    """A compiled spec. The lock file is read afresh by each call."""
+    """A compiled spec. Each call uses the spec, its Python and its lock file as they are then."""
 
-    def __init__(self, loaded: Loaded) -> None:
-        self.loaded = loaded
+    def __init__(self, loaded: Loaded, overrides: Mapping[str, str] | None = None) -> None:
+        """With no `overrides` to compile it with, it stays as it was loaded."""
+        self._overrides = overrides
+        self._take(loaded)
+
+    def _take(self, loaded: Loaded) -> None:
+        self._loaded = loaded
+        self._stamps: Stamps = {
+            file: stamp(file) for file in (str(loaded.path), *loaded.compilation.sources)
+        }
+
+    @property
+    def loaded(self) -> Loaded:
+        old = self._loaded
+        if self._overrides is not None and any_changed(self._stamps) and old.path.exists():
+            self._take(replace(old, compilation=compile_path(old.path, self._overrides)))
+        return self._loaded
 
     def __repr__(self) -> str:
         names = [*self.program.swarms, *(found.name for found in self.program.simulations)]
@@ -61,7 +78,10 @@ class Spec:
     def _repr_svg_(self) -> str | None:
         """A notebook shows a spec as its graph."""
         is_chosen = self.loaded.options.swarm or len(self.program.swarms) == 1
-        return self.graph(format="svg") if is_chosen else None
+        try:
+            return self.graph(format="svg") if is_chosen else None
+        except LockError:  # the next job will say why
+            return self.using(lock=False).graph(format="svg")
 
     @property
     def program(self) -> Program:
@@ -69,7 +89,9 @@ class Spec:
 
     def using(self, **options: Any) -> Spec:
         """The same spec with other `Options`."""
-        return Spec(replace(self.loaded, options=replace(self.loaded.options, **options)))
+        return Spec(
+            replace(self.loaded, options=self.loaded.options.changed(options)), self._overrides
+        )
 
     def compile(self, destination: FilePath | None = None) -> str:
         """The IR as JSON with the lock file applied, for a file in the folder `destination`."""
@@ -88,7 +110,7 @@ class Spec:
     async def arun(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> Result:
         from swarmlang.api.running import run_one
 
-        result = await run_one(self.loaded, {**(inputs or {}), **named})
+        result = await run_one(self.loaded, _inputs(inputs, named))
         if result.error:
             raise RunError(result.error)
         return result
@@ -150,7 +172,7 @@ class Spec:
         """
         from swarmlang.api.running import messages_of
 
-        return wait(messages_of(self.using(cache=True).loaded, node, {**(inputs or {}), **named}))
+        return wait(messages_of(self.using(cache=True).loaded, node, _inputs(inputs, named)))
 
     def plan(self, data: Data | None = None) -> CostPlan:
         """The likely cost of a run, of a batch of `data`, and of an optimization.
@@ -228,6 +250,13 @@ def wait(coroutine: Coroutine[Any, Any, Value]) -> Value:
         except KeyboardInterrupt:
             loop.call_soon_threadsafe(task.cancel)  # or the job would go on spending unseen
             raise
+
+
+def _inputs(given: Any, named: Mapping[str, Any]) -> dict[str, Any]:
+    if given is not None and (hasattr(given, "columns") or not hasattr(given, "keys")):
+        hint = "name each input, as in run(question=...); `run_all` takes many rows"
+        raise UsageError(f"the inputs of a run can't be a {type(given).__name__}", hint)
+    return {**({} if given is None else given), **named}
 
 
 def _as_source(values: Mapping[str, Any] | None) -> dict[str, str]:

@@ -95,6 +95,7 @@ def _run_batch(
         batch = current.spec.run_batch(data, on_result=print_in_order)
     current.finish()
     earlier = f", {batch.already_done:,} done before" if batch.already_done else ""
+    earlier += f", {batch.empty:,} with no input" * bool(batch.empty)
     click.echo(
         f"{plural(batch.rows, 'row')}{earlier}, {batch.failed:,} failed; "
         f"{spending(batch.calls, batch.usd)}",

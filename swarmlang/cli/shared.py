@@ -86,6 +86,9 @@ job_options = _options(
         callback=lambda ctx, param, words: assignments(words, "NAME=HEADER"),
         help="Read an input or a label from the column with this header.",
     ),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook in --data."),
+    click.option("--encoding", metavar="NAME", help="Of --data, such as cp1252. UTF-8 by default."),
+    click.option("--rerun-python", is_flag=True, help="Drop the cached results of Python ops."),
     click.option("--offline", is_flag=True, help="Use only what is in the cache."),
     click.option(
         "--backend",
@@ -143,11 +146,12 @@ def job(file: Path, overrides: dict[str, str], as_json: bool, **options: Any) ->
 
     What users' Python prints goes to stderr, so that stdout holds only results.
     """
-    from swarmlang.api.spec import load
+    from swarmlang.api.spec import Spec, load
     from swarmlang.report.progress import TerminalProgress
 
     progress, stdout = TerminalProgress(), sys.stdout
-    spec = load(file, set=overrides, progress=progress, **options)
+    # An edit while the job runs must not reach its report.
+    spec = Spec(load(file, set=overrides, progress=progress, **options).loaded)
     compilation = spec.loaded.compilation
     for warning in compilation.diagnostics:
         click.echo(warning.render(compilation.sources) + "\n", err=True)

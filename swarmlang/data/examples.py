@@ -2,6 +2,7 @@
 
 import heapq
 import re
+import unicodedata
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,9 @@ from swarmlang.semantics.values import Value, to_text
 Source = Rows | Iterable[Mapping[str, Any]]
 
 ERRORS_LISTED = 10
+_PLACEHOLDER = re.compile(r"\s*([?\-–—]+|n/a|tb[cd]|to ?do)\s*", re.IGNORECASE)
+# Three digits after the comma may be thousands.
+_DECIMAL_COMMA = re.compile(r"\s*[+-]?[0-9]+,([0-9]{1,2}|[0-9]{4,})\s*")
 _ONE_OR_THOUSAND = re.compile(r"\s*[+-]?[1-9][0-9]{0,2}\.000\s*")
 
 
@@ -28,6 +32,16 @@ class Example(NamedTuple):
     place: str
     group: str = ""
     """Its cell in the column that a score is broken down by."""
+
+    @property
+    def family(self) -> str:
+        """The same for rows that only stray spaces, or how accents are encoded, tell apart."""
+        inputs = self.row.inputs
+        tidied = {
+            name: unicodedata.normalize("NFC", value.strip()) if isinstance(value, str) else value
+            for name, value in inputs.items()
+        }
+        return self.row.key if tidied == inputs else Row.of(tidied).key
 
 
 class Blank(NamedTuple):
@@ -74,7 +88,7 @@ class Reader:
                     bad.add(found.message)
                 elif isinstance(found, Blank):
                     blank[found.lacks].add(found.place)
-                elif found.row.key not in without:
+                elif not without or found.family not in without:
                     yield found
 
         def order(example: Example) -> str:
@@ -86,7 +100,7 @@ class Reader:
             raise self._unreadable(bad, bool(examples))
         for lacks, rows in blank.items():
             if rows.count:
-                said = f"{plural(rows.count, 'row')} with no {lacks}, from {rows.first[0]}"
+                said = f"{plural(rows.count, 'row')} with no {lacks}, such as {rows.first[0]}"
                 if not examples:
                     raise DataError(f"there is nothing to score: only {said}")
                 self.note(f"left out {said}")
@@ -96,7 +110,9 @@ class Reader:
         if bad.count == 1:
             return DataError(bad.first[0])
         if any_good:
-            return DataError("\n".join(bad.first), f"{bad.count:,} rows can't be read")
+            return DataError(
+                "\n".join(bad.first), f"{bad.count:,} rows can't be read; mend or empty those cells"
+            )
         hint = (
             f"none of the {bad.count:,} rows can be read. Declare the column as it is, or "
             f'convert it in Python with data = "load.py:rows"'
@@ -125,15 +141,19 @@ class Reader:
     def _blank(self, record: Record, names: dict[str, str]) -> Blank | None:
         """Where all the cells may be `none`, having none of them means something."""
 
-        def lacks(columns: tuple[Column, ...]) -> bool:
+        def lacks(columns: tuple[Column, ...], is_empty: Callable[[Any, Column], bool]) -> bool:
             needed = [names[c.name] for c in columns if c.type.kind not in ("optional", "any")]
             if not needed or not all(name in record.cells for name in needed):
                 return False  # a line that stops short is an error
-            return all(is_blank(record.cells.get(names[column.name])) for column in columns)
+            return all(is_empty(record.cells.get(names[c.name]), c) for c in columns)
 
-        if lacks(self.labels):
+        if lacks(self.labels, _is_no_label):
             return Blank(record.place, "label")
-        return Blank(record.place, "input") if lacks(self.inputs) else None
+        return (
+            Blank(record.place, "input")
+            if lacks(self.inputs, lambda cell, _: is_blank(cell))
+            else None
+        )
 
     def _names_in_file(self, source: Source) -> dict[str, str]:
         layout = source.columns if isinstance(source, Rows) else None
@@ -159,6 +179,9 @@ class Reader:
                     raise MisfitError(str(cell))
                 if isinstance(cell, str) and is_int and _ONE_OR_THOUSAND.fullmatch(cell):
                     raise MisfitError(f'"{cell}" is ambiguous as a number: write it with no point')
+                is_float = column.type.present.kind == "float"
+                if is_float and isinstance(cell, str) and _DECIMAL_COMMA.fullmatch(cell):
+                    cell = cell.replace(",", ".")
                 if column.type.kind == "text" and isinstance(cell, float) and is_blank(cell):
                     return ""  # a data frame's empty cell
                 return coerce(cell, column.type, True, files_in(folder))
@@ -174,6 +197,17 @@ class Reader:
         if by := self.group_by:
             group = to_text((inputs | labels).get(by, record.cells.get(names[by])))
         return Example(Row.of(inputs), labels, record.place, group)
+
+
+def _is_no_label(cell: Any, column: Column) -> bool:
+    """Empty, or what people type for a label that is still to come, where that is no value."""
+    if not isinstance(cell, str) or not _PLACEHOLDER.fullmatch(cell):
+        return is_blank(cell)
+    try:
+        coerce(cell, column.type, True)
+    except MisfitError:
+        return True
+    return False
 
 
 class Given(NamedTuple):

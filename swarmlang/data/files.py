@@ -1,5 +1,6 @@
 """Reads one data file, by its extension."""
 
+import codecs
 import gzip
 import io
 import json
@@ -13,6 +14,7 @@ from swarmlang.data.parquet import read_parquet
 from swarmlang.data.records import MAX_HELD_BYTES, Record, Wanted, from_mappings
 from swarmlang.data.tables import read_delimited
 from swarmlang.diagnostics import DataError
+from swarmlang.ir.target import Rows
 
 MAX_LINE_CHARACTERS = 50_000_000
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -20,7 +22,7 @@ _TEXT = (".csv", ".tsv", ".txt", *_JSON_LINES, ".json")
 _BINARY = (".xlsx", ".xlsm", ".parquet")
 
 
-def read_file(path: Path, name: str, wanted: Wanted) -> Iterator[Record]:
+def read_file(path: Path, name: str, wanted: Wanted, rows: Rows) -> Iterator[Record]:
     """`name` is how messages call the file."""
     zipped = path.suffix.lower() == ".gz"
     suffix = Path(path.stem if zipped else path.name).suffix.lower()
@@ -31,13 +33,13 @@ def read_file(path: Path, name: str, wanted: Wanted) -> Iterator[Record]:
         if suffix in _BINARY and not zipped:
             from swarmlang.data.workbooks import read_workbook  # openpyxl is slow to import
 
-            yield from read_workbook(path, name, wanted)
+            yield from read_workbook(path, name, wanted, rows.sheet)
             return
         if suffix not in _TEXT:
             hint = f"the formats are {', '.join(_BINARY)} and, also as .gz, {', '.join(_TEXT)}"
             raise DataError(f"{name}: its extension is not that of a known format", hint)
         opener: Any = gzip.open if zipped else open
-        with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+        with opener(path, "rt", encoding=_codec(rows.encoding), newline="") as file:
             if suffix == ".json" or (suffix in _JSON_LINES and _opens_array(file)):
                 yield from from_mappings(_json_items(file, name, wanted), wanted, name)
             elif suffix in _JSON_LINES:
@@ -46,10 +48,21 @@ def read_file(path: Path, name: str, wanted: Wanted) -> Iterator[Record]:
                 yield from read_delimited(_lines(file, name), name, wanted)
     except UnicodeDecodeError as error:
         near = error.object[max(0, error.start - 20) : error.end + 20].decode(errors="replace")
-        hint = 'save it as UTF-8; in Excel that is "CSV UTF-8"'
-        raise DataError(f"{name} is not UTF-8 text, near {near!r}", hint) from None
+        hint = (
+            'save it as UTF-8, which in Excel is "CSV UTF-8"; or name its encoding with '
+            '--encoding cp1252, or in the spec with rows("...", encoding = "cp1252")'
+        )
+        message = f"{name} is not {rows.encoding or 'UTF-8'} text, near {near!r}"
+        raise DataError(message, hint) from None
     except (OSError, EOFError, zlib.error) as error:
         raise DataError(f"can't read {name}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _codec(encoding: str | None) -> str:
+    try:
+        return codecs.lookup(encoding or "utf-8-sig").name
+    except LookupError:
+        raise DataError(f"there is no encoding `{encoding}`") from None
 
 
 def _opens_array(file: TextIO) -> bool:

@@ -21,6 +21,8 @@ class Record(NamedTuple):
     """Why the cells could not be read."""
     whole: Mapping[str, Any] = {}
     """Every cell, where `Wanted.whole` asks for that."""
+    separator: str = ","
+    """Likewise, what stood between the cells in a text file."""
 
 
 class Wanted(NamedTuple):

@@ -35,7 +35,7 @@ def records_of(
     for file in paths:
         shown = _public(source) if is_url else os.path.normpath(file)
         beside = file.parent
-        yield from ((record, beside) for record in read_file(file, shown, wanted))
+        yield from ((record, beside) for record in read_file(file, shown, wanted, rows))
 
 
 def local_files(rows: Rows, folder: Path) -> list[Path]:

@@ -29,7 +29,7 @@ def _carve(
     """
     parts: tuple[list[Example], list[Example]] = ([], [])
     for example in examples:
-        parts[seed_of(purpose, example.row.key) < share * 2**63].append(example)
+        parts[seed_of(purpose, example.family) < share * 2**63].append(example)
     return parts
 
 
@@ -59,7 +59,7 @@ def split(target: Target, reader: Reader, given: Given | None = None) -> Splits:
     if target.validation:
         validation = reader.load(target.validation, without=_keys(test) if held_out else ())
         taken = _keys(validation)
-        train = [example for example in train if example.row.key not in taken]
+        train = [example for example in train if example.family not in taken]
     elif target.selects:
         train, validation = _carve(train, 0.25, "validation")
     for name, rows in (("training", train), ("test", test), ("validation", validation)):
@@ -71,4 +71,4 @@ def split(target: Target, reader: Reader, given: Given | None = None) -> Splits:
 
 
 def _keys(examples: list[Example]) -> set[str]:
-    return {example.row.key for example in examples}
+    return {example.family for example in examples}

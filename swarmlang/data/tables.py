@@ -24,7 +24,8 @@ def read_delimited(file: Iterator[str], name: str, wanted: Wanted) -> Iterator[R
     head = list(islice(file, 200))
     usual = "\t" if ".tsv" in name.lower() else ","
     separator = max(usual + _SEPARATORS, key=lambda s: _evidence(head, s, wanted))
-    return read_table(_lines(chain(head, file), separator, name), name, wanted)
+    records = read_table(_lines(chain(head, file), separator, name), name, wanted)
+    return (r._replace(separator=separator) for r in records) if wanted.whole else records
 
 
 def _evidence(head: list[str], separator: str, wanted: Wanted) -> tuple[int, int]:
@@ -108,6 +109,7 @@ def read_table(
     top = list(islice(rows, _ROWS_ABOVE_HEADER))
     if not top:
         return
+    below_header = None
     if wanted.given and not _is_header(top[0][1], wanted):
         header = list(wanted.given)
         if [loosely(str(cell)) for cell in top[0][1]] == [loosely(column) for column in header]:
@@ -124,6 +126,7 @@ def read_table(
             and _width(top[at + 1][1]) > 1
         ):
             at += 1
+        below_header = top[at][0] + 1 if is_grid and wanted.required else None
         header, top = [str(cell) for cell in top[at][1]], top[at + 1 :]
     matched = match_all(header, wanted, name)
     positions = {column: header.index(found) for column, found in matched.items()}
@@ -136,6 +139,10 @@ def read_table(
                 continue
         if len(header) > 1 and cells == header:
             continue  # files joined end to end repeat their header
+        if number == below_header and all(
+            cells[i : i + 1] == [header[i]] for i in positions.values()
+        ):
+            continue  # the lower half of a header that is merged over two rows
         if not is_grid and isinstance(cells[0], UnreadableCellError):
             yield Record(place, {}, str(cells[0]), whole)
         elif any(str(cell).strip() for cell in cells[len(header) :]):

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from datetime import datetime, time
@@ -11,23 +12,25 @@ from typing import Any
 from zipfile import ZipFile
 
 from openpyxl import load_workbook
+from openpyxl.utils import column_index_from_string
 from openpyxl.utils.escape import unescape
 
 from swarmlang.data.records import MAX_HELD_BYTES, Record, UnreadableCellError, Wanted, plain_cell
 from swarmlang.data.tables import Line, columns_named, read_table
-from swarmlang.diagnostics import DataError, SwarmError, listing
+from swarmlang.diagnostics import DataError, SwarmError, listing, suggest
 
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+)([0-9]+):[A-Z]+([0-9]+)"')
 _NOT_COMPUTED = "its formula has no value; open the file and save it"
 
 
-def read_workbook(path: Path, name: str, wanted: Wanted) -> Iterator[Record]:
+def read_workbook(path: Path, name: str, wanted: Wanted, sheet: str | None) -> Iterator[Record]:
     try:
         with ExitStack() as stack:
             _check_size(path, name)
             book = _Book(path, stack)
-            title = _sheet_with(book, wanted, name)
+            title = _sheet_with(book, wanted, name, sheet)
             place = name if len(book.titles) == 1 else f"{name}, sheet `{title}`"
-            yield from read_table(book.lines(title), place, wanted, is_grid=True)
+            yield from read_table(book.unmerged(title), place, wanted, is_grid=True)
     except (SwarmError, OSError):
         raise
     except Exception as error:  # the library fails on a damaged file in many ways
@@ -44,15 +47,22 @@ def _check_size(path: Path, name: str) -> None:
         raise DataError(message, "save it as CSV, which is streamed")
 
 
-def _sheet_with(book: "_Book", wanted: Wanted, name: str) -> str:
-    """The one visible sheet that has the columns."""
+def _sheet_with(book: "_Book", wanted: Wanted, name: str, chosen: str | None) -> str:
+    """The one visible sheet that has the columns, or else the widest, for the error to list."""
+    if chosen is not None:
+        if chosen not in book.titles:
+            hint = suggest(chosen, book.titles, "sheets")
+            raise DataError(f"{name} has no visible sheet `{chosen}`", hint)
+        return chosen
     counts = {title: columns_named(book.lines(title), wanted) for title in book.titles}
     most = max(counts.values())[0]
+    if most < max(1, len(wanted.required)):
+        return max(counts, key=lambda title: counts[title][1])
     best = [title for title, (named, _) in counts.items() if named == most]
-    if len(best) > 1 and most >= max(1, len(wanted.required)):
-        hint = "keep the rows on one sheet, and hide or remove the others"
+    if len(best) > 1:
+        hint = 'choose one with --sheet, or in the spec with rows("...", sheet = "...")'
         raise DataError(f"{name}: the sheets {listing(best)} all have the columns", hint)
-    return max(best, key=counts.__getitem__)
+    return best[0]
 
 
 class _Book:
@@ -84,6 +94,28 @@ class _Book:
                 same = next(found for at, found in written if at == number)
                 for index in (i for i in blanks if same[i].data_type == "f"):
                     cells[index] = UnreadableCellError(_NOT_COMPUTED, str(same[index].value))
+            yield number, cells
+
+    def unmerged(self, title: str) -> Iterator[Line]:
+        """A cell that is merged down a column holds its value in each of those rows."""
+        last_rows: dict[int, dict[int, int]] = defaultdict(dict)
+        # Streaming, the library gives no merged ranges, and they are at the end of the sheet.
+        with self._values[title]._get_source() as source:
+            text = b""
+            while chunk := source.read(1 << 20):
+                for letters, first, last in _MERGED.findall(text := text[-100:] + chunk):
+                    last_rows[int(first)][column_index_from_string(letters.decode()) - 1] = int(
+                        last
+                    )
+        held: dict[int, tuple[Any, int]] = {}
+        for number, cells in self.lines(title):
+            held = {column: kept for column, kept in held.items() if number <= kept[1]}
+            if any(cell != "" for cell in cells):
+                for column, (value, _) in held.items():
+                    cells += [""] * (column + 1 - len(cells))
+                    cells[column] = value
+            for column, last in last_rows.get(number, {}).items():
+                held[column] = (cells[column] if column < len(cells) else "", last)
             yield number, cells
 
     def _value(self, cell: Any) -> Any:

@@ -6,6 +6,7 @@ import json
 import math
 import re
 from collections.abc import Iterable
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,15 +18,15 @@ MAX_SHEET_ROWS = 1_048_575
 _FORMULA = re.compile(r"(?![+-][0-9.,]+\Z)\s*[=+@-]")
 
 
-def write_table(path: Path, rows: Iterable[list[Any]]) -> None:
-    """The first row is the header."""
+def write_table(path: Path, rows: Iterable[list[Any]], separator: str) -> None:
+    """The first row is the header. `separator` is that of a CSV file."""
     plain = ([_plain(cell) for cell in row] for row in rows)
     try:
         with atomic_file(path) as file:
             if (suffix := path.suffix.lower()) == ".xlsx":
                 _write_workbook(file, plain)
             else:
-                _write_delimited(file, plain, "\t" if suffix == ".tsv" else ",")
+                _write_delimited(file, plain, "\t" if suffix == ".tsv" else separator)
     except OSError as error:
         hint = "the results are kept; run the same command again"
         raise DataError(f"can't write {path}: {error.strerror}", hint) from None
@@ -53,6 +54,7 @@ def _write_delimited(file: BinaryIO, rows: Iterable[list[Any]], separator: str) 
 def _write_workbook(file: BinaryIO, rows: Iterable[list[Any]]) -> None:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from openpyxl.utils import get_column_letter
 
     book = Workbook(write_only=True)
     sheet = book.create_sheet("Results")
@@ -70,6 +72,11 @@ def _write_workbook(file: BinaryIO, rows: Iterable[list[Any]]) -> None:
         cell.data_type = "s"  # never a formula
         return cell
 
-    for row in rows:
+    rows = iter(rows)
+    top = list(islice(rows, 50))
+    for number, column in enumerate(zip(*top, strict=True), 1):
+        width = max(len(str(value)) for value in column)
+        sheet.column_dimensions[get_column_letter(number)].width = min(60, width + 2)
+    for row in chain(top, rows):
         sheet.append([as_cell(value) for value in row])
     book.save(file)

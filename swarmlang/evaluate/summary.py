@@ -110,5 +110,5 @@ def _by_input(runs: Sequence[Scored]) -> dict[str, float]:
     """Duplicates and repeats of a row are not new evidence, so each input counts once."""
     scores = defaultdict(list)
     for run in runs:
-        scores[run.example.row.key].append(run.score)
+        scores[run.example.family].append(run.score)
     return {key: fmean(values) for key, values in scores.items()}

@@ -14,6 +14,8 @@ class Rows(Frozen):
     """A path, a glob, a URL or `file.py:function`."""
     columns: tuple[str, ...] | dict[str, str] | None = None
     limit: Count | None = None
+    sheet: str | None = None
+    encoding: str | None = None
     sha256: Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")] | None = None
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import zip_longest
 
 from swarmlang.data.examples import Example
-from swarmlang.diagnostics import BudgetError, RunError
+from swarmlang.diagnostics import BudgetError, RunError, plural
 from swarmlang.ir.graph import Column
 from swarmlang.ir.overlay import Demonstration
 from swarmlang.ir.target import DemosStage
@@ -77,14 +77,18 @@ async def _pools(
                 if label
                 else found
                 for run in (runs if label else good)
-                for found in demonstrations_in(
-                    run.outcome.results.get(node), run.example, tool_results
-                )[:1]
+                for found in demonstrations_in(search, node, run, tool_results)[:1]
             ]
         if not tool_results and any(search.swarm.op(node).has_tools for node in to_run):
             search.progress.note(
-                "runs that called tools are not used as demonstrations; "
-                "demos(tool_results = true) lets their results into the lock file"
+                "nodes with tools get no demonstrations; "
+                "demos(tool_results = true) allows it, "
+                "and puts their tools' results in the lock file"
+            )
+        if starved := [n for n in to_run if not pools[n] and not search.swarm.op(n).has_tools]:
+            search.progress.note(
+                f"demos: `{search.runner.names[starved[0]]}` gets none, since none of "
+                f"{plural(len(runs), 'training row')} that it ran on scored well"
             )
     return {node: pool for node, pool in pools.items() if pool}
 

@@ -40,6 +40,10 @@ async def run(search: Search, stage: EdgesStage, current: Candidate) -> list[Can
                 is_due |= stopping.is_due(number, score)
             search.progress.advance(len(scores))
             affordable = len(scores) * budget.left.pays_for(budget.used.minus(before))
+    if not is_due and learner.steps < stage.steps:
+        search.progress.note(
+            f"edges: its share of the budget ended after {plural(learner.steps, 'step')}"
+        )
     return _candidates(learner, current)
 
 

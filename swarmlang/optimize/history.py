@@ -6,7 +6,7 @@ from typing import NamedTuple
 from swarmlang.data.examples import Example
 from swarmlang.ir.overlay import Demonstration, Overlay, ShownCall
 from swarmlang.optimize.search import Search
-from swarmlang.runtime.results import NodeResult, Outcome
+from swarmlang.runtime.results import Outcome
 
 MAX_DEMONSTRATION_CHARACTERS = 8_000
 
@@ -36,17 +36,17 @@ def successes(runs: Sequence[Run], on_failure: float) -> list[Run]:
 
 
 def demonstrations_in(
-    result: NodeResult | None, example: Example, tool_results: bool = False
+    search: Search, node: int, run: Run, tool_results: bool = False
 ) -> list[Demonstration]:
     """A node's valid exchanges on one row. Images can't be kept in a lock file.
 
-    One that called tools is shown whole or not at all: its answer alone would teach guessing.
+    A node with tools is shown only whole uses of them: an answer alone would teach it to guess.
     """
-    found = []
+    found, result, example = [], run.outcome.results.get(node), run.example
     for exchange in result.exchanges if result else ():
         uses, prompt = [use for turn in exchange.turns for use in turn], exchange.messages[-1]
-        clean = tool_results and not any(use.images or use.warnings for use in uses)
-        if exchange.valid and not prompt.images and (clean or not uses):
+        clean = tool_results and uses and not any(use.images or use.warnings for use in uses)
+        if exchange.valid and not prompt.images and (clean or not search.swarm.op(node).has_tools):
             calls = [ShownCall(tool=u.name, arguments=u.arguments, result=u.text) for u in uses]
             found.append(
                 Demonstration(

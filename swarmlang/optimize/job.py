@@ -153,6 +153,12 @@ class _Job:
         testable = testable or [entry for entry in self.judged if entry.candidate is start]
         if not testable:
             return self._unjudged(start)
+        failure = search.evaluator.on_failure
+        if all(run.score == failure for entry in testable for run in entry.validation.runs):
+            # Cost alone would choose, and drop agents that nothing is known about.
+            self.notes.append(f"every graph scored {failure:g} on every validation row")
+            known = [e for e in testable if e.candidate.overlay == (locked or start).overlay]
+            testable = [entry for entry in known if entry.allowed] or testable
         self.check_allowed(chosen := best(testable, search.swarm))
         # Where the start is kept, the probabilities that were learned are still worth reading.
         odds = chosen.candidate.odds or next(

@@ -63,7 +63,7 @@ class _Online:
             runs = [run._replace(score=score) for run, score in zip(runs, scores, strict=True)]
         good = successes(runs, 0.0 if self.signal else self.search.evaluator.on_failure)
         # Where a node made several calls, it is not known which of them earned the score.
-        found = (demonstrations_in(run.outcome.results[node], run.example) for run in good)
+        found = (demonstrations_in(self.search, node, run) for run in good)
         return [calls[0] for calls in found if len(calls) == 1]
 
     async def _merit(self, node: int, candidate: Candidate) -> float:

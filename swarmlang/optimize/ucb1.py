@@ -58,9 +58,7 @@ async def run(search: Search, stage: Ucb1Stage, current: Candidate) -> list[Cand
         for node in tunable_nodes(search, current.overlay):
             name, rng = search.runner.names[node], search.rng("ucb1", node)
             own = current.tuning(name).demonstrations
-            found = [
-                demonstrations_in(run.outcome.results.get(node), run.example) for run in history
-            ]
+            found = [demonstrations_in(search, node, run) for run in history]
             bandits[name] = Bandit(
                 [own, *((*own, rng.choice(calls)) for calls in found if calls)], rng
             )

@@ -60,10 +60,15 @@ class Pages:
         return self._page("run", clipped(verdict, 600), not trace.error, notes, sections)
 
     def batch(
-        self, counts: tuple[int, int, int], paid: Paid, traces: Sequence[Trace], view: GraphView
+        self,
+        counts: tuple[int, int, int, int],
+        paid: Paid,
+        traces: Sequence[Trace],
+        view: GraphView,
     ) -> str:
-        rows, failed, earlier = counts
-        verdict = f"{rows - failed:,} of {plural(rows, 'row')} gave an output"
+        rows, failed, empty, earlier = counts
+        verdict = f"{rows - failed - empty:,} of {plural(rows, 'row')} gave an output"
+        verdict += f"; {empty:,} had no input" * bool(empty)
         verdict += f"; {failed:,} failed." if failed else "."
         notes = [scores.bill(*paid, self.simulated)]
         if earlier:

@@ -22,7 +22,7 @@ SAME_TURNS = 3
 LAST_TURN = "No more tools can be called. Answer now, from what you have."
 
 _UNUSABLE = {
-    "cut off": "the reply was cut off; raise `max_tokens`",
+    "cut off": "the reply was cut off, and so is not used; raise `max_tokens`",
     "refused": "the model refused",
     "too long": "the prompt is too long for the model",
 }

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import secrets
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -14,7 +15,8 @@ from swarmlang import usercode
 from swarmlang.contracts import Context, Draw
 from swarmlang.diagnostics import RunError, SetupError, SwarmError, listing
 from swarmlang.ir.graph import Op
-from swarmlang.runtime.cache import Cache
+from swarmlang.runtime.gateway import Gateway
+from swarmlang.runtime.python_results import Edition
 from swarmlang.runtime.threads import in_thread
 from swarmlang.runtime.together import InFlight
 from swarmlang.semantics.templates import Variables
@@ -24,12 +26,12 @@ Emit = Callable[[Any], list[Value]]
 
 
 class PythonCall:
-    def __init__(self, op: Op, folder: Path, concurrency: int, offline: bool) -> None:
+    def __init__(self, op: Op, folder: Path, gateway: Gateway) -> None:
         assert op.python
         self._op, self._named, self._folder = op, op.python, folder
-        self._offline = offline
+        self._gateway, self._job = gateway, secrets.token_hex(4)
         self._function = usercode.load_function(op.python, folder)
-        self._permits = asyncio.Semaphore(concurrency)
+        self._permits = asyncio.Semaphore(gateway.concurrency)
         self._in_flight = InFlight[dict[str, Any]]()
         self._is_async = inspect.iscoroutinefunction(self._function)
         self.is_inline = op.pure and not self._is_async and op.timeout is None
@@ -55,7 +57,7 @@ class PythonCall:
         arguments = {name: to_python(variables[name]) for name in self._given}
         if len(self._given) < len(self.takes):
             arguments["ctx"] = Context(
-                draw, lambda text: warnings.append(f"{draw.node}: {text}"), self._offline
+                draw, lambda text: warnings.append(f"{draw.node}: {text}"), self._gateway.offline
             )
         return arguments
 
@@ -69,24 +71,27 @@ class PythonCall:
         return emit(returned)
 
     async def call(
-        self, variables: Variables, draw: Draw, emit: Emit, warnings: list[str], cache: Cache | None
+        self, variables: Variables, draw: Draw, emit: Emit, warnings: list[str]
     ) -> tuple[list[Value], float]:
         """The values that it emits, and the seconds that it took when it first ran."""
         if self.is_inline:
             return self.call_inline(variables, draw, emit, warnings), 0.0
-        if not cache or self._op.pure:
+        if not (cache := self._gateway.cache) or self._op.pure:
             values, seconds = await self._run(variables, draw, emit, warnings)
             return values or [], seconds
-        key = digest([self._identity, [variables[name] for name in self._given], draw], 16)
+        key = digest([self._edition.name, [variables[name] for name in self._given], draw], 16)
         values, stored = None, cache.get(key)
         if stored:
             with suppress(RunError):  # it named a file that is gone, so it runs again
                 values = emit(stored["returned"])
+                if stored["job"] != self._job and not self._named.library:
+                    self._note_reuse()
 
         async def run_and_store() -> dict[str, Any]:
             own: list[str] = []
-            emitted, seconds = await self._run(variables, draw, emit, own)
-            entry = {"warnings": own, "seconds": seconds}
+            with self._edition.running():
+                emitted, seconds = await self._run(variables, draw, emit, own)
+            entry = {"warnings": own, "seconds": seconds, "job": self._job}
             if emitted is None:
                 return entry
             plain = to_python(emitted if self._op.many else next(iter(emitted), None), _absolute)
@@ -137,10 +142,18 @@ class PythonCall:
             raise
 
     @cached_property
-    def _identity(self) -> list[str]:
-        named, op = self._named, self._op
+    def _edition(self) -> Edition:
+        named, op, cache = self._named, self._op, self._gateway.cache
+        assert cache
         emits = f"{op.max_values} {op.result}" if op.max_values else str(op.result)
-        return [str(named), usercode.code_hash(named, self._folder), emits]
+        code = [str(named), usercode.code_hash(named, self._folder), emits]
+        return Edition(cache, code, self._folder, usercode.read_at_import(named, self._folder))
+
+    def _note_reuse(self) -> None:
+        self._gateway.progress.note(
+            f"results of {self._named} come from the cache; if a database or a service that it "
+            f"asks has changed, pass --rerun-python"
+        )
 
     def _failed(self, error: BaseException, draw: Draw, warnings: list[str]) -> list[Value]:
         if isinstance(error, SetupError):

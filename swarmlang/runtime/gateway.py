@@ -53,10 +53,10 @@ class Gateway:
         self.checks: list[Callable[[], Awaitable[None]]] = []
         """Each raises where something that the job needs is missing."""
         self._remember, self.offline = remember, offline
-        self._progress = progress or Progress()
+        self.progress = progress or Progress()
         permits = asyncio.Semaphore(concurrency)
         self._lanes = {
-            name: Lane(model, permits, concurrency, budget, self._progress.note)
+            name: Lane(model, permits, concurrency, budget, self.progress.note)
             for name, model in models.items()
         }
         self._in_flight = InFlight[Reply]()
@@ -180,7 +180,7 @@ class Gateway:
         self.paid_calls += 1
         known = self.paid_usd is not None and reply.usd is not None
         self.paid_usd = (self.paid_usd or 0) + (reply.usd or 0) if known else None
-        self._progress.spent(self.paid_calls, self.paid_usd)
+        self.progress.spent(self.paid_calls, self.paid_usd)
         if record:
             record.paid = True
 

@@ -81,9 +81,7 @@ class Worker:
 
     def __init__(self, op: Op, gateway: Gateway, folder: Path) -> None:
         self.op, self._gateway, self._find_file = op, gateway, files_in(folder)
-        self.python = (
-            PythonCall(op, folder, gateway.concurrency, gateway.offline) if op.python else None
-        )
+        self.python = PythonCall(op, folder, gateway) if op.python else None
         self.is_inline = not op.calls_model and (self.python is None or self.python.is_inline)
         self.each_ports = [port.name for port in op.ports if port.mode == "each"]
         self._computed = [argument for argument in op.arguments if argument.expression]
@@ -183,10 +181,8 @@ class Worker:
                 return result
             variables = {**variables, "reply": with_files(op, variables, exchange.value)}
         if self.python:
-            emit, cache = partial(self._emit, name, self._find_file), self._gateway.cache
-            result.values, seconds = await self.python.call(
-                variables, draw, emit, result.warnings, cache
-            )
+            emit = partial(self._emit, name, self._find_file)
+            result.values, seconds = await self.python.call(variables, draw, emit, result.warnings)
             result.seconds += seconds
         elif op.value:
             result.values = self._compute(name, variables)

@@ -52,3 +52,37 @@ def test_a_program_hears_notes_through_logging(spec, caplog):
     spec.run(n=2)
     assert [record.name for record in caplog.records] == ["swarmlang"]
     assert "not optimized" in caplog.text
+
+
+def test_a_loaded_spec_follows_edits_of_itself_and_of_its_python(project):
+    source = """
+        op Add(k: int) -> int { python = "t.py:add" }
+        swarm S { input n: int\n add = Add(1)\n output add }
+        optimize S { maximize = {{ output }} }
+    """
+    rows = [{"n": n} for n in range(30)]
+    project.write("t.py", "def add(k): return k")
+    spec = project.load(source)
+    spec.optimize(rows)
+    project.write("t.py", "def add(k): return 10 * k")
+    with pytest.raises(swarmlang.LockError):
+        spec.run(n=0)
+    assert "<svg" in spec._repr_svg_() and "lock file is left out" in spec.plan().notes[0]
+    project.spec(source.replace("Add(1)", "Add(22)"))
+    assert spec.optimize(rows).test["optimized"].score == 220
+    assert swarmlang.check("s.swarm") == []
+
+
+def test_slips_are_usage_errors(project, spec):
+    with pytest.raises(swarmlang.UsageError, match="can't be a str"):
+        spec.run("Which?")
+    with pytest.raises(swarmlang.UsageError, match="did you mean `seed`"):
+        project.load(sed=1)
+
+
+def test_plan_and_eval_agree_on_rows_that_are_given(spec):
+    rows = [{"n": n, "answer": key(n)} for n in range(500, 530)]
+    planned = spec.plan(rows)
+    assert (planned.eval.calls, planned.optimize.rows) == (spec.evaluate(rows).calls, 30)
+    assert spec.plan([{"n": 1}]).eval.rows == spec.plan().eval.rows
+    assert planned._repr_mimebundle_() == {"text/plain": str(planned)}

@@ -40,14 +40,14 @@ def test_labels_match_in_any_spelling_and_unlabelled_rows_are_left_out(project):
     project.spec(SPEC)
     done = project.ok("eval s.swarm --json")
     assert (done.json["rows"], done.json["score"]) == (6, pytest.approx(4 / 6))
-    assert "left out 2 rows with no label, from in.xlsx, sheet `Requests`, row 11" in done.err
+    assert "left out 2 rows with no label, such as in.xlsx, sheet `Requests`, row 11" in done.err
     assert "left out 1 row with no input" in done.err
 
 
 def test_every_label_that_is_no_option_is_listed_at_once(project):
-    sheet([[1, "a", "?"], [2, "b", "A"], [3, "c", "A-"]])
+    sheet([[1, "a", "Wether"], [2, "b", "A"], [3, "c", "A-"]])
     project.spec(SPEC)
-    project.swarm("eval s.swarm").failed_with("row 5", '"?"', "row 7", '"A-"', "2 rows")
+    project.swarm("eval s.swarm").failed_with("row 5", '"Wether"', "row 7", '"A-"', "2 rows")
 
 
 def test_a_label_that_no_row_has_in_its_type_says_what_to_do(project):
@@ -181,3 +181,59 @@ def test_a_data_frames_empty_text_is_empty_text(project):
         swarm S { input a: text\n input b: text\n both = Both()\n output both }
     """)
     assert spec.run_all([{"a": "x", "b": float("nan")}])[0].output == "x"
+
+
+def test_placeholders_are_no_labels_and_a_merged_label_covers_its_rows(project):
+    sheet([[1, "a", "PlayMusic"], [2, "b"], [3, "c"], [4, "d", "?"], [5, "e", "TBD"], [6, "f"]])
+    book = openpyxl.load_workbook("in.xlsx")
+    book["Requests"].merge_cells("C5:C7")
+    book.save("in.xlsx")
+    project.spec(SPEC)
+    done = project.ok("eval s.swarm --json")
+    assert (done.json["rows"], done.json["score"]) == (3, 1)
+    assert "3 rows with no label" in done.err
+
+
+def test_a_header_that_is_merged_over_two_rows_is_one_header(project):
+    sheet([[None, None, None, "sub"], [1, "a", "PlayMusic"]])
+    book = openpyxl.load_workbook("in.xlsx")
+    for column in "ABC":
+        book["Requests"].merge_cells(f"{column}4:{column}5")
+    book.save("in.xlsx")
+    project.spec(SPEC)
+    assert project.ok("eval s.swarm --json").json["rows"] == 1
+
+
+def test_one_of_several_sheets_can_be_chosen(project):
+    book = openpyxl.Workbook()
+    for title, text in (("March", "song"), ("April", "rain?")):
+        month = book.create_sheet(title)
+        month.append(["request"])
+        month.append([text])
+    book.save("months.xlsx")
+    project.spec(SPEC)
+    run = "run s.swarm --data months.xlsx"
+    project.swarm(run).failed_with("`March`, `April`", "--sheet")
+    project.swarm(f"{run} --sheet Apirl").failed_with("did you mean `April`")
+    assert project.ok(f"{run} --sheet April").json["output"] == "GetWeather"
+
+
+def test_a_european_csv_goes_back_as_it_came(project):
+    project.spec("""
+        op Twice -> int { value = {{ 2 * input.price }} }
+        swarm S { input price: float\n twice = Twice()\n output twice }
+    """)
+    project.write("in.csv", "name;price\ncafé;2,5\nSumme;\n".encode("cp1252"))
+    run = "run s.swarm --data in.csv --out out.csv"
+    project.swarm(run).failed_with("--encoding cp1252")
+    done = project.ok(f"{run} --encoding cp1252 --report r.html")
+    assert project.read("out.csv").splitlines()[1] == "café;2,5;5;;"
+    assert "1 with no input" in done.err and "1 of 2 rows gave" in project.read("r.html")
+
+
+def test_rows_that_differ_by_stray_spaces_stay_in_one_split(project):
+    project.spec(ECHO.replace("train =", "data =").replace("test = rows", "# rows"))
+    rows = [{"question": f"q{n}{space}", "answer": "x"} for n in range(60) for space in ("", " ")]
+    asked = [run.output for run in project.load().optimize(rows).test["start"].runs]
+    assert asked and all(asked.count(f"{text.rstrip(' !')} !") == 1 for text in asked)
+    assert len(asked) == 2 * len({text.rstrip(" !") for text in asked})

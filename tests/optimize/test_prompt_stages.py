@@ -284,3 +284,22 @@ def test_racing_sets_share_one_run_of_a_python_op(project, server):
     assert len(ran) == len(set(ran))
     project.ok("optimize s.swarm --offline --no-lock")
     assert project.read("s.swarm.lock") == first
+
+
+def test_with_no_right_answer_at_all_no_agent_is_dropped(project, server):
+    server.answer = lambda call: key(number(call), 1)
+    write_panel(project, "", source=TEAM)
+
+    done = project.ok("optimize s.swarm")
+
+    assert len(kept_edges(project)) == 5
+    assert "every graph scored 0 on every validation row" in done.err
+
+
+def test_eval_on_the_rows_that_were_learned_from_says_so(project, server):
+    server.answer = needs_an_example
+    write_panel(project, "", source=SOLO)
+    project.ok("optimize s.swarm")
+
+    assert "not held out" not in project.ok("eval s.swarm").err
+    assert "not held out" in project.ok("eval s.swarm --data quiz.jsonl").err

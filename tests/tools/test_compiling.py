@@ -3,7 +3,7 @@
 import pytest
 
 import swarmlang
-from tests.tools.scripts import asking, calling
+from tests.tools.scripts import asking, calling, offered, results
 
 ECHO = "op Echo(x: text) { value = {{ x }} }"
 
@@ -49,10 +49,19 @@ def test_an_op_may_be_given_to_itself(project):
 
 def optimized(project, server, tool, declarations):
     """Demonstrations make the mock right, so the optimizer keeps any that it may."""
-    server.answer = lambda call: "true" if call.shown or call.number % 2 else "false"
+
+    def answer(call):
+        if not offered(call):
+            return "inner"
+        if call.body["messages"][-1]["role"] != "tool":
+            return calling((next(iter(offered(call))), {}))
+        return "true" if len(results(call)) > 1 or call.number % 2 else "false"
+
+    server.answer = answer
     project.write("t.py", "def look(input):\n    return 'found'")
     project.rows("rows.jsonl", [{"q": f"q{n}", "email": "e", "yes": True} for n in range(40)])
-    target = 'optimize S { label yes: bool\n data = "rows.jsonl"\n maximize = {{ output }} }'
+    target = 'optimize S { label yes: bool\n data = "rows.jsonl"\n maximize = {{ output }}'
+    target += "\n stages = [demos(tool_results = true)] }"
     inputs = "input q: text\n input private email: text"
     project.spec(asking(f"[{tool}]", declarations, result="bool", inputs=inputs) + target)
     return project.ok("optimize s.swarm")
@@ -94,12 +103,15 @@ def test_the_lock_file_covers_tools_and_not_their_models(project, server, file, 
 @pytest.mark.parametrize("allowed", [False, True])
 def test_a_demonstration_has_its_tool_calls_or_is_not_made(project, server, allowed):
     def answer(call):
-        """It calls the tool on even rows, and on all once it has seen that done."""
+        """It calls the tool on odd rows, and on all once it has seen that done."""
         messages = call.body["messages"]
         if messages[-1]["role"] == "tool":
             return "true"
         taught = any(message["role"] == "tool" for message in messages)
-        return calling(("Look", {})) if taught or int(call.prompt[-1]) % 2 else "false"
+        return calling(("Look", {})) if taught or int(call.prompt[-1]) % 2 else guess(call)
+
+    def guess(call):
+        return "true" if call.shown or call.prompt.endswith("0") else "false"
 
     server.answer = answer
     project.rows("rows.jsonl", [{"q": f"q{n}", "yes": True} for n in range(60)])
