@@ -6,6 +6,7 @@ then tests several at once; but one is kept only on evidence, since a useless ed
 
 import math
 from collections.abc import Awaitable, Mapping
+from statistics import fmean
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from swarmlang.optimize.hunches import Hunches
 from swarmlang.optimize.pace import MOST_STEPS_AT_ONCE, graphs_per_step, round_size
 from swarmlang.optimize.policy import SUREST_PRIOR, EdgePolicy
 from swarmlang.optimize.search import Search
-from swarmlang.optimize.shortlist import Shortlist
+from swarmlang.optimize.selection import POINT
+from swarmlang.optimize.shortlist import Recent, Shortlist
 from swarmlang.optimize.space import EdgeSpace, Flags, Floats, live_edges
 from swarmlang.optimize.trials import Sitting, TrialRunner
 from swarmlang.runtime.together import gather
@@ -42,6 +44,7 @@ class EdgeLearner:
         self._charge = CHARGE_PER_DOUBLING if charges else 0.0
         rates = np.where(space.into_output, OUTPUT_LR, LR)
         self._policy = EdgePolicy(self._first_chances(), rates, momentum=0.0)
+        self._lead_of_draws = Recent()
         self._hunches = Hunches(space)
         self._trials = TrialRunner(search, space, tunings)
         prior = space.prior.clip(SUREST_PRIOR, 1 - SUREST_PRIOR)
@@ -70,10 +73,28 @@ class EdgeLearner:
         """The edges between agents that the evidence is for, with no cycle among them."""
         return self.space.acyclic(self.beliefs, self.inner & (self.beliefs >= at_least))
 
+    @property
+    def draws_do_better(self) -> bool:
+        """Where many edges each help a little, a drawn graph pays long before any edge is proven.
+
+        Only edges that multiply calls are drawn at the density that the spec asks for.
+        """
+        return bool(self._multiplies.any()) and self._lead_of_draws.mean > POINT
+
+    def typical(self) -> Flags:
+        """The believed edges, then the likeliest others, up to the size of a drawn graph."""
+        among = np.flatnonzero(self.inner)
+        usual = round(float(self._policy.probabilities()[among].sum()) / 2)  # half run backwards
+        wanted = self.inner & (self.beliefs >= 0.5)
+        wanted[among[np.argsort(-self.beliefs[among], kind="stable")[:usual]]] = True
+        return self.space.acyclic(self.beliefs, wanted)
+
     def kept(self, size: int | None = None, inner: Flags | None = None) -> tuple[Edge, ...]:
         """The graph in which the output hears a shortlist of that size: by default, the best."""
         size = self.shortlist.best_first()[0] if size is None else size
-        on = self._listening_to(size, self.believed() if inner is None else inner)
+        if inner is None:
+            inner = self.typical() if self.draws_do_better else self.believed()
+        on = self._listening_to(size, inner)
         return live_edges(self.search.wiring, self.space.edges(on))
 
     def _listening_to(self, size: int, inner: Flags) -> Flags:
@@ -95,7 +116,10 @@ class EdgeLearner:
         scores = []
         for number, trials in zip(numbers, steps, strict=True):
             drawn, listed = trials[: -len(sizes)], trials[-len(sizes) :]
-            self._learn([self._charged(trial) for trial in drawn])
+            self._learn(charged := [self._charged(trial) for trial in drawn])
+            steady, *others = (trial.scores[self.space.output] for trial in charged)
+            if others:
+                self._lead_of_draws.add(number, fmean(others) - steady)
             own = {node: s for trial in (drawn[0], *listed) for node, s in trial.scores.items()}
             by_size = [trial.scores[self.space.output] for trial in listed]
             self.shortlist.observe(number, own, dict(zip(sizes, by_size, strict=True)))

@@ -98,6 +98,8 @@ def _candidates(learner: EdgeLearner, current: Candidate) -> list[Candidate]:
         and (limited or shortlist.score(size) >= shortlist.score(best) - 3 * POINT)
     ]
     choices = [(best, believed), *((best, fewer) for fewer in _thinned(learner, believed, limited))]
+    if learner.draws_do_better:
+        choices.insert(0, (best, learner.typical()))
     sure = learner.believed(SURE)
     choices += [
         (size, sure) for size in sorted(leaner, key=heard.__getitem__)[: None if limited else 2]

@@ -227,3 +227,27 @@ def test_edges_waits_for_a_slow_model_far_less_often_than_once_a_row(project, se
 
     assert [step["number"] for step in steps] == list(range(1, 101))
     assert len({step["calls"] for step in steps}) <= 30
+
+
+def test_many_edges_that_each_help_a_little_are_kept_before_any_is_proven(project, server):
+    server.answer = lambda call: call.prompt.partition(" ")[2] + "x"
+    project.rows("rows.jsonl", [{"n": n} for n in range(30)])
+    project.spec("""
+        op Blank { value = {{ "x" }} }
+        op Grow { each line: text\n prompt = "{{ input.n }} {{ line }}" }
+        op Longest -> int { gather lines: text\n value = {{ lines | map("length") | max }} }
+        swarm S {
+          input n: int
+          blank = Blank()
+          steps = 12 * Grow()
+          longest = Longest()
+          blank -> steps -> longest
+          steps ~> steps prior 0.05
+          output longest
+        }
+        optimize S { data = "rows.jsonl"\n maximize = {{ output }}\n stages = [edges(steps = 1)] }
+    """)
+
+    test = project.ok("optimize s.swarm --json").json["test"]
+
+    assert test["start"]["score"] == 2 < test["optimized"]["score"]
