@@ -76,7 +76,8 @@ def _score_against_calls(steps: Sequence[Step]) -> Picture:
         sums, ends = np.cumsum([0, *scores]), np.arange(1, len(scores) + 1)
         starts = np.maximum(0, ends - max(1, len(scores) // 8))
         means = (sums[ends] - sums[starts]) / (ends - starts)
-        (line,) = axes.plot(calls, means, label=f"{stage}()", linewidth=1.8)
+        last = np.append(np.diff(calls) > 0, True)  # of the steps that ran together
+        (line,) = axes.plot(calls[last], means[last], label=f"{stage}()", linewidth=1.8)
         alpha = 0.25 if len(scores) > 15 else 1
         axes.plot(calls, scores, ".", color=line.get_color(), alpha=alpha, mew=0, markersize=7)
     axes.set(xlabel="model calls so far", ylabel="score on training rows")
