@@ -1,6 +1,7 @@
 """Runs a batch of rows: streamed, and able to go on from wherever it stopped."""
 
 from array import array
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from swarmlang.api.loading import Loaded
+from swarmlang.api.options import Options
 from swarmlang.api.result_table import ResultTable
 from swarmlang.api.rows import given_rows, reader_for
 from swarmlang.api.running import Result, result_of
@@ -68,37 +70,13 @@ async def run_batch(
     if table:
         table.check(len(keys), overwrite)
     marks = {"simulated": True} if loaded.is_simulated else {}
-    bad: dict[int, Trace] = {}
-    good: dict[int, Trace] = {}
     async with session(loaded) as runner:
-        gateway, plan, failed, empty = runner.gateway, runner.plan(overlay), 0, 0
+        gateway, tally = runner.gateway, _Rows(runner, overlay, options)
         results = BatchFile(out, _graph_hash(loaded, overlay, runner), keys) if out else None
 
         async def work(numbered: tuple[int, Example | Blank | DataError]) -> None:
-            nonlocal failed, empty
             number, example = numbered
-            settled = None
-            if isinstance(example, DataError):
-                result = Result(None, example.message, 0, 0.0, 0.0, [])
-                trace = Trace(f"row {number}", {}, None, result.error)
-            elif isinstance(example, Blank):
-                result = Result(None, None, 0, 0.0, 0.0, ["it was not run: its inputs are empty"])
-                trace, empty = None, empty + 1
-            else:
-                outcome = await runner.run(plan, runner.state(example.row, options.seed))
-                result = result_of(outcome)
-                trace = Trace(example.place, example.row.inputs, outcome, result.error)
-                if result.error and failed < ERRORS_SHOWN:
-                    options.progress.note(f"{example.place}: {result.error}")
-                # After an outage the row's other replies are still good. After any other failure
-                # they may be its cause, so it starts afresh.
-                settled = None if isinstance(outcome.error, OutageError) else example.row.key
-            failed += result.error is not None
-            traces, most = (bad, MOST_TRACES) if result.error else (good, GOOD_ROWS_TRACED)
-            if trace:
-                traces[number] = trace
-            if len(traces) > most:
-                del traces[max(traces)]
+            result, settled = await tally.run(number, example)
             if results:
                 try:
                     results.add({"row": number} | result.to_json() | marks)
@@ -121,10 +99,51 @@ async def run_batch(
             rows = (row for row in _unchanged(reader.stream(source), keys) if not done[row[0]])
             await for_each(rows, work, 2 * options.concurrency)
         if table:
+            deque(_unchanged(reader.stream(source), keys), 0)  # it may have been sorted and saved
             table.write(lambda: reader.whole_rows(source), loaded.is_simulated)
         paid = (gateway.paid_calls, gateway.paid_usd)
-        kept = [trace for _, trace in sorted((bad | good).items())]
-        return Batch(len(keys), failed, empty, already_done, *paid, loaded.is_simulated, kept)
+        counts = (len(keys), tally.failed, tally.empty, already_done)
+        return Batch(*counts, *paid, loaded.is_simulated, tally.traces)
+
+
+class _Rows:
+    """Runs rows, counts how they end, and keeps the first few of each kind for a report."""
+
+    def __init__(self, runner: Runner, overlay: Overlay, options: Options) -> None:
+        self._runner, self._plan, self._options = runner, runner.plan(overlay), options
+        self.failed = self.empty = 0
+        self._bad: dict[int, Trace] = {}
+        self._good: dict[int, Trace] = {}
+
+    @property
+    def traces(self) -> list[Trace]:
+        return [trace for _, trace in sorted((self._bad | self._good).items())]
+
+    async def run(
+        self, number: int, example: Example | Blank | DataError
+    ) -> tuple[Result, str | None]:
+        """The result, and the row's key where its saved calls are of no more use."""
+        if isinstance(example, Blank):
+            self.empty += 1
+            return Result(None, None, 0, 0.0, 0.0, ["it was not run: its inputs are empty"]), None
+        if isinstance(example, DataError):
+            self._count(number, Trace(f"row {number}", {}, None, example.message))
+            return Result(None, example.message, 0, 0.0, 0.0, []), None
+        state = self._runner.state(example.row, self._options.seed)
+        result = result_of(outcome := await self._runner.run(self._plan, state))
+        if result.error and self.failed < ERRORS_SHOWN:
+            self._options.progress.note(f"{example.place}: {result.error}")
+        self._count(number, Trace(example.place, example.row.inputs, outcome, result.error))
+        # After an outage the row's other replies are still good. After any other failure they may
+        # be its cause, so it starts afresh.
+        return result, None if isinstance(outcome.error, OutageError) else example.row.key
+
+    def _count(self, number: int, trace: Trace) -> None:
+        self.failed += trace.error is not None
+        traces, most = (self._bad, MOST_TRACES) if trace.error else (self._good, GOOD_ROWS_TRACED)
+        traces[number] = trace
+        if len(traces) > most:
+            del traces[max(traces)]
 
 
 @contextmanager

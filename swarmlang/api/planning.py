@@ -2,12 +2,9 @@
 
 import math
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal
+from dataclasses import replace
 
-from rich.console import Group, RenderableType
-
-from swarmlang.api.display import Tabled
+from swarmlang.api.cost_plan import Cost, CostPlan
 from swarmlang.api.loading import Loaded
 from swarmlang.api.rows import given_rows, reader_for
 from swarmlang.api.session import budget_for, models_for
@@ -19,77 +16,11 @@ from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import Target
 from swarmlang.optimize.allowance import Costing, divide
 from swarmlang.optimize.estimate import likely_cost
-from swarmlang.report.numbers import dollars, duration
-from swarmlang.report.scores import plain_table
 from swarmlang.runtime.forecast import Forecast, forecast
 from swarmlang.semantics.stand_ins import stand_in_row
 
 _LOCAL_AT_ONCE = 4
 """About what sharing passes and prefixes saves a local model, however many calls wait."""
-_LEGEND = (
-    "~ marks an estimate. Counts of calls assume that each reply is valid the first time; "
-    "one that isn't is asked for again, at most twice."
-)
-
-
-@dataclass(frozen=True)
-class Cost:
-    """Tokens, dollars and seconds are always estimates. `usd` is None where a price is unknown."""
-
-    rows: int
-    calls: float
-    calls_are: Literal["exact", "an estimate"]
-    """Exact where every node emits, and every reply is valid the first time."""
-    least_calls: float
-    most_calls: float | None
-    """None where nothing but a budget bounds them."""
-    input_tokens: float
-    output_tokens: float
-    usd: float | None
-    seconds: float
-
-
-@dataclass(frozen=True)
-class CostPlan(Tabled):
-    swarm: str
-    run: Cost
-    batch: Cost | None
-    eval: Cost | None
-    optimize: Cost | None
-    max_usd: float | None
-    notes: list[str]
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    def __rich__(self) -> RenderableType:
-        table = plain_table(
-            self.swarm, "rows", "calls", "at most", "tokens in", "tokens out", "cost", "time"
-        )
-        jobs = {
-            "run": self.run,
-            "run --data": self.batch,
-            "eval": self.eval,
-            "optimize": self.optimize,
-        }
-        for name, cost in jobs.items():
-            if cost:
-                table.add_row(name, f"{cost.rows:,}", *_cells(cost))
-        limit = [f"eval and optimize stop at max_usd = {self.max_usd:g}."] if self.max_usd else []
-        return Group(table, "", _LEGEND, *limit)
-
-
-def _cells(cost: Cost) -> list[str]:
-    return [
-        f"{cost.calls:,.0f}"
-        if cost.calls_are == "exact"
-        else f"~{round(cost.calls, 1 if cost.calls < 10 else None):,}",
-        "no bound" if cost.most_calls is None else f"{math.ceil(cost.most_calls):,}",
-        f"~{cost.input_tokens:,.0f}",
-        f"~{cost.output_tokens:,.0f}",
-        ("~" if cost.usd else "") + dollars(cost.usd),
-        f"~{duration(cost.seconds)}",
-    ]
 
 
 def plan(loaded: Loaded, source: Source | None) -> CostPlan:

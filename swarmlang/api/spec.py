@@ -2,37 +2,34 @@
 
 from __future__ import annotations
 
-import asyncio
 import json
 import os
-from collections.abc import Callable, Coroutine, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from swarmlang.api.display import Drawing, Page
 from swarmlang.api.loading import Loaded, check_path, compile_path
 from swarmlang.api.options import Options
+from swarmlang.api.waiting import wait
 from swarmlang.diagnostics import Diagnostic, LockError, RunError, UsageError
 from swarmlang.file_reads import Stamps, any_changed, stamp
 from swarmlang.ir.program import Program
-from swarmlang.process import collecting_less
 from swarmlang.project.compiled import dump_program
 
 if TYPE_CHECKING:
     from swarmlang.api.batches import Batch
+    from swarmlang.api.cost_plan import CostPlan
     from swarmlang.api.evaluating import Evaluation
     from swarmlang.api.optimizing import Optimized
-    from swarmlang.api.planning import CostPlan
     from swarmlang.api.rows import Data
     from swarmlang.api.running import Result
     from swarmlang.contracts import Message
     from swarmlang.data.examples import Source
     from swarmlang.simulate.result import SimulationResult
 
-Value = TypeVar("Value")
 FilePath = str | os.PathLike[str]
 
 
@@ -224,32 +221,6 @@ class Spec:
         from swarmlang.api.rows import source_of
 
         return None if data is None else source_of(self.loaded, data)
-
-
-@collecting_less()
-def wait(coroutine: Coroutine[Any, Any, Value]) -> Value:
-    """Runs a coroutine to its end, also where a loop is already running, as in a notebook."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        in_loop = False
-    else:
-        in_loop = True
-    if not in_loop:
-        return asyncio.run(coroutine)
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(coroutine)
-
-    def run() -> Value:
-        with asyncio.Runner(loop_factory=lambda: loop):
-            return loop.run_until_complete(task)
-
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            return pool.submit(run).result()
-        except KeyboardInterrupt:
-            loop.call_soon_threadsafe(task.cancel)  # or the job would go on spending unseen
-            raise
 
 
 def _inputs(given: Any, named: Mapping[str, Any]) -> dict[str, Any]:

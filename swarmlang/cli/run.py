@@ -57,7 +57,7 @@ def command(
 
 def _run_one(current: Job, inputs: dict[str, str], report: Path | None) -> None:
     from swarmlang.api.running import run_one
-    from swarmlang.api.spec import wait
+    from swarmlang.api.waiting import wait
 
     loaded = current.spec.loaded
     result = wait(run_one(loaded, inputs))

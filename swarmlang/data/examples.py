@@ -1,7 +1,6 @@
 """Rows with their cells converted to the declared types."""
 
 import heapq
-import re
 import unicodedata
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,21 +8,18 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from swarmlang.contracts import Row
+from swarmlang.data.cells import is_no_label, read_cell
 from swarmlang.data.records import Record, Wanted, from_mappings
 from swarmlang.data.sources import records_of
 from swarmlang.diagnostics import DataError, UsageError, plural, suggest
 from swarmlang.ir.graph import Column
 from swarmlang.ir.target import Rows
-from swarmlang.semantics.coercion import MisfitError, coerce, files_in, is_blank
+from swarmlang.semantics.coercion import MisfitError, coerce, is_blank
 from swarmlang.semantics.values import Value, to_text
 
 Source = Rows | Iterable[Mapping[str, Any]]
 
 ERRORS_LISTED = 10
-_PLACEHOLDER = re.compile(r"\s*([?\-–—]+|n/a|tb[cd]|to ?do)\s*", re.IGNORECASE)
-# Three digits after the comma may be thousands.
-_DECIMAL_COMMA = re.compile(r"\s*[+-]?[0-9]+,([0-9]{1,2}|[0-9]{4,})\s*")
-_ONE_OR_THOUSAND = re.compile(r"\s*[+-]?[1-9][0-9]{0,2}\.000\s*")
 
 
 class Example(NamedTuple):
@@ -147,7 +143,7 @@ class Reader:
                 return False  # a line that stops short is an error
             return all(is_empty(record.cells.get(names[c.name]), c) for c in columns)
 
-        if lacks(self.labels, _is_no_label):
+        if lacks(self.labels, is_no_label):
             return Blank(record.place, "label")
         return (
             Blank(record.place, "input")
@@ -171,25 +167,13 @@ class Reader:
             raise DataError(f"{record.place}: {record.problem}")
 
         def convert(column: Column) -> Value:
-            name, is_int = names[column.name], column.type.present.kind == "int"
+            name = names[column.name]
             try:
                 if name not in record.cells and column.type.kind != "optional":
                     raise MisfitError("it is missing")
-                if isinstance(cell := record.cells.get(name), Exception):
-                    raise MisfitError(str(cell))
-                if isinstance(cell, str) and is_int and _ONE_OR_THOUSAND.fullmatch(cell):
-                    raise MisfitError(f'"{cell}" is ambiguous as a number: write it with no point')
-                is_float = column.type.present.kind == "float"
-                if is_float and isinstance(cell, str) and _DECIMAL_COMMA.fullmatch(cell):
-                    cell = cell.replace(",", ".")
-                if column.type.kind == "text" and isinstance(cell, float) and is_blank(cell):
-                    return ""  # a data frame's empty cell
-                return coerce(cell, column.type, True, files_in(folder))
+                return read_cell(record.cells.get(name), column.type, folder)
             except MisfitError as error:
                 raise DataError(f"{record.place}, column `{name}`: {error}") from None
-            except RecursionError:
-                problem = "it is past the limit on nesting"
-                raise DataError(f"{record.place}, column `{name}`: {problem}") from None
 
         inputs = {column.name: convert(column) for column in self.inputs}
         labels = {column.name: convert(column) for column in self.labels}
@@ -197,17 +181,6 @@ class Reader:
         if by := self.group_by:
             group = to_text((inputs | labels).get(by, record.cells.get(names[by])))
         return Example(Row.of(inputs), labels, record.place, group)
-
-
-def _is_no_label(cell: Any, column: Column) -> bool:
-    """Empty, or what people type for a label that is still to come, where that is no value."""
-    if not isinstance(cell, str) or not _PLACEHOLDER.fullmatch(cell):
-        return is_blank(cell)
-    try:
-        coerce(cell, column.type, True)
-    except MisfitError:
-        return True
-    return False
 
 
 class Given(NamedTuple):

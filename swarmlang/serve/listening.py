@@ -9,7 +9,7 @@ from collections.abc import Callable
 import uvicorn
 
 from swarmlang.api.loading import Loaded
-from swarmlang.api.spec import wait
+from swarmlang.api.waiting import wait
 from swarmlang.diagnostics import SwarmError
 from swarmlang.serve.app import build
 from swarmlang.serve.settings import Settings

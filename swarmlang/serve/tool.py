@@ -11,7 +11,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from swarmlang.api.loading import Loaded
-from swarmlang.api.spec import wait
+from swarmlang.api.waiting import wait
 from swarmlang.semantics.values import to_json
 from swarmlang.serve import schemas
 from swarmlang.serve.inputs import RequestError

@@ -91,7 +91,9 @@ def test_plan_spends_nothing_and_agrees_with_what_follows(project, server):
     assert (
         plan["batch"]["usd"] == pytest.approx(100 * plan["run"]["usd"]) and plan["run"]["usd"] > 0
     )
-    assert project.ok("eval s.swarm --data quiz.jsonl --json").json["calls"] == plan["eval"]["calls"]
+    assert (
+        project.ok("eval s.swarm --data quiz.jsonl --json").json["calls"] == plan["eval"]["calls"]
+    )
     project.ok("optimize s.swarm")
     assert project.load().plan().run.calls == len(kept_edges(project))
     assert "marks an estimate" in project.ok("plan s.swarm").out

@@ -237,3 +237,23 @@ def test_rows_that_differ_by_stray_spaces_stay_in_one_split(project):
     asked = [run.output for run in project.load().optimize(rows).test["start"].runs]
     assert asked and all(asked.count(f"{text.rstrip(' !')} !") == 1 for text in asked)
     assert len(asked) == 2 * len({text.rstrip(" !") for text in asked})
+
+
+def test_rows_that_are_sorted_during_a_batch_get_no_others_output(project):
+    project.write(
+        "t.py",
+        """
+        import os, time
+        def echo(input):
+            time.sleep(0.05)
+            with open("sorted", "w") as file:
+                file.write("q\\nb\\na\\n")
+            os.replace("sorted", "in.csv")
+            return input["q"]
+        """,
+    )
+    project.spec('op E { python = "t.py:echo" }\nswarm S { input q: text\n e = E()\n output e }')
+    project.write("in.csv", "q\na\nb\n")
+    done = project.swarm("run s.swarm --data in.csv --out out.csv --concurrency 1")
+    done.failed_with("the rows changed")
+    assert not (project.folder / "out.csv").exists()
