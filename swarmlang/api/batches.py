@@ -69,7 +69,7 @@ async def run_batch(
     keys = _scan(reader.stream(source), options.progress.note)
     if table:
         table.check(len(keys), overwrite)
-    marks = {"simulated": True} if loaded.is_simulated else {}
+    simulated = loaded.is_simulated
     async with session(loaded) as runner:
         gateway, tally = runner.gateway, _Rows(runner, overlay, options)
         results = BatchFile(out, _graph_hash(loaded, overlay, runner), keys) if out else None
@@ -79,7 +79,7 @@ async def run_batch(
             result, settled = await tally.run(number, example)
             if results:
                 try:
-                    results.add({"row": number} | result.to_json() | marks)
+                    results.add(result.as_line(number, simulated))
                 except DataError as error:
                     gateway.stop(error)
                     raise
@@ -100,10 +100,10 @@ async def run_batch(
             await for_each(rows, work, 2 * options.concurrency)
         if table:
             deque(_unchanged(reader.stream(source), keys), 0)  # it may have been sorted and saved
-            table.write(lambda: reader.whole_rows(source), loaded.is_simulated)
+            table.write(lambda: reader.whole_rows(source), simulated)
         paid = (gateway.paid_calls, gateway.paid_usd)
         counts = (len(keys), tally.failed, tally.empty, already_done)
-        return Batch(*counts, *paid, loaded.is_simulated, tally.traces)
+        return Batch(*counts, *paid, simulated, tally.traces)
 
 
 class _Rows:

@@ -58,7 +58,7 @@ async def evaluate(
         examples = reader.load(source)
     if not examples:
         raise DataError("there are no rows to score")
-    shown = {d.row for tuning in learned.overlay.tunings.values() for d in tuning.demonstrations}
+    shown = learned.overlay.shown_rows
     if seen := sum(example.row.key in shown for example in examples):
         options.progress.note(
             f"this score is not held out: the lock file was learned on these rows, "

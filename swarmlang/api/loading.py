@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -150,8 +150,7 @@ class Loaded:
             if not function.library
         }
         if self._fingerprint is None or hashes != self._hashes:
-            found = fingerprint(self.swarm, partial(usercode.code_hash, folder=self.folder))
-            self._fingerprint, self._hashes = found, hashes
+            self._fingerprint, self._hashes = fingerprint(self.swarm, hashes.__getitem__), hashes
         return self._fingerprint
 
     @property

@@ -1,17 +1,16 @@
 """Optimizes a swarm and writes its lock file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from rich.console import RenderableType
 
 from swarmlang.api.display import Tabled
 from swarmlang.api.loading import Learned, Loaded, is_compiled
-from swarmlang.api.rows import given_rows, reader_for
+from swarmlang.api.rows import splits_for
 from swarmlang.api.session import session
 from swarmlang.data.examples import Source
-from swarmlang.data.splits import split
 from swarmlang.diagnostics import LockError, UsageError, plural
 from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.ir.overlay import Edge
@@ -46,20 +45,13 @@ async def optimize(loaded: Loaded, source: Source | None) -> Optimized:
             locked = Candidate("lock file", learned.overlay, _LockedOdds(learned))
     except LockError as error:
         options.progress.note(f"{error.message}; it will be replaced")
-    reader, given = reader_for(loaded, target), None
-    if source is not None:  # `--column` is then about these rows, and not about the spec's
-        given, reader = (
-            given_rows(loaded, reader, source, to_learn=True),
-            replace(reader, renamed={}),
-        )
-    splits = split(target, reader, given)
+    splits = splits_for(loaded, target, source)
     async with session(loaded, target) as runner:
         search = Search(Evaluator(runner, target, options.progress), splits, options.seed)
         result = Optimized(**vars(await job.optimize(search, locked)), wiring=loaded.wiring)
     result.simulated, result.lock_file = loaded.is_simulated, str(path)
     write_section(path, loaded.swarm.name, _section(loaded, result, measured))
-    rows = {d.row for tuning in result.kept.overlay.tunings.values() for d in tuning.demonstrations}
-    if rows:
+    if rows := result.kept.overlay.shown_rows:
         result.notes.append(
             f"the lock file holds {plural(len(rows), 'training row')} as demonstrations"
         )

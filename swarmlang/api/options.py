@@ -54,6 +54,6 @@ class Options:
 
     def changed(self, options: Mapping[str, Any]) -> "Options":
         known = [option.name for option in fields(self)]
-        for name in options.keys() - set(known):
+        if name := next((name for name in options if name not in known), None):
             raise UsageError(f"there is no option `{name}`", suggest(name, known, "options"))
         return replace(self, **options)

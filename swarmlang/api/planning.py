@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from swarmlang.api.cost_plan import Cost, CostPlan
 from swarmlang.api.loading import Loaded
-from swarmlang.api.rows import given_rows, reader_for
+from swarmlang.api.rows import given_rows, reader_for, reader_of_own_rows, splits_for
 from swarmlang.api.session import budget_for, models_for
 from swarmlang.contracts import Row
 from swarmlang.data.examples import Example, Source
@@ -80,15 +80,14 @@ def _labelled(
     """The rows of `eval` and of `optimize`: those given, where they have labels, else the
     spec's.
     """
-    reader = reader_for(loaded, target)
     if source is not None:
-        to_score, to_learn = (given_rows(loaded, reader, source, learn) for learn in (False, True))
-        reader = replace(reader, renamed={})
         with suppress(DataError):
-            scored = to_score.reader.load(to_score.source)
+            reader, rows = given_rows(loaded, reader_for(loaded, target), source)
+            scored = reader.load(rows)
             with suppress(DataError):  # too few to split
-                return scored, split(target, reader, to_learn)
+                return scored, splits_for(loaded, target, source)
             return scored, Splits([], [], scored)
+    reader = reader_of_own_rows(loaded, target, source)
     if target.data or target.train:
         splits = split(target, reader)
     else:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -36,9 +35,12 @@ class ResultTable:
 
     def write(self, records: Callable[[], Iterator[Record]], simulated: bool) -> None:
         self._refuse_anothers()  # it may have been edited while the batch ran
-        # Where rows came with semicolons, the user's spreadsheet expects those.
-        separator = ";" if any(record.separator == ";" for record in islice(records(), 1)) else ","
-        write_table(self._path, self._rows(records, simulated), separator)
+        columns, separator = dict[str, None](), None
+        for record in records():
+            columns |= dict.fromkeys(record.whole)
+            # Where rows came with semicolons, the user's spreadsheet expects those.
+            separator = separator or (";" if record.separator == ";" else ",")
+        write_table(self._path, self._rows(list(columns), records(), simulated), separator or ",")
         write_text(self._stamp, self._hash() or "")
 
     def _hash(self) -> str | None:
@@ -57,9 +59,8 @@ class ResultTable:
         raise DataError(f"{self._path} has been changed since it was written", hint)
 
     def _rows(
-        self, records: Callable[[], Iterator[Record]], simulated: bool
+        self, columns: list[str], records: Iterator[Record], simulated: bool
     ) -> Iterator[list[Any]]:
-        columns = list(dict.fromkeys(name for record in records() for name in record.whole))
         output = "simulated output" if simulated else "output"
         added = [f"{output}.{name}" for name in self._fields] or [output]
         header = columns[:]
@@ -69,7 +70,7 @@ class ResultTable:
             header.append(name)
         yield header
         with self.lines.open("rb") as file:
-            for record, result in zip(records(), map(json.loads, file), strict=True):
+            for record, result in zip(records, map(json.loads, file), strict=True):
                 value = result["output"]
                 values = [(value or {}).get(name) for name in self._fields] or [value]
                 cells = [record.whole.get(name) for name in columns]

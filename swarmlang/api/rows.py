@@ -8,6 +8,7 @@ from typing import Any
 
 from swarmlang.api.loading import Loaded
 from swarmlang.data.examples import Given, Reader, Source
+from swarmlang.data.splits import Splits, split
 from swarmlang.diagnostics import UsageError, suggest
 from swarmlang.ir.target import Rows, Target
 
@@ -58,3 +59,17 @@ def given_rows(loaded: Loaded, reader: Reader, source: Source, to_learn: bool = 
     if layout and reader.labels and isinstance(source, Rows):
         source = source.model_copy(update={"columns": layout})
     return Given(reader, source)
+
+
+def reader_of_own_rows(loaded: Loaded, target: Target, given: Source | None) -> Reader:
+    """For the rows that the spec names. Where others are given, `--column` is about those."""
+    reader = reader_for(loaded, target)
+    return reader if given is None else replace(reader, renamed={})
+
+
+def splits_for(loaded: Loaded, target: Target, given: Source | None) -> Splits:
+    """The rows of an optimization. `given` takes the place of `data` or `train`."""
+    own = reader_of_own_rows(loaded, target, given)
+    if given is None:
+        return split(target, own)
+    return split(target, own, given_rows(loaded, reader_for(loaded, target), given, to_learn=True))

@@ -33,6 +33,10 @@ class Result:
         shown = {name: value for name, value in vars(self).items() if name != "trace"}
         return shown | {"output": to_python(self.output, str)}
 
+    def as_line(self, row: int, simulated: bool) -> dict[str, Any]:
+        """As a batch gives it."""
+        return {"row": row} | self.to_json() | ({"simulated": True} if simulated else {})
+
 
 def result_of(outcome: Outcome) -> Result:
     error = outcome.error.message if outcome.error else None

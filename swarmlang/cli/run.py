@@ -76,14 +76,14 @@ def _run_batch(
     current: Job, data: str, out: Path | None, overwrite: bool, report: Path | None
 ) -> None:
     waiting: dict[int, Result] = {}
-    printed, marks = 0, {"simulated": True} if current.spec.loaded.is_simulated else {}
+    printed, simulated = 0, current.spec.loaded.is_simulated
 
     def print_in_order(number: int, result: "Result") -> None:
         nonlocal printed
         waiting[number] = result
         while printed in waiting:
             print(
-                to_json({"row": printed} | waiting.pop(printed).to_json() | marks),
+                to_json(waiting.pop(printed).as_line(printed, simulated)),
                 file=current.stdout,
                 flush=True,
             )

@@ -49,15 +49,19 @@ def _options(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return apply
 
 
-spec_options = _options(
-    click.option(
-        "--set",
-        "overrides",
+def _pairs_option(flag: str, name: str, shape: str, about: str) -> Callable[[Any], Any]:
+    return click.option(
+        flag,
+        name,
         multiple=True,
-        metavar="NAME=VALUE",
-        callback=lambda ctx, param, words: assignments(words, "NAME=VALUE"),
-        help="Override a `let` or a model.",
-    ),
+        metavar=shape,
+        callback=lambda ctx, param, words: assignments(words, shape),
+        help=about,
+    )
+
+
+spec_options = _options(
+    _pairs_option("--set", "overrides", "NAME=VALUE", "Override a `let` or a model."),
     click.option(
         "--no-lock",
         "lock",
@@ -78,13 +82,11 @@ job_options = _options(
     click.option(
         "--concurrency", type=int, default=32, show_default=True, help="Model calls in flight."
     ),
-    click.option(
+    _pairs_option(
         "--column",
         "columns",
-        multiple=True,
-        metavar="NAME=HEADER",
-        callback=lambda ctx, param, words: assignments(words, "NAME=HEADER"),
-        help="Read an input or a label from the column with this header.",
+        "NAME=HEADER",
+        "Read an input or a label from the column with this header.",
     ),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook in --data."),
     click.option("--encoding", metavar="NAME", help="Of --data, such as cp1252. UTF-8 by default."),

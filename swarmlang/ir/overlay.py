@@ -46,3 +46,8 @@ class Overlay(Frozen):
     """The potential edges that are on."""
     tunings: dict[str, Tuning] = Field(default_factory=dict)
     """By node name."""
+
+    @property
+    def shown_rows(self) -> set[str]:
+        """The hashes of the rows that its demonstrations copy."""
+        return {shown.row for tuning in self.tunings.values() for shown in tuning.demonstrations}

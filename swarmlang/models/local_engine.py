@@ -142,10 +142,11 @@ class Engine:
         with self._lock, torch.inference_mode():
             if not (running := [decoding for decoding in decodings if decoding.is_running]):
                 return []
-            shares = self._share_out(running) if self._packs else {running[0]: running[0].unseen}
             if self._packs:
+                shares = self._share_out(running)
                 logits = self._pass_packed({one.past: tokens for one, tokens in shares.items()})
             else:
+                shares = {running[0]: running[0].unseen}
                 logits = self._pass_alone(running[0])
             for (decoding, tokens), row in zip(shares.items(), logits.float().cpu(), strict=True):
                 decoding.past.commit(tokens)

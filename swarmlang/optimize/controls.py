@@ -12,7 +12,6 @@ import numpy as np
 from swarmlang.data.examples import Example
 from swarmlang.evaluate.summary import Scored, Summary
 from swarmlang.ir.overlay import Overlay
-from swarmlang.optimize.lending import lent
 from swarmlang.optimize.search import Search
 from swarmlang.optimize.space import EdgeSpace
 from swarmlang.runtime.budget import Amount
@@ -59,8 +58,7 @@ def single_agents(search: Search) -> list[Graph]:
 
 async def agent_controls(search: Search, kept: Overlay, optimized: Summary) -> list[Control]:
     """The best single agent, chosen without the test rows, and that agent voting with itself."""
-    tunings = lent(search, kept)
-    plans = [Plan(graph, tunings) for graph in single_agents(search)]
+    plans = [Plan(graph, kept.tunings) for graph in single_agents(search)]
     rows = search.splits.validation or search.splits.train[:100]
     if not plans:
         return []
@@ -111,7 +109,6 @@ def graph_controls(search: Search, kept: Overlay) -> list[Control]:
     wiring, runner = search.wiring, search.runner
     if not len(space := EdgeSpace(wiring)):
         return []
-    tunings = lent(search, kept)
     into_output = sum(edge.target == space.output for edge in kept.edges)
 
     def random_plan(key: str) -> Plan:
@@ -124,7 +121,7 @@ def graph_controls(search: Search, kept: Overlay) -> list[Control]:
         ):
             among = np.flatnonzero(forward & part)
             chosen += space.edges(rng.choice(among, min(count, len(among)), replace=False))
-        return runner.plan_of(chosen, tunings)
+        return runner.plan_of(chosen, kept.tunings)
 
     def score_random(example: Example) -> Awaitable[Scored]:
         return search.evaluator.score(random_plan(example.row.key), example, search.seed)
@@ -137,5 +134,5 @@ def graph_controls(search: Search, kept: Overlay) -> list[Control]:
             search.cost(random_plan("")),
             score_random,
         ),
-        of_plan(search, "full", "every potential edge", runner.plan_of(everything, tunings)),
+        of_plan(search, "full", "every potential edge", runner.plan_of(everything, kept.tunings)),
     ]

@@ -6,6 +6,7 @@ from swarmlang.diagnostics import BudgetError
 from swarmlang.evaluate.summary import Scored, Summary
 from swarmlang.ir.overlay import Overlay
 from swarmlang.optimize.controls import Control, agent_controls, graph_controls, of_plan
+from swarmlang.optimize.lending import lent
 from swarmlang.optimize.result import Tested
 from swarmlang.optimize.search import Search
 
@@ -31,12 +32,12 @@ class Testing:
         await self._run_pair(pair)
         spent = budget.used.minus(began)
         with budget.allow(budget.total.times(0.5).minus(spent)):
-            controls = []
+            controls, taught = [], Overlay(edges=kept.edges, tunings=lent(search, kept))
             try:
-                controls = await agent_controls(search, kept, self.tested["optimized"].summary)
+                controls = await agent_controls(search, taught, self.tested["optimized"].summary)
             except BudgetError:
                 self.notes.append("the control `single` was dropped to stay within the budget")
-            for control in controls + graph_controls(search, kept):
+            for control in controls + graph_controls(search, taught):
                 if control.cost.calls > DEAREST_CONTROL * max(1, *(c.cost.calls for c in pair)):
                     self.notes.append(
                         f"the control `{control.name}` was dropped: "

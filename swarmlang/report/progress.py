@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+from abc import ABC, abstractmethod
 from importlib import import_module
 from typing import Any
 
@@ -32,7 +33,7 @@ class LoggedProgress(Progress):
         logging.getLogger("swarmlang").warning("%s", text)
 
 
-class _Counting(LoggedProgress):
+class _Counting(LoggedProgress, ABC):
     def __init__(self) -> None:
         super().__init__()
         self._title, self._done = "", 0
@@ -57,8 +58,9 @@ class _Counting(LoggedProgress):
     def _say(self, text: str) -> None:
         print(f"note: {text}", file=sys.stderr, flush=True)
 
+    @abstractmethod
     def _update(self) -> None:
-        raise NotImplementedError
+        """Shows the count, where that is due."""
 
     def _is_due(self, seconds: float) -> bool:
         if is_due := bool(self._title) and time.monotonic() - self._shown > seconds:
