@@ -1,17 +1,9 @@
 """The Python behind `std.decide`."""
 
-import re
-import unicodedata
 from collections import Counter
-from decimal import Decimal
-from functools import lru_cache
 from typing import Any
 
-from swarmlang import Context
-
-# No leading zero: "007" is a code, and not the number 7.
-_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,2}(,[0-9]{3})+|[1-9][0-9]*)(\.[0-9]+)?")
-_WRAPPING = " *`\"'“”‘’"
+from swarmlang import Context, answer_key
 
 
 def majority(votes: list[Any], ctx: Context) -> Any:
@@ -43,7 +35,7 @@ def _field(value: Any, name: str) -> float:
 def _camps(votes: list[Any]) -> dict[str, list[Any]]:
     camps: dict[str, list[Any]] = {}
     for vote in votes:
-        camps.setdefault(_said(vote) if type(vote) is str else _key(vote), []).append(vote)
+        camps.setdefault(answer_key(vote), []).append(vote)
     return camps
 
 
@@ -52,22 +44,3 @@ def _spokesman(camp: list[Any]) -> Any:
     if isinstance(camp[0], str) and camp.count(camp[0]) * 2 < len(camp):
         return Counter(camp).most_common(1)[0][0]
     return camp[0]
-
-
-def _key(value: Any) -> str:
-    if isinstance(value, dict):
-        return repr(sorted((name, _key(field)) for name, field in value.items()))
-    if isinstance(value, list):
-        return repr([_key(item) for item in value])
-    return _said(str(value)) if isinstance(value, str | int | float) else repr(value)
-
-
-@lru_cache(maxsize=4096)
-def _said(text: str) -> str:
-    """What a text says, without the differences that its writer didn't mean."""
-    folded = " ".join(unicodedata.normalize("NFC", text).casefold().split())
-    bare = folded.lstrip(_WRAPPING).rstrip(_WRAPPING + ".") or folded
-    if not _NUMBER.fullmatch(bare):
-        return bare
-    digits = f"{Decimal(bare.replace(',', '')):f}"
-    return digits.rstrip("0").rstrip(".") if "." in digits else digits

@@ -3,33 +3,76 @@
 import json
 import re
 import string
+import unicodedata
 from collections import Counter
+from fractions import Fraction
 from typing import Any
 
-# A minus counts only where no word or digit comes right before it, so "10-12" ends in 12.
-_NUMBER = re.compile(
-    r"(?:(?<!\w)-[$€£]?)?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"
-    r"(?:[eE][+-]?\d+)?"
-)
+from swarmlang import answer_key, final_number
+
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = ("a", "an", "the")
+# Chinese and Japanese put no spaces between words, so each character counts as one.
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\s\u3040-\u9fff]+")
+_DECIMALS = Fraction(1, 10**6)
 
 
 def exact(answer: Any, gold: Any) -> bool:
-    return bool(_folded(answer) == _folded(gold))
+    return answer_key(answer) in map(answer_key, _accepted(answer, gold))
 
 
-def numeric(answer: Any, gold: Any, tolerance: float) -> bool:
-    if (wanted := _last_number(gold)) is None:
-        raise ValueError(f"the gold value holds no number: {_text(gold)[:60]!r}")
-    found = _last_number(answer)
-    return found is not None and abs(found - wanted) <= tolerance * (abs(wanted) or 1)
+def numeric(answer: Any, gold: Any, tolerance: float | None) -> bool:
+    found, is_close = _number(answer), False
+    for accepted in gold if isinstance(gold, list) and gold else [gold]:
+        if (wanted := _number(accepted)) is None:
+            raise ValueError(f"the gold value holds no number: {_text(accepted)[:60]!r}")
+        size = abs(wanted) or 1
+        allowed = _DECIMALS * min(size, 1) if tolerance is None else Fraction(str(tolerance)) * size
+        is_close |= found is not None and abs(found - wanted) <= allowed
+    return is_close
 
 
 def f1(answer: Any, gold: Any) -> float:
+    return max(_overlap(answer, accepted) for accepted in _accepted(answer, gold))
+
+
+def _accepted(answer: Any, gold: Any) -> list[Any]:
+    """The answers that count as right. A gold value with one more level of list holds several."""
+    if not isinstance(gold, list):
+        return [gold]
+    if not isinstance(answer, list):
+        return gold or ["", None]  # a question that has no answer
+    holds_lists = gold and all(isinstance(item, list) for item in gold)
+    is_flat = answer and not any(isinstance(item, list) for item in answer)
+    return gold if holds_lists and is_flat else [gold]
+
+
+def _number(value: Any) -> Fraction | None:
+    return final_number(_text(value))
+
+
+def _overlap(answer: Any, gold: Any) -> float:
+    if answer_key(answer) == answer_key(gold):
+        return 1.0
     found, wanted = _parts(answer), _parts(gold)
-    total = found.total() + wanted.total()
-    return 2 * (found & wanted).total() / total if total else 1.0
+    return 2 * (found & wanted).total() / (found.total() + wanted.total() or 1)
+
+
+def _parts(value: Any) -> Counter[Any]:
+    if isinstance(value, dict):
+        return Counter((name, answer_key(v)) for name, v in value.items() if v is not None)
+    if isinstance(value, list):
+        return Counter(map(answer_key, value))
+    words = list(filter(None, map(_word, _WORD.findall("" if value is None else _text(value)))))
+    return Counter([word for word in words if word not in _ARTICLES] or words)
+
+
+def _word(written: str) -> str:
+    """A word without its punctuation. In a number, that is part of the value: 2.75, -9, 3/4."""
+    if any(character.isdigit() for character in written):
+        return answer_key(written.lstrip("([").rstrip(")],;:!?"))
+    kept = (c for c in answer_key(written) if c == "#" or unicodedata.category(c)[0] != "P")
+    return "".join(kept)
 
 
 def gaia(answer: Any, gold: Any) -> bool:
@@ -62,26 +105,3 @@ def _text(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-
-
-def _folded(value: Any) -> Any:
-    """A hashable form that is the same for values that differ only in case and spacing."""
-    if isinstance(value, dict):
-        return frozenset((name, _folded(field)) for name, field in value.items())
-    if isinstance(value, list):
-        return tuple(map(_folded, value))
-    return None if value is None else " ".join(_text(value).casefold().split())
-
-
-def _last_number(value: Any) -> float | None:
-    numbers = _NUMBER.findall(_text(value).replace("−", "-"))
-    return float(re.sub("[,$€£]", "", numbers[-1])) if numbers else None
-
-
-def _parts(value: Any) -> Counter[Any]:
-    if isinstance(value, dict):
-        return Counter(pair for pair in _folded(value) if pair[1] is not None)
-    if isinstance(value, list):
-        return Counter(_folded(value))
-    words = (_folded(value) or "").translate(_NO_PUNCTUATION).split()
-    return Counter(word for word in words if word not in _ARTICLES)

@@ -18,6 +18,8 @@ from swarmlang.diagnostics import (
 from swarmlang.extras import needs, require
 
 if TYPE_CHECKING:
+    from swarmlang.answers.sameness import answer_key
+    from swarmlang.answers.statements import final_number
     from swarmlang.api.spec import Spec, check, load
     from swarmlang.contracts import Context, Progress
 
@@ -34,11 +36,20 @@ __all__ = [
     "SpecError",
     "SwarmError",
     "UsageError",
+    "answer_key",
     "check",
+    "final_number",
     "load",
     "needs",
     "require",
 ]
+
+_HOMES = {
+    "Context": "contracts",
+    "Progress": "contracts",
+    "answer_key": "answers.sameness",
+    "final_number": "answers.statements",
+}
 
 # In a clone, `grammar/` and `stdlib/` lie beside this package and not in it. Python that is started
 # there imports the clone, whatever is installed.
@@ -50,5 +61,4 @@ def __getattr__(name: str) -> Any:
     """Imports on first use, so that `swarm --help` and users' Python ops start at once."""
     if name not in __all__:
         raise AttributeError(f"module 'swarmlang' has no attribute {name!r}")
-    home = "contracts" if name in ("Context", "Progress") else "api.spec"
-    return getattr(import_module(f"swarmlang.{home}"), name)
+    return getattr(import_module(f"swarmlang.{_HOMES.get(name, 'api.spec')}"), name)

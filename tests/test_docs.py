@@ -1,5 +1,7 @@
 """The examples in the docs work, and their links lead somewhere."""
 
+import doctest
+import json
 import re
 import shutil
 
@@ -48,6 +50,25 @@ def test_the_python_example_runs(project, capsys, page, code):
     exec(code, {})
     printed = capsys.readouterr().out.splitlines()
     assert printed[0] == "3" and "simulated" in printed[-1]
+
+
+@pytest.mark.parametrize(("page", "code"), blocks("pycon"))
+def test_a_python_session_prints_what_it_shows(page, code):
+    session = doctest.DocTestParser().get_doctest(code, {}, page.name, None, 0)
+    failed, attempted = doctest.DocTestRunner().run(session)
+    assert attempted and not failed
+
+
+def test_replies_are_read_as_the_table_says(project, server):
+    page = (ROOT / "docs/answers.md").read_text("utf-8")
+    rows = re.findall(r"(?m)^\| `(.*)` \| `(.*)` \| (?:`(.*)`|asked again) \|$", page)
+    rows = [row for row in rows if "`" not in row[0]]
+    assert len(rows) > 10
+    for type_, reply, value in rows:
+        server.answer = lambda call, reply=reply: reply
+        op = 'op O -> %s { prompt = "?" }' % type_.replace("\\|", "|")  # noqa: UP031
+        spec = project.load(op + "\nswarm S { o = O()\noutput many o }")
+        assert spec.run().output == ([json.loads(value)] if value else []), reply
 
 
 def test_the_readme_shows_the_quickstart_as_it_is():

@@ -3,12 +3,13 @@
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
+from swarmlang.answers.formats import format_note, write_reply
+from swarmlang.answers.replies import read_reply
 from swarmlang.contracts import Draw, Message, Reply, Request
 from swarmlang.ir.graph import Op
 from swarmlang.ir.overlay import Tuning
 from swarmlang.ir.types import TEXT, Type
 from swarmlang.runtime.gateway import Gateway
-from swarmlang.runtime.replies import format_note, read_reply, write_reply
 from swarmlang.runtime.results import Exchange, ToolUse
 from swarmlang.runtime.tool_calls import Call, read_call
 from swarmlang.semantics.coercion import MisfitError, OwnFiles, coerce
@@ -73,7 +74,8 @@ async def ask(
 ) -> tuple[Exchange, str | None]:
     """One draw, and why it gave nothing. `meets` says what is wrong with a well-typed reply."""
     first, replies, turns, reasks = request.messages, list[Reply](), list[list[ToolUse]](), 0
-    typed = loop is None or gateway.models[model].traits.types_beside_tools
+    traits = gateway.models[model].traits
+    typed = loop is None or traits.types_beside_tools
     problem: str | None
     while True:
         count_call()
@@ -102,18 +104,21 @@ async def ask(
             request = request._replace(must_answer=is_last)
             added = _turn_messages(reply, calls, turns[-1], request.must_answer)
         else:
+            again = "Reply again."
             try:
-                value = read_reply(reply.text, request.reply_type)
+                value = read_reply(reply.text, request.reply_type, (m.text for m in first))
                 if (problem := meets(value)) is None:
                     return Exchange(model, first, replies, True, value, turns), None
             except MisfitError as error:
                 problem = str(error)
+                if note := format_note(request.reply_type, traits.wraps):
+                    again = f"Give your final answer alone, with no explanation. {note}"
             if (reasks := reasks + 1) > REASKS:
                 problem = f"no valid reply in {reasks} tries: {problem}"
                 break
             added = [
                 Message("assistant", reply.text.strip() or "..."),
-                Message("user", f"That reply can't be used: {problem}. Reply again."),
+                Message("user", f"That reply can't be used: {problem}. {again}"),
             ]
         draw = request.draw._replace(attempt=len(replies))
         request = request._replace(messages=(*request.messages, *added), draw=draw)

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from swarmlang.answers.formats import write_reply
 from swarmlang.contracts import Message, Model, Row
 from swarmlang.ir.graph import Op, Swarm
 from swarmlang.ir.overlay import Tuning
 from swarmlang.runtime.asking import build_messages, model_of
-from swarmlang.runtime.replies import write_reply
 from swarmlang.runtime.scheduler import UNTUNED
 from swarmlang.runtime.tool_calls import MAX_CALLS_PER_TURN, describe_tool
 from swarmlang.semantics.stand_ins import TYPICAL_ITEMS, stand_in

@@ -2,9 +2,9 @@
 
 import pytest
 
+from swarmlang.answers.replies import read_reply
 from swarmlang.contracts import Draw, Message, Request
 from swarmlang.ir.types import FLOAT, INT, TEXT, record
-from swarmlang.runtime.replies import read_reply
 
 pytestmark = pytest.mark.real_model
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"

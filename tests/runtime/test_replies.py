@@ -1,96 +1,8 @@
-"""How replies are read, and asked for again."""
+"""How a reply that can't be used is asked for again."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from swarmlang.ir.types import BOOL, FLOAT, INT, TEXT, Type, list_of, optional, record
-from swarmlang.models import local
-from swarmlang.models.openai_wire import WRAPS
-from swarmlang.runtime.replies import read_reply, write_reply
-from swarmlang.semantics.coercion import MisfitError
-from swarmlang.semantics.stand_ins import stand_in
 from tests.support.server import completion, error
-
-LETTER = Type(kind="enum", options=("A", "B", "C", "D"))
-QUEUE = Type(kind="enum", options=("billing", "delivery", "late delivery"))
-REVIEW = record({"passed": BOOL, "problem": optional(TEXT)})
-FINE = {"passed": True, "problem": None}
-
-
-@pytest.mark.parametrize(
-    ("type_", "text", "value"),
-    [
-        *[
-            (LETTER, text, "B")
-            for text in (
-                "B", "b", "**B**", "(B)", "B.", '"B"', "The answer is B.", "Answer: **B**",
-                "B) Paris",
-                '{"answer": "B"}', '```json\n{"answer": "B"}\n```', '{"letter": "B"}', "\\boxed{B}",
-                "<think>A? C?</think>\nB", "A careful look shows that the answer is B",
-            )
-        ],
-        (QUEUE, "This goes to Billing.", "billing"),
-        (QUEUE, "It is a late delivery problem", "late delivery"),
-        (INT, "It comes to 1,234 in all.", 1234),
-        (INT, "3 + 4 is 7, so the answer is -7.", -7),
-        (FLOAT, ".5", 0.5),
-        (BOOL, "Yes, it does.", True),
-        (BOOL, "No.", False),
-        (REVIEW, 'Sure:\n```\n{"passed": true}\n```', FINE),
-        (REVIEW, "{'passed': True, 'problem': null,}", FINE),
-        (list_of(TEXT), "Here:\n1. one\n2. two", ["one", "two"]),
-        (list_of(INT), '{"items": [1, "2"]}', [1, 2]),
-        (optional(INT), "None", None),
-        (record({"answer": INT}), '{"answer": 3}', {"answer": 3}),
-        (TEXT, ' {"answer": "kept whole"} ', '{"answer": "kept whole"}'),
-    ],
-)  # fmt: skip
-def test_what_a_reply_plainly_says_is_read(type_, text, value):
-    assert read_reply(text, type_) == value
-
-
-@pytest.mark.parametrize(
-    ("type_", "text"),
-    [
-        (LETTER, "A or B"),
-        (LETTER, "The answer is A or B."),
-        (LETTER, "A hard question."),
-        (LETTER, "Option A is wrong."),
-        (LETTER, '{"answer": "E"}'),
-        (QUEUE, "This is not billing"),
-        (QUEUE, "billing, or maybe delivery"),
-        (INT, "between 3 and 4"),
-        (INT, "2.5"),
-        (INT, "1/2"),
-        (FLOAT, "NaN"),
-        (BOOL, "I have no idea"),
-        (REVIEW, '{"passed": false, "problem": "it stops sh'),
-        (REVIEW, '{"problem": null}'),
-        (TEXT, "  "),
-    ],
-)
-def test_what_is_unclear_is_not_guessed(type_, text):
-    with pytest.raises(MisfitError):
-        read_reply(text, type_)
-
-
-types = st.recursive(
-    st.sampled_from([TEXT, INT, FLOAT, BOOL, LETTER]),
-    lambda inner: st.one_of(
-        inner.map(list_of),
-        inner.map(optional),
-        st.dictionaries(st.sampled_from(["answer", "b"]), inner, min_size=1).map(record),
-    ),
-    max_leaves=4,
-)
-
-
-@given(types, st.randoms(use_true_random=False), st.sampled_from([local.WRAPS, WRAPS]))
-def test_a_demonstration_reads_back_as_its_value(type_, rng, wraps):
-    value = stand_in(type_, rng)
-    assert read_reply(write_reply(value, type_, wraps), type_) == value
-
 
 GUESS = """
     op Guess -> int { prompt = "Guess."
@@ -111,6 +23,30 @@ def test_an_invalid_reply_is_asked_for_again_with_the_reason(project, server):
     assert "expected a whole number" in server.calls[1].prompt
     assert "reply > 10" in server.calls[2].prompt
     assert server.calls[2].shown == ["many", "3"]
+
+
+def test_an_unclear_reply_gets_a_short_request_for_the_value_alone(project, server):
+    server.answer = lambda call: ["I can't count past 500, sorry.", "12"][call.number]
+    result = project.load(GUESS).run()
+    assert (result.output, result.calls) == (12, 2)
+    assert "final answer alone" in server.calls[1].prompt
+    assert '{"answer": integer}' in server.calls[1].prompt
+
+
+def test_a_reply_that_states_its_value_costs_one_call(project, server):
+    server.answer = lambda call: "The parts are 5 and 7. So the answer is 12."
+    result = project.load(GUESS).run()
+    assert (result.output, result.calls) == (12, 1)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "output"),
+    [("Name a city.", "Paris"), ("Start with <reasoning>.", "<reasoning>Lyon?</reasoning>Paris")],
+)
+def test_reasoning_is_left_in_a_text_only_where_the_prompt_asks(project, server, prompt, output):
+    server.answer = lambda call: "<reasoning>Lyon?</reasoning>Paris"
+    spec = project.load(f'op Ask {{ prompt = "{prompt}" }}\nswarm S {{ a = Ask()\noutput a }}')
+    assert spec.run().output == output
 
 
 @pytest.mark.parametrize(

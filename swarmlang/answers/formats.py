@@ -1,0 +1,40 @@
+"""States the format of a typed reply to a model, and writes a value in that format."""
+
+from functools import lru_cache
+
+from swarmlang.ir.types import Type
+from swarmlang.semantics.coercion import describe
+from swarmlang.semantics.schema import ANSWER, as_asked
+from swarmlang.semantics.values import Value, to_json, to_text
+
+
+@lru_cache(maxsize=1024)
+def format_note(type_: Type, wraps: frozenset[str]) -> str | None:
+    """The line that states the format, for servers that don't enforce a schema."""
+    if type_.kind == "text":
+        return None
+    type_ = as_asked(type_, wraps)
+    if type_.kind == "enum":
+        return f"Reply with exactly one of: {', '.join(type_.options)}."
+    if type_.kind in ("int", "float", "bool"):
+        return f"Reply with {describe(type_)}, and nothing else."
+    return f"Reply with JSON only, of this shape: {_shape(type_)}"
+
+
+def _shape(type_: Type) -> str:
+    match type_.kind:
+        case "record":
+            return "{" + ", ".join(f"{to_json(k)}: {_shape(v)}" for k, v in type_.fields) + "}"
+        case "list":
+            return f"[{_shape(type_.inner)}, ...]"
+        case "optional":
+            return f"{_shape(type_.inner)} | null"
+    names = {"text": "string", "int": "integer", "float": "number", "bool": "boolean"}
+    return names.get(type_.kind, str(type_))
+
+
+def write_reply(value: Value, type_: Type, wraps: frozenset[str]) -> str:
+    """A value as the model is asked to give it."""
+    if type_.kind in wraps:
+        return to_json({ANSWER: value})
+    return to_text(value) if type_.kind in ("text", "enum") else to_json(value)
