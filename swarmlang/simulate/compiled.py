@@ -1,12 +1,15 @@
 """How this package's inner loops are compiled."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+
+from swarmlang import user_cache
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _DIGEST = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
@@ -18,10 +21,26 @@ def compiled(function: _Function) -> _Function:
     # what it takes from others. It names cache files after the function, so this renews them all.
     function.__qualname__ += f"_{_DIGEST:08x}"
     jit = partial(numba.njit, function, nogil=True, error_model="numpy")
+    if folder := numba.config.CACHE_DIR or user_cache.folder():
+        with suppress(RuntimeError), _caching_in(folder):  # numba raises it for a read-only folder
+            return cast(_Function, jit(cache=True))
+    return cast(_Function, jit())
+
+
+@contextmanager
+def _caching_in(folder: str | Path) -> Iterator[None]:
+    """Makes `folder` the only place for the machine code of the functions declared meanwhile.
+
+    numba's own choice is beside the source. Its settings hold for the whole process, so they are
+    put back for the user's own functions.
+    """
+    config = numba.config
+    before = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
+    config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = str(folder), "UserProvidedCacheLocator"
     try:
-        return cast(_Function, jit(cache=True))
-    except RuntimeError:  # no folder can be written, as in a read-only container
-        return cast(_Function, jit())
+        yield
+    finally:
+        config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = before
 
 
 def inner(function: _Function) -> _Function:

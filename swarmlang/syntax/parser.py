@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from importlib import resources
-from importlib.util import cache_from_source
 from pathlib import Path
 
+import lark
 from lark import Lark, Token, UnexpectedToken
 from lark.lark import PostLex
 
+from swarmlang import user_cache
 from swarmlang.diagnostics import Diagnostic, Span
 from swarmlang.syntax import layout, tree
 from swarmlang.syntax.builder import BadLiteralError, Builder, current_file, span_of
@@ -34,16 +36,35 @@ class _KeepStrayText(PostLex):
 @cache
 def _lark() -> Lark:
     grammar = resources.files("swarmlang.grammar").joinpath("swarm.lark").read_text("utf-8")
-    # The tables are a pickle, so they go beside the bytecode and not in a shared temp folder.
-    tables = Path(cache_from_source(__file__)).with_suffix(".tables")
+    if (folder := user_cache.folder()) is None:
+        return _build(grammar)
+    # A saved parser also holds this file's options and a `Builder`.
+    package = resources.files("swarmlang.syntax")
+    code = [package.joinpath(name).read_text("utf-8") for name in ("parser.py", "builder.py")]
+    tables = folder / f"parser-{user_cache.key(grammar, lark.__version__, *code)}.tables"
+    with suppress(Exception), tables.open("rb") as file:  # a damaged pickle can raise anything
+        return Lark.load(file)
+    parser = _build(grammar)
+    with suppress(OSError):
+        _save(parser, tables)
+    return parser
+
+
+def _build(grammar: str) -> Lark:
     return Lark(
-        grammar,
-        parser="lalr",
-        lexer="basic",
-        postlex=_KeepStrayText(),
-        transformer=Builder(),
-        cache=str(tables) if os.access(tables.parent, os.W_OK) else False,
+        grammar, parser="lalr", lexer="basic", postlex=_KeepStrayText(), transformer=Builder()
     )
+
+
+def _save(parser: Lark, path: Path) -> None:
+    """Writes the file whole or not at all. Lark's own cache lets two processes write one file."""
+    draft = path.with_suffix(f".{os.urandom(8).hex()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            parser.save(file)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def parse(text: str, file: str) -> Parsed:

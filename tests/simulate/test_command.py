@@ -112,7 +112,7 @@ def test_ctrl_c_ends_the_jobs_that_are_under_way(project, monkeypatch):
 
 
 def test_with_nowhere_to_keep_machine_code_it_is_compiled_afresh(project, monkeypatch):
-    monkeypatch.setenv("NUMBA_CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(project.write("not-a-folder", "")))
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
     copy_example(project, "scaling")
     out, err = project.start("simulate migration.swarm").communicate()
