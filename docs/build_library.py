@@ -5,6 +5,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from swarmlang.diagnostics import SpecError
+from swarmlang.project.finding import specs_under
 from swarmlang.syntax import tree
 from swarmlang.syntax.parser import parse
 
@@ -22,7 +23,7 @@ _NOT_CODE = re.compile(r'(?s:""".*?""")|"(\\.|[^"\\\n])*"|#.*')
 
 def page(library: Path) -> str:
     rows, sections = ["| Module | Holds |", "| --- | --- |"], []
-    for path in sorted(library.glob("*.swarm")):
+    for path in specs_under(library):
         source = path.read_text("utf-8")
         declarations, errors = parse(source, path.name)
         if errors:

@@ -2,12 +2,10 @@
 
 import difflib
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from swarmlang.diagnostics import SwarmError
-from swarmlang.project.finding import specs_under
 from swarmlang.storage import write_text
 from swarmlang.syntax.formatter import format_source
 
@@ -55,9 +53,3 @@ def format_file(path: Path, write: bool = True) -> Change | None:
             raise SwarmError(f"can't write {path}: it is read-only")
         write_text(path, after)
     return Change(path, before, after)
-
-
-def specs_in(paths: Iterable[Path]) -> list[Path]:
-    """The files named, and the specs in the folders named, each once."""
-    files = [file for path in paths for file in (specs_under(path) if path.is_dir() else [path])]
-    return list(dict.fromkeys(files))

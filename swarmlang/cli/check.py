@@ -4,16 +4,22 @@ from pathlib import Path
 import click
 
 from swarmlang.cli.shared import PATH, spec_options
-from swarmlang.diagnostics import plural
+from swarmlang.diagnostics import SwarmError, listing, plural
 
 
 @click.command("check")
-@click.argument("files", nargs=-1, required=True, type=PATH)
+@click.argument("paths", nargs=-1, required=True, type=PATH)
 @spec_options
-def command(files: tuple[Path, ...], overrides: dict[str, str], lock: bool, as_json: bool) -> None:
-    """Report the errors and warnings of specs and their lock files."""
-    from swarmlang.api.loading import check_path
+def command(paths: tuple[Path, ...], overrides: dict[str, str], lock: bool, as_json: bool) -> None:
+    """Report the errors and warnings of specs and their lock files.
 
+    PATHS are files or folders.
+    """
+    from swarmlang.api.loading import check_path
+    from swarmlang.project.finding import specs_in
+
+    if not (files := specs_in(paths)):
+        raise SwarmError(f"there is no spec in {listing(map(str, paths))}")
     compilations = [check_path(file, overrides, lock) for file in files]
     sources = {file: text for found in compilations for file, text in found.sources.items()}
     # A file that several of them import is reported once.

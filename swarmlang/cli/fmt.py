@@ -18,7 +18,8 @@ def command(paths: tuple[Path, ...], check: bool, diff: bool) -> None:
 
     PATHS are files, folders (by default this one), or - for standard input.
     """
-    from swarmlang.api.formatting import format_file, format_text, specs_in
+    from swarmlang.api.formatting import format_file, format_text
+    from swarmlang.project.finding import specs_in
 
     check = check or diff
     if Path("-") in paths:

@@ -71,7 +71,7 @@ def _paths(source: str, folder: Path) -> list[Path]:
     found = [folder / name for name in sorted(glob.glob(source, root_dir=folder, recursive=True))]  # noqa: PTH207
     if found := [file for file in found if file.is_file()]:
         return found
-    beside = [file.name for file in path.parent.glob("*.*")]
+    beside = [file.name for file in path.parent.glob("*.*") if file.is_file()]
     raise DataError(
         f"there is no file {os.path.normpath(path)}", suggest(path.name, beside, "files")
     )

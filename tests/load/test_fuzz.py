@@ -12,6 +12,7 @@ import re
 import pytest
 
 import swarmlang
+from swarmlang.project.finding import specs_in
 from tests.support.project import ROOT
 
 CASES = int(os.environ.get("SWARM_FUZZ_CASES", 1_200))
@@ -81,7 +82,7 @@ simulate T {
 
 
 def corpus():
-    files = sorted([*ROOT.glob("examples/**/*.swarm"), *ROOT.glob("stdlib/*.swarm")])
+    files = specs_in([ROOT / "examples", ROOT / "stdlib"])
     return [re.sub(r"(?m)^\s*#.*\n", "", file.read_text("utf-8")) for file in files]
 
 

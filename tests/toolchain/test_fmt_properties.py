@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from swarmlang.api.formatting import format_text, specs_in
+from swarmlang.api.formatting import format_text
 from swarmlang.compiler.program import compile_file
 from swarmlang.lsp.analysis import BufferReader
+from swarmlang.project.finding import specs_in
 from swarmlang.syntax import layout
 from swarmlang.syntax.parser import tokenize
 from tests.support.project import ROOT

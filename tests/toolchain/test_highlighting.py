@@ -8,7 +8,7 @@ import pytest
 from pygments.token import Comment, Error, Keyword, Name, String
 from swarmlang.grammar.highlighting import SwarmLexer
 
-from swarmlang.api.formatting import specs_in
+from swarmlang.project.finding import specs_in
 from swarmlang.syntax.pieces import comments_of
 from tests.support.project import ROOT
 
