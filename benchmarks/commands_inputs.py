@@ -83,7 +83,7 @@ def write_project(folder: Path, size: Size) -> None:
     folder.mkdir()
     (folder / "s.swarm").write_text(spec := spec_of(size))
     simulated = _HEAD.splitlines()[2]
-    (folder / "mock.swarm").write_text(spec.replace(simulated, 'model m = openai("gpt-4o-mini")'))
+    (folder / "mock.swarm").write_text(spec.replace(simulated, 'model m = openai("gpt-5.4-mini")'))
     rng = random.Random(0)
     with (folder / "rows.csv").open("w", newline="") as file:
         rows = [

@@ -60,7 +60,7 @@ def with_dspy(
     dspy.configure_cache(enable_disk_cache=False, enable_memory_cache=True)
     # A name that DSPy knows to take a JSON schema, so that both sides get constrained replies.
     lm = dspy.LM(
-        "openai/gpt-4o-mini", "chat", api_base=url, api_key="none", temperature=0, max_tokens=40
+        "openai/gpt-5.4-mini", "chat", api_base=url, api_key="none", temperature=0, max_tokens=40
     )
     dspy.configure(lm=lm, adapter=getattr(dspy, adapter)())
 

@@ -18,7 +18,7 @@ from benchmarks.commands_inputs import Size, spec_of
 from benchmarks.load_process import SWARM, Measured, measure
 from swarmlang.extras import require
 
-MODEL = 'model m = openai("gpt-4o-mini")\n'
+MODEL = 'model m = openai("gpt-5.4-mini")\n'
 ECHO = """
 op Ask -> int { prompt = "echo={{ input.n }} {{ input.note }}" }
 swarm S {

@@ -38,7 +38,7 @@ def completion(body: bytes) -> bytes:
         "id": "1",
         "object": "chat.completion",
         "created": 0,
-        "model": "gpt-4o-mini",
+        "model": "gpt-5.4-mini",
         "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
         "usage": {"prompt_tokens": len(body) // 4, "completion_tokens": 2, "total_tokens": 0},
     }

@@ -19,7 +19,7 @@ generator python {
 client<llm> Model {
   provider openai
   options {
-    model "gpt-4o-mini"
+    model "gpt-5.4-mini"
     base_url env.OPENAI_BASE_URL
     api_key env.OPENAI_API_KEY
   }

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterable
 
 AGENTS = 14
 IN_FLIGHT = 64
-MODEL = "gpt-4o-mini"
+MODEL = "gpt-5.4-mini"
 ROLES = [f"expert number {number}" for number in range(AGENTS)]
 OPTIONS = "Reply with exactly one of: A, B, C, D."
 BRANCHES = [[400, 50, 400, 50], [50, 400, 50, 400]]  # each step's milliseconds

@@ -57,5 +57,5 @@ class Surroundings:
             return given(self._first_model.name, Scope(self.root))
         if self._first_model:
             raise AlreadyReportedError
-        hint = 'declare one, such as: model small = openai("gpt-4o-mini")'
+        hint = 'declare one, such as: model small = openai("gpt-5.4-mini")'
         raise CompileError(span, f"this calls a model, and {self.root.file} declares none", hint)

@@ -20,7 +20,7 @@ from swarmlang.syntax import tree
 
 UNKNOWN = object()
 """The value of a name whose definition has an error."""
-_DECLARE_A_MODEL = 'declare it, as in `model strong = openai("gpt-4o")`, and give its name'
+_DECLARE_A_MODEL = 'declare it, as in `model strong = openai("gpt-5.4")`, and give its name'
 
 
 @dataclass(eq=False)

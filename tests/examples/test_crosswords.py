@@ -18,7 +18,7 @@ def boards(project):
 
 @pytest.fixture(autouse=True)
 def _solver(project, server, boards):
-    """A mock that knows one more row each time that it is asked; as gpt-4o, all of them."""
+    """A mock that knows one more row each time that it is asked; as gpt-5.4, all of them."""
     rows = {
         clues[0]: re.findall(".....", "".join(letters))
         for clues, letters in json.loads(project.read("sample.json"))
@@ -29,7 +29,7 @@ def _solver(project, server, boards):
             return "[]"
         words = next(words for clue, words in rows.items() if clue in call.prompt)
         unsolved = [i for i, line in enumerate(call.prompt.split("\n")[:5]) if "_" in line]
-        known = unsolved if call.body["model"] == "gpt-4o" else unsolved[:1]
+        known = unsolved if call.body["model"] == "gpt-5.4" else unsolved[:1]
         return json.dumps([guess(i + 1, words[i].lower()) for i in known])
 
     server.answer = answer
@@ -45,8 +45,8 @@ def test_it_learns_edges_then_demonstrations_and_moves_to_another_model(project,
     assert result["test"]["optimized"]["score"] == 1
     assert {step["stage"] for step in result["steps"]} == {"reinforce", "ucb1"}
     assert result["held_out"] is False
-    moved = project.ok("""eval crosswords.swarm --set 'llm=openai("gpt-4o")' --sample 2 --json""")
-    assert moved.json["score"] == 1 and "was learned on openai:gpt-4o-mini" in moved.err
+    moved = project.ok("""eval crosswords.swarm --set 'llm=openai("gpt-5.4")' --sample 2 --json""")
+    assert moved.json["score"] == 1 and "was learned on openai:gpt-5.4-mini" in moved.err
 
 
 def test_edges_between_the_agents_beat_the_best_of_the_three(project):

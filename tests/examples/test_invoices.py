@@ -26,7 +26,7 @@ def invoices(project, server):
 def test_the_strong_model_reads_only_what_the_cheap_readers_dispute(project, server, invoices):
     scored = project.ok("eval invoices.swarm --data invoices.jsonl --json").json
     assert scored["score"] == 1
-    escalated = [call.prompt for call in server.calls if call.body["model"] == "gpt-4o"]
+    escalated = [call.prompt for call in server.calls if call.body["model"] == "gpt-5.4"]
     assert len(escalated) == sum("Gesamt" in row["document"] for row in invoices) == 6
     assert all(prompt.count("An earlier reading") == 2 for prompt in escalated)
     assert len(server.calls) == 2 * len(invoices) + 6
@@ -37,7 +37,7 @@ def test_a_reader_with_no_valid_reply_is_a_dispute(project, server, invoices):
     server.answer = lambda call: "Sorry." if "top down" in call.system else answer(call)
     run = project.ok("run invoices.swarm document=- --json", invoices[0]["document"]).json
     assert run["output"] == invoices[0]["fields"]
-    assert server.calls[-1].body["model"] == "gpt-4o"
+    assert server.calls[-1].body["model"] == "gpt-5.4"
 
 
 def test_optimizing_brings_the_cost_under_its_limit(project, server, invoices):
@@ -51,4 +51,4 @@ def test_optimizing_brings_the_cost_under_its_limit(project, server, invoices):
 def test_the_budget_is_a_hard_limit(project, server, invoices):
     finished = project.swarm("eval invoices.swarm --data invoices.jsonl --set budget=0.001")
     finished.failed_with("max_usd")
-    assert len(server.calls) * (200 * 0.15 + 50 * 0.6) / 1e6 <= 0.001
+    assert len(server.calls) * (200 * 0.2 + 50 * 1.2) / 1e6 <= 0.001
