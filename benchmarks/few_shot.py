@@ -59,8 +59,9 @@ def with_dspy(
     program = dspy.Predict(dspy.Signature(fields, INSTRUCTION))
     dspy.configure_cache(enable_disk_cache=False, enable_memory_cache=True)
     # A name that DSPy knows to take a JSON schema, so that both sides get constrained replies.
+    # For a name of the GPT-5 family, it refuses so few `max_tokens`.
     lm = dspy.LM(
-        "openai/gpt-5.4-mini", "chat", api_base=url, api_key="none", temperature=0, max_tokens=40
+        "openai/gpt-6-luna", "chat", api_base=url, api_key="none", temperature=0, max_tokens=40
     )
     dspy.configure(lm=lm, adapter=getattr(dspy, adapter)())
 
