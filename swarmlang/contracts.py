@@ -22,6 +22,12 @@ class Row(NamedTuple):
     def of(cls, inputs: dict[str, Value]) -> "Row":
         return cls(digest(inputs), Inputs(inputs))
 
+    def public_key(self, private: frozenset[str]) -> str:
+        """The key for a lock file. A hash of the `private` inputs would confirm a guess at them."""
+        if not private:
+            return self.key
+        return Row.of({n: value for n, value in self.inputs.items() if n not in private}).key
+
 
 class Draw(NamedTuple):
     """Which draw a call is. Two calls with the same request and draw are the same call."""

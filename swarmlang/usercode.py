@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import inspect
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -31,6 +32,17 @@ def load_function(function: Function, folder: Path) -> Callable[..., Any]:
         hint = suggest(function.name, names, "functions")
         raise SwarmError(f"{function.path} has no function `{function.name}`", hint)
     return found  # type: ignore[no-any-return]
+
+
+def takes(function: Callable[..., Any], name: str) -> bool:
+    """Whether a function takes an argument of this name, or takes all."""
+    parameters = inspect.signature(function).parameters
+    return name in parameters or any(p.kind == p.VAR_KEYWORD for p in parameters.values())
+
+
+def takes_input(folder: Path, function: Function) -> bool:
+    """Whether an op's function is handed the row's inputs."""
+    return takes(load_function(function, folder), "input")
 
 
 def read_at_import(function: Function, folder: Path) -> Stamps:

@@ -16,6 +16,7 @@ from swarmlang.data.splits import rows_to_test
 from swarmlang.diagnostics import BudgetError, DataError, UsageError
 from swarmlang.evaluate.evaluator import Evaluator, check_scorable
 from swarmlang.evaluate.summary import Scored, Summary, limit_traces
+from swarmlang.ir.target import Target
 from swarmlang.report import scores
 from swarmlang.runtime.forecast import forecast
 from swarmlang.runtime.scheduler import Plan
@@ -29,6 +30,8 @@ class Evaluation(Summary, Tabled):
     usd: float | None
     simulated: bool
     by: dict[str, Summary] | None
+    by_is_private: bool
+    """Whether the names of the groups are the values of a private input."""
 
     def __rich__(self) -> RenderableType:
         return scores.evaluation(self, self.by, (self.calls, self.usd), self.simulated)
@@ -58,8 +61,8 @@ async def evaluate(
         examples = reader.load(source)
     if not examples:
         raise DataError("there are no rows to score")
-    shown = learned.overlay.shown_rows
-    if seen := sum(example.row.key in shown for example in examples):
+    shown, private = learned.overlay.shown_rows, loaded.swarm.private_inputs
+    if seen := sum(example.row.public_key(private) in shown for example in examples):
         options.progress.note(
             f"this score is not held out: the lock file was learned on these rows, "
             f"and shows {seen:,} of them as demonstrations"
@@ -86,7 +89,12 @@ async def evaluate(
         usd=gateway.paid_usd,
         simulated=loaded.is_simulated,
         by=summary.by_group() if by else None,
+        by_is_private=by is not None and reader.reads_private(by, source or _own_rows(target)),
     )
+
+
+def _own_rows(target: Target) -> Source:
+    return target.test or target.data or target.train or ()
 
 
 def _check_affordable(

@@ -1,13 +1,20 @@
 """Pictures of a swarm, and pages about what a job came to."""
 
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from swarmlang.api.loading import Loaded
 from swarmlang.diagnostics import UsageError, listing
 from swarmlang.report import graph_svg, graph_text
 from swarmlang.report.graph_view import GraphView
+from swarmlang.semantics.privacy import privacy_of
 from swarmlang.simulate.result import SimulationResult
 from swarmlang.storage import write_text
+from swarmlang.usercode import takes_input
+
+if TYPE_CHECKING:
+    from swarmlang.evaluate.summary import Summary
 
 _FORMATS = {".svg": "svg", ".dot": "dot", ".gv": "dot", ".mmd": "mermaid", ".mermaid": "mermaid"}
 
@@ -51,8 +58,10 @@ def _job_page(loaded: Loaded, result: object) -> str:
     from swarmlang.optimize.result import Optimization
     from swarmlang.report.job_pages import Pages
 
+    score = loaded.target.score if isinstance(result, Optimization | Evaluation) else None
     pages = Pages(
         loaded.wiring,
+        privacy_of(loaded.wiring, score, partial(takes_input, loaded.folder)),
         loaded.path.name,
         loaded.model_labels,
         loaded.options.seed,
@@ -63,7 +72,8 @@ def _job_page(loaded: Loaded, result: object) -> str:
             return pages.optimization(result)
         case Evaluation():
             paid = (result.calls, result.usd)
-            return pages.evaluation(result, result.by, paid, _view_of(loaded))
+            by = _unnamed(result.by) if result.by and result.by_is_private else result.by
+            return pages.evaluation(result, by, paid, _view_of(loaded))
         case Batch():
             counts = (result.rows, result.failed, result.empty, result.already_done)
             return pages.batch(counts, (result.calls, result.usd), result.traces, _view_of(loaded))
@@ -72,6 +82,13 @@ def _job_page(loaded: Loaded, result: object) -> str:
     raise UsageError(
         "a report is of what `run`, `run_batch`, `evaluate`, `optimize` or `simulate` returned"
     )
+
+
+def _unnamed(groups: "dict[str, Summary]") -> "dict[str, Summary]":
+    """By size and score, since the order of their names would say something of the names."""
+    ranked = sorted(groups.values(), key=lambda group: (-group.rows, group.score))
+    width = len(str(len(ranked)))
+    return {f"private group {rank:0{width}}": group for rank, group in enumerate(ranked, 1)}
 
 
 def _view_of(loaded: Loaded) -> GraphView:

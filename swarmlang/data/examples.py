@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from swarmlang.contracts import Row
 from swarmlang.data.cells import is_no_label, read_cell
-from swarmlang.data.records import Record, Wanted, from_mappings
+from swarmlang.data.records import Record, Wanted, from_mappings, loosely
 from swarmlang.data.sources import records_of
 from swarmlang.diagnostics import DataError, UsageError, plural, suggest
 from swarmlang.ir.graph import Column
@@ -101,6 +101,13 @@ class Reader:
                     raise DataError(f"there is nothing to score: only {said}")
                 self.note(f"left out {said}")
         return examples
+
+    def reads_private(self, column: str, source: Source) -> bool:
+        """Whether `column` is a private input, under its own name or one that it has in a file."""
+        names = self._names_in_file(source)
+        private = [own.name for own in self.inputs if own.private]
+        known = {loosely(spelling) for name in private for spelling in (name, names[name])}
+        return not known.isdisjoint(map(loosely, (column, names.get(column, column))))
 
     def _unreadable(self, bad: "_Tally", any_good: bool) -> DataError:
         if bad.count == 1:

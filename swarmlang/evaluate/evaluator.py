@@ -14,9 +14,11 @@ from swarmlang.ir.target import Target
 from swarmlang.runtime.results import Outcome
 from swarmlang.runtime.scheduler import Memo, Plan, Runner
 from swarmlang.runtime.together import for_each
+from swarmlang.semantics.privacy import privacy_of
 from swarmlang.semantics.reading import as_template, templates_of, variables_of
 from swarmlang.semantics.values import Inputs, Value, shorten
 from swarmlang.semantics.wiring import Wiring
+from swarmlang.usercode import takes_input
 
 Result = TypeVar("Result")
 _WARNINGS_SHOWN = 5
@@ -60,6 +62,7 @@ class Evaluator:
         self.runner, self.target, self.progress = runner, target, progress
         self.scorer = Scorer(target.score, runner, progress)
         self.on_failure = target.on_failure or 0.0
+        self.privacy = privacy_of(runner.wiring, target.score, partial(takes_input, runner.folder))
         gateway = runner.gateway
         self._simulated = [
             model for model in gateway.models.values() if isinstance(model, Simulated)

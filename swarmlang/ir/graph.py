@@ -216,6 +216,10 @@ class Swarm(Frozen):
     def op(self, node: int) -> Op:
         return self.ops[self.nodes[node].op]
 
+    @property
+    def private_inputs(self) -> frozenset[str]:
+        return frozenset(column.name for column in self.inputs if column.private)
+
     def graphs(self) -> Iterator["Swarm"]:
         """This graph, and those of its tools at any depth."""
         yield self

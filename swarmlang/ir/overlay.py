@@ -25,7 +25,7 @@ class ShownCall(Frozen):
 
 class Demonstration(Frozen):
     row: str
-    """The hash of the row that it came from, which is never shown its own answer."""
+    """The hash of the public inputs of its row, which is never shown its own answer."""
     prompt: str
     calls: tuple[ShownCall, ...] = ()
     reply: JsonValue

@@ -127,7 +127,8 @@ def _from_label(
         prompt = worker.messages(*call, current.tuning(name))[-1]
     except RunError:
         return []
-    found = Demonstration(row=example.row.key, prompt=prompt.text, reply=example.labels[label.name])
+    row = example.row.public_key(search.swarm.private_inputs)
+    found = Demonstration(row=row, prompt=prompt.text, reply=example.labels[label.name])
     return [] if prompt.images or size_of(found) > MAX_DEMONSTRATION_CHARACTERS else [found]
 
 

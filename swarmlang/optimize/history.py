@@ -50,7 +50,7 @@ def demonstrations_in(
             calls = [ShownCall(tool=u.name, arguments=u.arguments, result=u.text) for u in uses]
             found.append(
                 Demonstration(
-                    row=example.row.key,
+                    row=example.row.public_key(search.swarm.private_inputs),
                     prompt=prompt.text,
                     calls=tuple(calls),
                     reply=exchange.value,

@@ -8,17 +8,13 @@ from collections import defaultdict
 
 from swarmlang.ir.overlay import Overlay, Tuning
 from swarmlang.optimize.search import Search
-from swarmlang.optimize.tunable import seeing_private
-from swarmlang.semantics.wiring import Graph
 
 
 def lent(search: Search, kept: Overlay) -> dict[str, Tuning]:
     """The tunings of `kept`, and more. Peers are nodes of one op with one type of reply."""
     swarm, names = search.swarm, search.runner.names
     live, tunings = search.wiring.graph(kept.edges), dict(kept.tunings)
-    as_written: Graph = dict.fromkeys(range(len(names)), ())
-    as_written |= search.wiring.graph(search.wiring.start_edges())
-    peers, private = defaultdict(list), seeing_private(search, as_written)
+    peers, private = defaultdict(list), search.evaluator.privacy.nodes
     for node in range(len(names)):
         if (op := swarm.op(node)).calls_model and op.tune and node not in private:
             peers[op.name, op.prompt, op.reply_type, tuple(tool.name for tool in op.tools)].append(

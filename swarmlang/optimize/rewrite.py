@@ -68,11 +68,9 @@ async def _propose(
     search: Search, stage: RewriteStage, working: Candidate, node: int, runs: list[Run], turn: int
 ) -> str | None:
     op, name = search.swarm.op(node), search.runner.names[node]
-    top = max(1.0, *(run.score for run in runs))
-    failures = [run for run in sorted(runs, key=lambda run: run.score) if run.score < top]
     failures = [
         run
-        for run in failures
+        for run in _failures(runs, search.evaluator.on_failure)
         if node in run.outcome.results and run.outcome.results[node].exchanges
     ]
     if not (failures := failures[:FAILURES_SHOWN]):
@@ -82,7 +80,8 @@ async def _propose(
         system = render(
             op.system or "", {argument.name: argument.value for argument in op.arguments}, []
         )
-    cases = [_case(run, node, number) for number, run in enumerate(failures, 1)]
+    with_output = not search.evaluator.privacy.output
+    cases = [_case(run, node, number, with_output) for number, run in enumerate(failures, 1)]
     material = [f"Purpose: {op.about or op.name}", f"System prompt:\n{system or '(none)'}", *cases]
     brief = _BRIEF.format(words=stage.max_characters // 8)
     messages = (Message("system", brief), Message("user", "\n\n".join(material)))
@@ -106,14 +105,25 @@ async def _propose(
     return exchange.value if exchange.valid and exchange.value != system else None
 
 
-def _case(run: Run, node: int, number: int) -> str:
+def _failures(runs: list[Run], on_failure: float) -> list[Run]:
+    """The runs that fall short of the best one, or are no better than a failure, worst first."""
+    top = max(run.score for run in runs)
+    failed = [run for run in runs if run.score < top or run.score <= on_failure]
+    return sorted(failed, key=lambda run: run.score)
+
+
+def _case(run: Run, node: int, number: int, with_output: bool) -> str:
+    """What the writer reads of one failure, all of which may end up in the lock file.
+
+    The score is left out, since its units would change what is written.
+    """
     exchange = run.outcome.results[node].exchanges[0]
     return "\n".join(
         [
-            f"Case {number}, which scored {run.score:g}",
+            f"Case {number}",
             f"The step was given: {shorten(exchange.messages[-1].text, 1500)}",
             f"It replied: {shorten(exchange.replies[-1].text, 600)}",
-            f"The pipeline's output: {shorten(run.outcome.output, 300)}",
+            *[f"The pipeline's output: {shorten(run.outcome.output, 300)}"] * with_output,
             f"The labels: {shorten(run.example.labels, 300)}",
         ]
     )

@@ -13,6 +13,7 @@ from swarmlang.report.graph_view import GraphView
 from swarmlang.report.numbers import duration, spending
 from swarmlang.report.page import Picture, picture, render_page
 from swarmlang.report.traces import Block, Part, RowTeller, clipped
+from swarmlang.semantics.privacy import Privacy
 from swarmlang.semantics.values import to_text
 from swarmlang.semantics.wiring import Wiring
 
@@ -39,22 +40,23 @@ class Section(NamedTuple):
 @dataclass
 class Pages:
     wiring: Wiring
+    privacy: Privacy
     file: str
     models: Mapping[str, str]
     seed: int
     simulated: bool
 
     def run(self, trace: Trace, view: GraphView) -> str:
-        teller, outcome = RowTeller(self.wiring.swarm, trace), trace.outcome
+        teller, outcome = self._teller(trace), trace.outcome
         assert outcome
         if trace.error:
-            verdict = f"The run failed: {teller.text(trace.error)}"
+            verdict = f"The run failed: {teller.error()}"
         else:
-            verdict = f"The output is: {teller.text(outcome.output)}"
+            verdict = f"The output is: {teller.output()}"
         notes = [
             f"{spending(outcome.calls, outcome.usd)}; {duration(outcome.seconds)} of model time "
             "along the longest path.",
-            *(f"Warning: {teller.text(warning)}" for warning in outcome.warnings[:3]),
+            *(f"Warning: {warning}" for warning in teller.warnings()[:3]),
         ]
         sections = [Section("Trace", parts=[teller.row()], opened=True), _graph(view)]
         return self._page("run", clipped(verdict, 600), not trace.error, notes, sections)
@@ -73,7 +75,7 @@ class Pages:
         notes = [scores.bill(*paid, self.simulated)]
         if earlier:
             notes.append(f"Done by an earlier run, and not shown: {plural(earlier, 'row')}.")
-        told = [(trace.error, RowTeller(self.wiring.swarm, trace).row()) for trace in traces]
+        told = [(trace.error, self._teller(trace).row()) for trace in traces]
         bad, good = [p for error, p in told if error], [p for error, p in told if not error]
         sections = [_graph(view)]
         if bad:
@@ -139,9 +141,12 @@ class Pages:
         good = True if result.improved else False if result.gain()[1][1] < 0 else None
         return self._page("optimization", result.verdict, good, notes, sections)
 
+    def _teller(self, trace: Trace) -> RowTeller:
+        return RowTeller(self.wiring.swarm, self.privacy, trace)
+
     def _problems(self, summary: Summary) -> list[str]:
-        """Errors and warnings may quote inputs, so private swarms get only a count."""
-        if any(column.private for column in self.wiring.swarm.inputs):
+        """Only a trace tells which node an error is from, and most runs keep none."""
+        if self.privacy.output or self.privacy.score:
             return [f"{plural(summary.failed, 'row')} failed."] * bool(summary.failed)
         return [clipped(problem, 400) for problem in scores.problems(summary)]
 
@@ -154,8 +159,7 @@ class Pages:
             return Section("Failing rows", f"{which}None: every row scored {top:.3g}.")
         worst = sorted((run for run in failing if run.trace), key=badness)[:MOST_TRACES]
         parts = [
-            RowTeller(
-                self.wiring.swarm,
+            self._teller(
                 Trace(run.example.place, run.example.row.inputs, run.trace, run.error),
             ).row(run.example.labels, run.score)
             for run in worst

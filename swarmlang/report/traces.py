@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 import networkx as nx
 
-from swarmlang.diagnostics import plural
+from swarmlang.diagnostics import listing, plural
 from swarmlang.evaluate.summary import Trace
 from swarmlang.ir.graph import Swarm
 from swarmlang.report.numbers import duration
-from swarmlang.runtime.results import Exchange, Outcome, Received
+from swarmlang.runtime.results import Exchange, NodeResult, Outcome, Received
+from swarmlang.semantics.privacy import Privacy
 from swarmlang.semantics.values import Value, to_text
 
 MOST_NODES = 40
 MOST_BLOCKS = 16
 LONGEST_TEXT = 3_000
-_SHORTEST_SECRET = 4
 _PRIVATE = "(private)"
+_WITHHELD = "the cause is left out, since it may quote a private input"
 
 
 class Block(NamedTuple):
@@ -43,39 +44,59 @@ def clipped(text: str, most: int = LONGEST_TEXT) -> str:
     return f"{text[: most // 2]}\n[{len(text) - most:,} characters left out]\n{text[-most // 2 :]}"
 
 
+def _text(value: Value) -> str:
+    return clipped(to_text(value))
+
+
 class RowTeller:
-    """A page gets passed around, so it holds no `private` input, nor a prompt that may show one."""
+    """Tells one row for a page, without all that may carry a private input."""
 
-    def __init__(self, swarm: Swarm, trace: Trace) -> None:
-        self._swarm, self._trace = swarm, trace
-        self._private = {column.name for column in swarm.inputs if column.private}
-        secrets = {text for name in self._private for text in _texts(trace.inputs.get(name))}
-        self._secrets = sorted(secrets, key=lambda text: (-len(text), text))
+    def __init__(self, swarm: Swarm, privacy: Privacy, trace: Trace) -> None:
+        self._swarm, self._privacy, self._trace = swarm, privacy, trace
 
-    def text(self, value: Value) -> str:
-        text = to_text(value)
-        for secret in self._secrets:
-            text = text.replace(secret, _PRIVATE)
-        return clipped(text)
+    def output(self) -> str:
+        assert self._trace.outcome
+        return _PRIVATE if self._privacy.output else _text(self._trace.outcome.output)
+
+    def error(self) -> str:
+        _, _, outcome, error = self._trace
+        privacy, nodes = self._privacy, self._swarm.nodes
+        if outcome is None:
+            withheld, what = bool(privacy.inputs), "the row can't be read"
+        elif outcome.error is None:
+            withheld, what = privacy.score, "the score failed"
+        elif outcome.failures:
+            failed = sorted(privacy.nodes & outcome.failures.keys())
+            withheld, what = bool(failed), f"{listing(nodes[node].name for node in failed)} failed"
+        else:  # its message quotes a warning of a node before it
+            withheld, what = privacy.output, "the output emitted nothing"
+        return f"{what}; {_WITHHELD}" if withheld else _text(error)
+
+    def warnings(self) -> list[str]:
+        assert self._trace.outcome
+        used = sorted(self._trace.outcome.used.items())
+        return [text for node, result in used for text in self._warnings(node, result)]
+
+    def _warnings(self, node: int, result: NodeResult) -> list[str]:
+        if node in self._privacy.nodes and result.warnings:
+            count = plural(len(result.warnings), "warning")
+            return [f"{self._swarm.nodes[node].name}: {count}; {_WITHHELD}"]
+        return list(map(_text, result.warnings))
 
     def row(self, labels: Mapping[str, Value] = {}, score: float | None = None) -> Part:
         place, inputs, outcome, error = self._trace
-        given = {n: _PRIVATE if n in self._private else self.text(v) for n, v in inputs.items()}
-        expected = {name: self.text(value) for name, value in labels.items()}
+        given = {n: _PRIVATE if n in self._privacy.inputs else _text(v) for n, v in inputs.items()}
+        expected = {name: _text(value) for name, value in labels.items()}
         blocks = [Block(f"input {name}", text) for name, text in given.items()]
         blocks += [Block(f"label {name}", text) for name, text in expected.items()]
         gist = ""
         if outcome and not outcome.error:
-            blocks.append(Block("output", gist := self.text(outcome.output), "reply"))
+            blocks.append(Block("output", gist := self.output(), "reply"))
             if expected:
                 gist = f"gave {gist[:60]}; expected {', '.join(expected.values())[:60]}"
             gist += "".join(f" · {name}: {text}" for name, text in given.items())
-        if error and self._private and not outcome:
-            error = (
-                "the row can't be read; the cause is left out, since it may quote a private input"
-            )
         if error:
-            blocks.append(Block("error", gist := self.text(error), "error"))
+            blocks.append(Block("error", gist := self.error(), "error"))
         note = "" if score is None else f"score {score:.3g}"
         return Part(place, note, gist[:200], blocks, *(self._nodes(outcome) if outcome else ()))
 
@@ -94,8 +115,10 @@ class RowTeller:
 
     def _node(self, node: int, outcome: Outcome) -> Part:
         name, op = self._swarm.nodes[node].name, self._swarm.op(node).name
+        if node in self._privacy.nodes:
+            return self._private_node(node, outcome)
         if failure := outcome.failures.get(node):
-            error = Block("error", self.text(failure.error), "error")
+            error = Block("error", _text(failure.error), "error")
             gist = f"failed: {error.text.removeprefix(f'{name}: ')[:200]}"
             return Part(name, op, gist, [*self._received(failure.received), error])
         if (result := outcome.results[node]).skipped:
@@ -106,47 +129,43 @@ class RowTeller:
             cut = Block(f"{plural(extra, 'more message')} left out", "")
             talk = [*talk[: MOST_BLOCKS // 2], cut, *talk[-MOST_BLOCKS // 2 :]]
         values = result.values
-        gave = self.text(values[0] if len(values) == 1 else values)
-        warnings = [Block("warning", self.text(text), "error") for text in result.warnings[:5]]
+        gave = _text(values[0] if len(values) == 1 else values)
+        warnings = [Block("warning", _text(text), "error") for text in result.warnings[:5]]
         calls = sum(len(inner.replies) for outer in result.exchanges for inner in outer.nested())
         note = f"{op}, {plural(calls, 'call')}, {duration(result.seconds)}" if calls else op
         return Part(
             name, note, gave[:200], [*received, *talk, *warnings, Block("gave", gave, "reply")]
         )
 
+    def _private_node(self, node: int, outcome: Outcome) -> Part:
+        """It doesn't say whether the node was skipped, which would tell what a `when` found."""
+        name, op = self._swarm.nodes[node].name, self._swarm.op(node).name
+        blocks = [Block("what it did is left out, since it may carry a private input", "")]
+        if node in outcome.failures:
+            return Part(name, op, f"failed: {_PRIVATE}", blocks)
+        warnings = self._warnings(node, outcome.results[node])
+        return Part(name, op, _PRIVATE, blocks + [Block("warning", w, "error") for w in warnings])
+
     def _received(self, received: Received) -> list[Block]:
-        return [
-            Block(f"received at {port}", self.text(got)) for port, got in received.items() if got
-        ]
+        return [Block(f"received at {port}", _text(got)) for port, got in received.items() if got]
 
     def _talk(self, exchange: Exchange) -> Iterator[Block]:
-        if self._private:
-            yield Block("the prompt is left out, since the swarm has private inputs", "")
-        elif exchange.messages:
+        if exchange.messages:
             *before, prompt = exchange.messages
             for message in before:
                 if message.role == "system":
-                    yield Block("system", self.text(message.text))
+                    yield Block("system", _text(message.text))
             if shown := sum(message.role == "assistant" for message in before):
                 yield Block(f"then {plural(shown, 'demonstration')}", "")
-            yield Block("prompt", self.text(prompt.text))
+            yield Block("prompt", _text(prompt.text))
         turns = iter(exchange.turns)
         for reply in exchange.replies:
             if reply.text or not reply.tool_calls:
                 ending = "" if reply.finish == "stop" else f" ({reply.finish})"
-                yield Block(f"reply{ending}", self.text(reply.text), "reply")
+                yield Block(f"reply{ending}", _text(reply.text), "reply")
             for use in next(turns, ()) if reply.tool_calls else ():
-                yield Block(f"called {use.name[:60]}", self.text(use.arguments), "reply")
-                yield Block("which returned", self.text(use.text))
-
-
-def _texts(value: Value) -> Iterator[str]:
-    """The texts in a value, also as they are spelled inside JSON."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
-    elif value is not None and len(text := str(value)) >= _SHORTEST_SECRET:
-        yield from (text, to_text([text])[2:-2])
+                yield Block(f"called {use.name[:60]}", _text(use.arguments), "reply")
+                yield Block("which returned", _text(use.text))
 
 
 def _in_source_order(outcome: Outcome) -> list[int]:

@@ -50,8 +50,7 @@ class PythonCall:
                     f"{self._named} needs the argument `{name}`, which the op `{op.name}` lacks",
                     f"it can take {listing(offered)}",
                 )
-        takes_all = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
-        return [name for name in offered if takes_all or name in parameters]
+        return [name for name in offered if usercode.takes(self._function, name)]
 
     def _arguments(self, variables: Variables, draw: Draw, warnings: list[str]) -> dict[str, Any]:
         arguments = {name: to_python(variables[name]) for name in self._given}

@@ -58,7 +58,8 @@ class Runner:
     ) -> None:
         self.wiring, self.swarm, self.gateway = wiring, wiring.swarm, gateway
         self.folder, self.max_calls_per_row = folder, max_calls_per_row
-        by_op = [Worker(op, gateway, folder) for op in self.swarm.ops]
+        private = self.swarm.private_inputs
+        by_op = [Worker(op, gateway, folder, private) for op in self.swarm.ops]
         self.workers = [by_op[node.op] for node in self.swarm.nodes]
         self.names = [node.name for node in self.swarm.nodes]
         ports = [[port.name for port in op.ports] for op in self.swarm.ops]

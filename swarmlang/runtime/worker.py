@@ -79,7 +79,8 @@ def _reads(code: Expression) -> frozenset[str]:
 class Worker:
     """One op, ready to run for any of its nodes."""
 
-    def __init__(self, op: Op, gateway: Gateway, folder: Path) -> None:
+    def __init__(self, op: Op, gateway: Gateway, folder: Path, private: frozenset[str]) -> None:
+        self._private = private
         self.op, self._gateway, self._find_file = op, gateway, files_in(folder)
         self.python = PythonCall(op, folder, gateway) if op.python else None
         self.is_inline = not op.calls_model and (self.python is None or self.python.is_inline)
@@ -124,9 +125,10 @@ class Worker:
 
     def messages(self, draw: Draw, variables: Variables, tuning: Tuning) -> tuple[Message, ...]:
         wraps = self._gateway.models[model_of(self.op, tuning)].traits.wraps
-        return guarded(
-            draw.node, "prompt", build_messages, self.op, tuning, variables, draw.row, wraps
-        )
+        row = draw.row
+        if tuning.demonstrations:
+            row = Row(inputs=variables["input"], key=row).public_key(self._private)
+        return guarded(draw.node, "prompt", build_messages, self.op, tuning, variables, row, wraps)
 
     def run_inline(self, name: str, received: Received, state: RowState) -> NodeResult:
         result = NodeResult(received)

@@ -5,7 +5,6 @@ from functools import lru_cache
 from jinja2 import nodes
 
 from swarmlang.ir.graph import Op
-from swarmlang.semantics.fitting import holds
 from swarmlang.semantics.templates import environment
 
 
@@ -42,11 +41,6 @@ def templates_of(op: Op) -> list[str]:
         graph = tool.graph
         templates += [template for inner in graph.ops for template in templates_of(inner)]
         templates += [as_template(link.when.code) for link in graph.links if link.when]
-        # Python may take `input`, and a model may name any of the row's files.
-        if holds(tool.parameters, "file") or any(
-            inner.python or holds(inner.reply_type, "file") for inner in graph.ops
-        ):
-            templates.append(as_template("input"))
     return templates
 
 

@@ -2,6 +2,8 @@
 
 import json
 import random
+import re
+import shutil
 from collections import Counter
 
 import pytest
@@ -159,6 +161,30 @@ def test_rewrite_keeps_a_text_that_helps_as_plain_text(project, server):
     ]
     project.ok("run s.swarm n=3")
     assert server.calls[-1].body["messages"] == sent["optimized"][0]
+
+
+def test_rewrite_shows_the_same_failures_in_any_units(project, server):
+    server.answer = lambda call: (
+        "Hm." if "improve" in call.system else key(n := number(call), n % 8 == 0)
+    )
+    shown = []
+    for units in ("0.01", "1", "100"):
+        source = SOLO.replace("output == label.answer", f"{units} * (output == label.answer)")
+        write_panel(project, "stages = [rewrite(rounds = 1)]", source=source)
+        project.ok("optimize s.swarm --no-lock")
+        shutil.rmtree(".swarm")
+        shown.append([call.prompt for call in server.calls if "improve" in call.system][-1])
+    assert shown[0] == shown[1] == shown[2]
+    assert {int(n) % 8 for n in re.findall(r"Question (\d+)", shown[0])} == {0}
+
+
+@pytest.mark.parametrize(("score", "asked"), [("0.5", False), ("0", True), ("7", False)])
+def test_rows_that_all_score_alike_are_failures_only_at_on_failure(project, server, score, asked):
+    server.answer = lambda call: "A"
+    source = SOLO.replace("output == label.answer", score)
+    write_panel(project, "stages = [rewrite(rounds = 1)]", source=source)
+    project.ok("optimize s.swarm")
+    assert any("improve" in call.system for call in server.calls) == asked
 
 
 @pytest.mark.parametrize(

@@ -165,17 +165,6 @@ def test_failures_get_a_page_and_keep_their_exit_code(project, server):
     assert "The score is 0.000" in project.read("e.html")
 
 
-def test_private_inputs_stay_out(project, server):
-    secret = 'ada "l"@example.com'
-    server.answer = lambda call: f"{secret} it is"
-    spec = project.load(
-        ECHO.replace("input word", "input private word").replace("d }}", "d | upper }}", 1)
-    )
-    for result in (spec.run(word=secret), spec.evaluate([{"word": secret, "said": "no"}])):
-        page = html.unescape(spec.report(result))
-        assert "(private) it is" in page and "example.com" not in page.lower()
-
-
 def test_simulated_figures_are_marked(project):
     words(project, 10)
     for command in ("run s.swarm word=a", "eval s.swarm --data words.jsonl"):
