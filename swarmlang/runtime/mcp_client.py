@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from swarmlang.contracts import Tool
-from swarmlang.diagnostics import OutageError, SwarmError
+from swarmlang.diagnostics import OutageError, SwarmError, listing
 from swarmlang.extras import require
 from swarmlang.ir.graph import McpServer
 from swarmlang.runtime.gateway import Gateway
@@ -39,10 +39,13 @@ async def tools_of(server: McpServer, folder: Path, gateway: Gateway) -> list[To
         if (stored := cache.get(key) if cache else None) is None:
             raise not_cached(server, "list of tools")
         return [Tool(*tool) for tool in stored]
-    tools = (await connect(server, folder)).tools
+    connection = await connect(server, folder)
+    if connection.withheld:
+        cause, remedy = _withholding(server, connection.withheld)
+        gateway.progress.note(f"some tools are not offered: {cause}; {remedy}")
     if cache:
-        cache.replace(key, tools)
-    return tools
+        cache.replace(key, connection.tools)
+    return connection.tools
 
 
 def not_cached(server: McpServer, what: str) -> SwarmError:
@@ -72,6 +75,8 @@ class Connection:
             name: self._variable(name) for name in (*server.env, server.api_key_env) if name
         }
         self.tools: list[Tool] = []
+        self.withheld: list[str] = []
+        """The tools that may destroy data, where the spec has no `only` to choose among them."""
         self._client: Any = None
         self._cause = "it was closed"
         self._settled, self._lost = asyncio.Event(), asyncio.Event()
@@ -86,6 +91,11 @@ class Connection:
         if self._client is None:
             hint = "check its address and key" if self._server.url else "try the command by itself"
             raise SwarmError(f"can't use the MCP server `{self._server}`: {self._cause}", hint)
+        if self.withheld and not self.tools:
+            cause, remedy = _withholding(self._server, self.withheld)
+            raise SwarmError(f"no tool is left to offer: {cause}", remedy)
+        if not self.tools:
+            raise SwarmError(f"the MCP server `{self._server}` has no tools")
 
     async def call(
         self, name: str, arguments: dict[str, Any], again: bool = True
@@ -131,7 +141,7 @@ class Connection:
                         transport = self._transport(log, stack)
                         client = self._mcp.Client(transport, validate_tool_results=False)
                         await stack.enter_async_context(client)
-                        self.tools = await _list_tools(client, self._server.only or ())
+                        self._sort_out(await _list_tools(client))
                     self._client = client
                     self._settled.set()
                     with suppress(asyncio.CancelledError):
@@ -145,6 +155,13 @@ class Connection:
             finally:
                 self._lost.set()
                 self._settled.set()
+
+    def _sort_out(self, listed: list[Any]) -> None:
+        for tool in listed:
+            if self._server.only or not _may_destroy(tool):
+                self.tools.append(Tool(tool.name, tool.description or "", tool.input_schema))
+            else:
+                self.withheld.append(tool.name)
 
     def _transport(self, log: IO[str], stack: AsyncExitStack) -> Any:
         mcp, server = self._mcp, self._server
@@ -184,25 +201,28 @@ class Connection:
         return OutageError(self._redacted(message), "run the same command again when it is back")
 
 
-async def _list_tools(client: Any, named: tuple[str, ...]) -> list[Tool]:
-    """A tool that calls itself destructive is left out unless it is among `named`."""
-    tools, cursor = list[Tool](), None
+async def _list_tools(client: Any) -> list[Any]:
+    tools, cursor = [], None
     for _ in range(MAX_PAGES):
         page = await client.list_tools(cursor=cursor)
-        for tool in page.tools:
-            hints = tool.annotations
-            if (
-                tool.name in named
-                or not hints
-                or hints.read_only_hint
-                or not hints.destructive_hint
-            ):
-                # MCP lets a schema leave `properties` out, and OpenAI doesn't.
-                schema = {"properties": {}} | tool.input_schema
-                tools.append(Tool(tool.name, tool.description or "", schema))
+        tools += page.tools
         if not (cursor := page.next_cursor):
             return tools
     raise ValueError(f"its list of tools is past the limit of {MAX_PAGES} pages")
+
+
+def _may_destroy(tool: Any) -> bool:
+    """MCP's defaults are `readOnlyHint` false and `destructiveHint` true."""
+    hints = tool.annotations
+    return not (hints and (hints.read_only_hint or hints.destructive_hint is False))
+
+
+def _withholding(server: McpServer, withheld: list[str]) -> tuple[str, str]:
+    """Which tools are not offered, and how to allow them."""
+    return (
+        f"the MCP server `{server}` does not rule out that {listing(withheld)} may destroy data",
+        f"name each tool that the model may call, as in mcp(..., only = {to_json(withheld[:1])})",
+    )
 
 
 def _text_of(block: Any) -> str:

@@ -16,9 +16,11 @@ from swarmlang.runtime.mcp_client import connect, not_cached, tools_of
 from swarmlang.runtime.results import ToolUse
 from swarmlang.runtime.scheduler import Runner
 from swarmlang.runtime.together import InFlight, gather
+from swarmlang.runtime.tool_arguments import unknown_arguments
 from swarmlang.runtime.tool_calls import MAX_CALLS_PER_TURN, Call, clipped, describe_tool
 from swarmlang.runtime.worker import RowState
-from swarmlang.semantics.coercion import MisfitError, OwnFiles, coerce
+from swarmlang.semantics.coercion import MisfitError, OwnFiles, coerce, fold
+from swarmlang.semantics.schema import json_schema
 from swarmlang.semantics.templates import render
 from swarmlang.semantics.values import File, digest, seed_of
 from swarmlang.semantics.wiring import Wiring
@@ -76,15 +78,19 @@ class Toolbox:
                 if shown in actions:
                     hint = "leave one out, with mcp(..., only = [...])"
                     raise SwarmError(f"`{self._op.name}` has two tools called `{shown}`", hint)
-                actions[shown] = partial(self._call_server, server, name)
-                offered.append(tools[name]._replace(name=shown))
+                actions[shown] = partial(self._call_server, server, tools[name])
+                # MCP lets a schema leave `properties` out, and OpenAI doesn't.
+                schema = {"properties": {}} | tools[name].parameters
+                offered.append(Tool(shown, tools[name].about, schema))
         self._actions = actions
         return offered
 
     async def _call_server(
-        self, server: McpServer, name: str, call: Call, seed: int, state: RowState, files: OwnFiles
+        self, server: McpServer, tool: Tool, call: Call, seed: int, state: RowState, files: OwnFiles
     ) -> ToolUse:
-        cache = self._gateway.cache
+        if problem := unknown_arguments(call.arguments, tool.parameters):
+            return _failed(call, problem)
+        cache, name = self._gateway.cache, tool.name
         key = digest(["mcp", server.server, server.folder, name, call.arguments, seed], 16)
 
         async def call_and_store() -> dict[str, Any]:
@@ -123,6 +129,8 @@ class _Graph:
 
     async def run(self, call: Call, seed: int, state: RowState, files: OwnFiles) -> ToolUse:
         tool = self._tool
+        if problem := unknown_arguments(call.arguments, json_schema(tool.parameters), fold):
+            return _failed(call, problem)
         try:
             arguments = coerce(call.arguments, tool.parameters, True, files)
         except MisfitError as error:

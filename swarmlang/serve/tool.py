@@ -12,6 +12,7 @@ from mcp.server.stdio import stdio_server
 
 from swarmlang.api.loading import Loaded
 from swarmlang.api.waiting import wait
+from swarmlang.ir.graph import Swarm
 from swarmlang.semantics.values import to_json
 from swarmlang.serve import schemas
 from swarmlang.serve.inputs import RequestError
@@ -28,6 +29,7 @@ def mcp_server(service: Service, settings: Settings) -> Server[Any]:
         description=schemas.about(swarm),
         input_schema=schemas.input_schema(swarm),
         output_schema=schemas.result_schema(swarm),
+        annotations=_annotations(swarm),
     )
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
@@ -48,6 +50,13 @@ def mcp_server(service: Service, settings: Settings) -> Server[Any]:
     return Server(
         swarm.name, version=schemas.VERSION, on_list_tools=list_tools, on_call_tool=call_tool
     )
+
+
+def _annotations(swarm: Swarm) -> types.ToolAnnotations:
+    """Models and the standard library change nothing. Other Python and MCP tools may."""
+    ops = [op for graph in swarm.graphs() for op in graph.ops]
+    acts = any(op.servers or (op.python and not (op.pure or op.python.library)) for op in ops)
+    return types.ToolAnnotations(read_only_hint=not acts, destructive_hint=acts)
 
 
 def _text(text: str) -> types.TextContent:

@@ -165,7 +165,7 @@ def test_rewrite_keeps_a_text_that_helps_as_plain_text(project, server):
 
 def test_rewrite_shows_the_same_failures_in_any_units(project, server):
     server.answer = lambda call: (
-        "Hm." if "improve" in call.system else key(n := number(call), n % 8 == 0)
+        "Hm." if "improve" in call.system else key(n := number(call), n % 16 == 0)
     )
     shown = []
     for units in ("0.01", "1", "100"):
@@ -175,7 +175,7 @@ def test_rewrite_shows_the_same_failures_in_any_units(project, server):
         shutil.rmtree(".swarm")
         shown.append([call.prompt for call in server.calls if "improve" in call.system][-1])
     assert shown[0] == shown[1] == shown[2]
-    assert {int(n) % 8 for n in re.findall(r"Question (\d+)", shown[0])} == {0}
+    assert {int(n) % 16 for n in re.findall(r"Question (\d+)", shown[0])} == {0}
 
 
 @pytest.mark.parametrize(("score", "asked"), [("0.5", False), ("0", True), ("7", False)])

@@ -9,12 +9,19 @@ from pathlib import Path
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
+from pydantic import BaseModel
 from starlette.responses import Response
 
 shop = MCPServer("shop")
+READS = ToolAnnotations(read_only_hint=True)
 
 
-@shop.tool(name="stock.count")
+class Line(BaseModel):
+    item: str
+    amount: int = 1
+
+
+@shop.tool(name="stock.count", annotations=READS)
 def count(item: str) -> int:
     """How many of an item are in stock."""
     with Path("served").open("a") as log:
@@ -24,23 +31,23 @@ def count(item: str) -> int:
     return 42
 
 
-@shop.tool()
+@shop.tool(annotations=READS)
 def variable(name: str) -> str:
     return os.environ.get(name, "unset")
 
 
-@shop.tool()
+@shop.tool(annotations=READS)
 def credentials(ctx: Context) -> str:
     return ctx.request_context.request.headers["authorization"]
 
 
-@shop.tool()
+@shop.tool(annotations=READS)
 async def hang() -> str:
     await asyncio.Event().wait()
     return ""
 
 
-@shop.tool()
+@shop.tool(annotations=READS)
 def crash() -> str:
     os._exit(1)
 
@@ -48,6 +55,23 @@ def crash() -> str:
 @shop.tool(annotations=ToolAnnotations(destructive_hint=True))
 def clear_stock() -> str:
     return "cleared"
+
+
+@shop.tool()
+def drop_orders() -> str:
+    return "dropped"
+
+
+@shop.tool(annotations=ToolAnnotations(title="Refund", read_only_hint=False))
+def refund() -> str:
+    return "refunded"
+
+
+@shop.tool(annotations=ToolAnnotations(destructive_hint=False))
+def order(lines: list[Line], gift: Line | None = None, tags: dict[str, str] | None = None) -> str:
+    with Path("ordered").open("a") as log:
+        print(len(lines), file=log)
+    return "ordered"
 
 
 async def behind_a_gateway(scope, receive, send):

@@ -18,7 +18,7 @@ EXPERT = 'op Expert(topic: text) { prompt = "Explain {{ topic }} for {{ input.q 
 
 
 def test_the_model_fills_only_what_is_unbound(project, server):
-    server.answer = call_then_repeat(("Add", {"a": "2", "b": 99, "scale": 99}))
+    server.answer = call_then_repeat(("Add", {"A": "2"}))
     run = project.load(asking("[Add(b = {{ input.q | length }})]", ADD)).run(q="four")
     assert (run.output, run.calls, run.warnings) == ("6", 2, [])
     tool = offered(server.calls[0])["Add"]
@@ -85,6 +85,30 @@ def test_a_bad_call_goes_back_to_the_model(project, server, call, told):
     assert told in run.warnings[0]
     sent_back = server.calls[1].body["messages"][-2]["tool_calls"][0]["function"]["arguments"]
     assert isinstance(json.loads(sent_back), dict)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [
+        ({"rows": [], "dry_run": True}, "no argument `dry_run`; its arguments are `rows`, `extra`"),
+        ({"rows": [], "table": "users"}, "the tool has no argument `table`"),
+        ({"rows": [], "Rows": [{"id": 1}]}, "the tool has no argument `Rows`"),
+        (
+            {"rows": [{"id": 1}, {"id": 2, "if": 0}]},
+            "`rows[1]` has no field `if`; its fields are `id`",
+        ),
+        ({"rows": '[{"id": 1, "if": 0}]'}, "`rows[0]` has no field `if`"),
+        ({"ROWS": [{"ID": 1}], "extra": {"free": {"form": 1}}}, "deleted 1 from drafts"),
+    ],
+)
+def test_a_tool_is_not_run_with_an_argument_that_it_lacks(project, server, arguments, told):
+    code = "def delete(rows, table):\n    open('ran', 'w').close()\n"
+    project.write("t.py", code + "    return f'deleted {len(rows)} from {table}'")
+    op = 'op Delete(rows: list[{ id: int }], extra: any?, table: text) { python = "t.py:delete" }'
+    server.answer = call_then_repeat(("Delete", arguments))
+    run = project.load(asking('[Delete(table = "drafts")]', op)).run(q="")
+    assert told in run.output
+    assert (project.folder / "ran").exists() == told.startswith("deleted") == (not run.warnings)
 
 
 def test_the_loop_is_bounded_and_plan_gives_that_bound(project, server):

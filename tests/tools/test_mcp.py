@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from swarmlang import RunError
+from swarmlang.runtime.tool_arguments import unknown_arguments
+from tests.support.project import ROOT
 from tests.support.server import ChatServer, Raw
 from tests.tools.scripts import asking, call_then_repeat, offered
 
@@ -73,12 +75,86 @@ def test_a_server_that_dies_fails_only_its_row_and_is_started_again(project, ser
     assert asyncio.run(twice()).output == "42"
 
 
-def test_a_tool_that_calls_itself_destructive_is_offered_only_by_name(project, server):
-    for only in ("", ', only = ["clear_stock"]'):
-        project.load(asking(f'[mcp("python lib/shop.py"{only})]')).run(q="a")
+def test_a_tool_that_may_be_destructive_is_offered_only_by_name(project, server):
+    project.spec(asking('[mcp("python lib/shop.py")]'))
+    said = project.ok("run s.swarm q=a").err
+    assert "`clear_stock`, `drop_orders`, `refund` may destroy data" in said
+    assert 'only = ["clear_stock"]' in said
+    project.spec(asking('[mcp("python lib/shop.py", only = ["clear_stock", "refund"])]'))
+    assert "not offered" not in project.ok("run s.swarm q=a").err
     by_default, by_name = map(offered, server.calls)
-    assert "stock_count" in by_default and "clear_stock" not in by_default
-    assert list(by_name) == ["clear_stock"]
+    assert set(by_default) == {"stock_count", "variable", "credentials", "hang", "crash", "order"}
+    assert list(by_name) == ["clear_stock", "refund"]
+
+
+@pytest.mark.parametrize("setting", ["pure = true", ""])
+def test_a_served_swarm_is_offered_unless_its_python_may_have_effects(
+    project, server, monkeypatch, setting
+):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    project.write("t.py", "def act():\n    return 'done'")
+    op = f'op Act {{ python = "t.py:act"\n {setting} }}'
+    project.write("inner.swarm", op + "\nswarm Inner { act = Act()\n output act }")
+    project.spec(
+        asking('[mcp("python -m swarmlang serve inner.swarm --stdio", env = ["PYTHONPATH"])]')
+    )
+    server.answer = call_then_repeat(("Inner", {}))
+    finished = project.swarm("run s.swarm q=a")
+    if setting:
+        assert finished.code == 0 and "done" in finished.out
+    else:
+        finished.failed_with("no tool is left to offer", 'only = ["Inner"]')
+        assert not server.calls
+
+
+def test_an_unknown_argument_goes_back_to_the_model(project, server):
+    nail = {"item": "nail"}
+    server.answer = call_then_repeat(
+        ("order", {"lines": [nail], "dry_run": True}),
+        ("order", {"lines": [nail, {"item": "tea", "count": 5}]}),
+        ("order", {"lines": [], "gift": {"item": "tea", "wrap": True}}),
+        ("crash", {"gently": True}),
+        ("order", {"lines": [nail] * 3, "gift": None, "tags": {"any": "name"}}),
+    )
+    output = project.load(asking('[mcp("python lib/shop.py")]')).run(q="a").output
+    assert output.replace(". Nothing was run", "").split(" | ") == [
+        "Error: the tool has no argument `dry_run`; its arguments are `lines`, `gift`, `tags`",
+        "Error: `lines[1]` has no field `count`; its fields are `item`, `amount`",
+        "Error: `gift` has no field `wrap`; its fields are `item`, `amount`",
+        "Error: the tool has no argument `gently`; it has none",
+        "ordered",
+    ]
+    assert project.read("ordered") == "3\n"
+
+
+A, B = ({"type": "object", "properties": {name: {}}} for name in "ab")
+
+
+@pytest.mark.parametrize(
+    ("inner", "allowed"),
+    [
+        (A, False),
+        (A | {"additionalProperties": True}, True),
+        (A | {"additionalProperties": {"type": "integer"}}, True),
+        (A | {"additionalProperties": {}}, True),
+        (A | {"patternProperties": {"^b": {}}, "additionalProperties": False}, True),
+        ({"type": "object"}, True),
+        ({"type": "object", "properties": {}}, True),
+        ({"type": "object", "additionalProperties": False}, False),
+        ({"allOf": [A, B]}, True),
+        ({"type": "object", "oneOf": [A, {"type": "null"}]}, False),
+        (A | {"anyOf": [{"required": ["a"]}]}, False),
+        ({"anyOf": [A, {}]}, True),
+        ({"anyOf": [A, {"type": "object", "required": ["b"]}]}, True),
+        ({"$ref": "#"}, False),
+        ({"$ref": "#/properties/x"}, True),
+        ({"$ref": "other.json#/a"}, True),
+        (True, True),
+    ],
+)
+def test_a_schema_says_whether_more_fields_are_allowed(inner, allowed):
+    problem = unknown_arguments({"x": {"a": 1, "b": 2}}, {"properties": {"x": inner}})
+    assert problem is None if allowed else problem.startswith("`x` has no field")
 
 
 def test_a_server_that_has_forgotten_the_session_gets_a_new_one(project, server):
@@ -102,7 +178,10 @@ def test_a_server_that_has_forgotten_the_session_gets_a_new_one(project, server)
     server.answer = call_then_repeat(("now", {}))
     with ChatServer() as old:
         old.answer = answer
-        assert project.load(asking(f'[mcp("{old.origin}/mcp")]')).run(q="a").output == "noon"
+        assert (
+            project.load(asking(f'[mcp("{old.origin}/mcp", only = ["now"])]')).run(q="a").output
+            == "noon"
+        )
     assert offered(server.calls[0])["now"]["parameters"] == {"type": "object", "properties": {}}
 
 
