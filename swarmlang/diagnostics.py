@@ -134,5 +134,13 @@ def listing(names: Iterable[str], most: int = 12) -> str:
     return ", ".join(quoted[:most]) + more
 
 
+def dollars(usd: float | None) -> str:
+    if usd is None:
+        return "unknown"
+    if usd == 0 or usd >= 0.1:
+        return f"${usd:,.2f}".removesuffix(".00")
+    return "$" + f"{float(f'{usd:.2g}'):.10f}".rstrip("0")
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

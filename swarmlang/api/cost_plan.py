@@ -7,7 +7,8 @@ from typing import Any, Literal
 from rich.console import Group, RenderableType
 
 from swarmlang.api.display import Tabled
-from swarmlang.report.numbers import dollars, duration
+from swarmlang.diagnostics import dollars
+from swarmlang.report.numbers import duration
 from swarmlang.report.scores import plain_table
 
 _LEGEND = (

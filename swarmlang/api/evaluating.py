@@ -77,7 +77,7 @@ async def evaluate(
                 runs += await evaluator.map(score, examples)
                 limit_traces(runs, [index for index, run in enumerate(runs) if run.trace])
     check_scorable(runs)
-    summary, gateway = Summary.of(runs), runner.gateway
+    summary, gateway = Summary.of(runs, evaluator.scale), runner.gateway
     for problem in scores.problems(summary):
         options.progress.note(problem)
     return Evaluation(

@@ -26,7 +26,7 @@ from swarmlang.semantics.wiring import Wiring
 
 @dataclass
 class Optimized(Optimization, Tabled):
-    """An optimization whose lock file has been written."""
+    """A finished optimization. Its lock file has been written, unless `written` is false."""
 
     wiring: Wiring = field(kw_only=True, repr=False, compare=False)
 
@@ -39,22 +39,26 @@ async def optimize(loaded: Loaded, source: Source | None) -> Optimized:
         raise UsageError(f"{loaded.path} is compiled", "optimize the spec, then compile it again")
     target, options, path = loaded.target, loaded.options, loaded.lock_to_write
     read_lock(path)  # a damaged file must not be found only after the calls are paid for
-    locked, measured = None, loaded.fingerprint
+    locked, is_stale, measured = None, False, loaded.fingerprint
     try:
         if options.lock and (learned := loaded.locked(path)):
             locked = Candidate("lock file", learned.overlay, _LockedOdds(learned))
     except LockError as error:
-        options.progress.note(f"{error.message}; it will be replaced")
+        is_stale = True
+        options.progress.note(f"{error.message}; it will be replaced, unless the result is worse")
     splits = splits_for(loaded, target, source)
     async with session(loaded, target) as runner:
         search = Search(Evaluator(runner, target, options.progress), splits, options.seed)
         result = Optimized(**vars(await job.optimize(search, locked)), wiring=loaded.wiring)
     result.simulated, result.lock_file = loaded.is_simulated, str(path)
-    write_section(path, loaded.swarm.name, _section(loaded, result, measured))
-    if rows := result.kept.overlay.shown_rows:
-        result.notes.append(
-            f"the lock file holds {plural(len(rows), 'training row')} as demonstrations"
-        )
+    if result.written:
+        write_section(path, loaded.swarm.name, _section(loaded, result, measured))
+        if rows := result.kept.overlay.shown_rows:
+            result.notes.append(
+                f"the lock file holds {plural(len(rows), 'training row')} as demonstrations"
+            )
+    elif is_stale:
+        result.notes.append(f"{path} is still stale: delete it to run the spec as written")
     for note in [*result.notes, *scores.problems(result.test["optimized"])]:
         options.progress.note(note)
     return result
@@ -86,7 +90,9 @@ def _section(loaded: Loaded, result: Optimization, measured: Fingerprint) -> Sec
         for edge in sorted(listed.keys() | kept)
     ]
     # Times are left out, since they differ from run to run.
-    keys = ("score", "interval", "rows", "calls_per_row", "gain", "gain_interval")
+    decimals = dict.fromkeys(("score", "interval"), result.scale.decimals + 2)
+    decimals |= {"rows": 0, "calls_per_row": 4}
+    decimals |= dict.fromkeys(("gain", "gain_interval"), decimals["score"])
     figures = result.figures().items()
     return Section(
         seed=loaded.options.seed,
@@ -96,7 +102,11 @@ def _section(loaded: Loaded, result: Optimization, measured: Fingerprint) -> Sec
         held_out=result.held_out,
         improved=result.improved,
         test={
-            name: {key: _rounded(found[key]) for key in keys if key in found}
+            name: {
+                key: _rounded(found[key], places)
+                for key, places in decimals.items()
+                if key in found
+            }
             for name, found in figures
         },
         edges=tuple(lines),
@@ -106,5 +116,7 @@ def _section(loaded: Loaded, result: Optimization, measured: Fingerprint) -> Sec
     )
 
 
-def _rounded(figure: Any) -> Any:
-    return [round(end, 4) for end in figure] if isinstance(figure, list) else round(figure, 4)
+def _rounded(figure: Any, places: int) -> Any:
+    if isinstance(figure, list):
+        return [round(end, places) for end in figure]
+    return round(figure, places)

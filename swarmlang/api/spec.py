@@ -154,7 +154,8 @@ class Spec:
     def optimize(self, data: Data | None = None) -> Optimized:
         """Runs the stages, writes the lock file, and reports on the test rows.
 
-        `data` takes the place of the block's `data` or `train`.
+        `data` takes the place of the block's `data` or `train`. Where the test rows show a loss,
+        the lock file stays as it was, and the result's `written` is false.
         """
         from swarmlang.api.optimizing import optimize
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from swarmlang.contracts import Progress, Simulated
 from swarmlang.data.examples import Example
 from swarmlang.diagnostics import OutageError, SwarmError
+from swarmlang.evaluate.statistics import Scale
 from swarmlang.evaluate.summary import Scored, limit_traces
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.overlay import Overlay
@@ -60,6 +61,8 @@ class Evaluator:
         self.runner, self.target, self.progress = runner, target, progress
         self.scorer = Scorer(target.score, runner, progress)
         self.on_failure = target.on_failure or 0.0
+        self.scale = Scale(self.on_failure)
+        """The score's range before any row is scored."""
         gateway = runner.gateway
         self._simulated = [
             model for model in gateway.models.values() if isinstance(model, Simulated)

@@ -1,4 +1,7 @@
-"""95% intervals that never have zero width.
+"""The scale of a score, 95% intervals, and the evidence that one graph beats another.
+
+Nothing here depends on the score's units: multiply or shift every score and `on_failure` alike,
+and each result moves with them.
 
 A textbook interval collapses when every row scores the same, and then claims certainty. So rows
 at the two ends of the scale are added first, as Agresti and Coull do for a proportion and Bonett
@@ -6,39 +9,117 @@ and Price for a paired difference.
 """
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from statistics import NormalDist, fmean, stdev
 
 Interval = tuple[float, float]
+
+TOLERANCE = 0.01
+"""Two scores are tied where they differ by no more than this share of the score's range."""
 _Z = NormalDist().inv_cdf(0.975)
+_DIGITS = 9
+"""Shares are rounded to this many, so that floating-point error breaks no tie."""
+_FEWEST_UNUSUAL_ROWS = 5
 
 
-def scale_of(scores: Sequence[float]) -> Interval:
-    """The range that scores are taken to lie in: 0 to 1, widened to those that were seen."""
-    return min(0.0, *scores), max(1.0, *scores)
+@dataclass(frozen=True)
+class Scale:
+    """The range of a score. A spec doesn't state one, so it is that of the scores seen so far."""
+
+    on_failure: float = 0.0
+    lowest: float = math.inf
+    highest: float = -math.inf
+
+    def including(self, scores: Iterable[float]) -> "Scale":
+        """Leave out failed rows: a harsh `on_failure` would make real differences look small."""
+        seen = list(scores)
+        return Scale(self.on_failure, min([self.lowest, *seen]), max([self.highest, *seen]))
+
+    @property
+    def ends(self) -> Interval:
+        """The lowest and highest score, with `on_failure` until two scores have differed."""
+        if self.lowest < self.highest:
+            return self.lowest, self.highest
+        low, high = min(self.lowest, self.on_failure), max(self.highest, self.on_failure)
+        # Where every row scored `on_failure`, nothing tells the units.
+        return (low, high) if low < high else (low, low + 1)
+
+    @property
+    def width(self) -> float:
+        low, high = self.ends
+        return high - low
+
+    def share(self, difference: float) -> float:
+        """A difference between scores, as a share of the range."""
+        return round(difference / self.width, _DIGITS)
+
+    def relative(self, score: float) -> float:
+        """A score on the scale from 0 at the lowest to 1 at the highest."""
+        return self.share(score - self.ends[0])
+
+    @property
+    def decimals(self) -> int:
+        """How many decimal places show about a hundredth of the range."""
+        return max(0, math.ceil(round(-math.log10(2 * TOLERANCE * self.width), _DIGITS)))
+
+    def text(self, score: float, more_decimals: int = 0) -> str:
+        return f"{score:.{self.decimals + more_decimals}f}"
+
+    def signed(self, gain: float) -> str:
+        return f"{gain:+z.{self.decimals}f}"
 
 
-def mean_interval(scores: Sequence[float]) -> Interval:
-    count, mean = len(scores), fmean(scores)
-    if all(score in (0, 1) for score in scores):  # Wilson's
-        shrink = 1 + _Z**2 / count
-        centre = (mean + _Z**2 / (2 * count)) / shrink
-        half = _Z * math.sqrt(mean * (1 - mean) / count + (_Z / (2 * count)) ** 2) / shrink
-        return max(0.0, min(mean, centre - half)), min(1.0, max(mean, centre + half))
-    ends = scale_of(scores)
-    within_unit = ends == (0, 1)
-    if not within_unit and min(scores) < max(scores):
-        ends = (min(scores), max(scores))
-    low, high = _padded(scores, ends)
-    return (max(0.0, low), min(1.0, high)) if within_unit else (low, high)
+_UNSEEN = Scale()
 
 
-def paired_interval(scores: Sequence[float], others: Sequence[float]) -> Interval:
-    """For the mean of `scores` minus `others`, on the same rows."""
+def mean_interval(scores: Sequence[float], scale: Scale = _UNSEEN) -> Interval:
+    """Wilson's interval where every score is at an end of the range, and else a t interval."""
+    counts, mean = Counter(scores), fmean(scores)
+    seen = Scale(scale.on_failure).including(scores)
+    if len(scores) - max(counts.values()) < _FEWEST_UNUSUAL_ROWS:
+        # These rows show too little of the range, and the next one may be a failure.
+        seen = scale.including([*scores, scale.on_failure])
+    bottom, top = seen.ends
+    if all(seen.relative(score) in (0, 1) for score in counts):
+        low, high = (bottom + end * seen.width for end in _wilson(seen.relative(mean), len(scores)))
+        return max(bottom, min(mean, low)), min(top, max(mean, high))
+    low, high = _padded(scores, seen.ends)
+    # An end that just one row reached is no sign of a bound.
+    is_floor = counts[bottom] != 1 or bottom == scale.on_failure
+    return max(bottom, low) if is_floor else low, min(top, high) if counts[top] != 1 else high
+
+
+def paired_interval(
+    scores: Sequence[float], others: Sequence[float], scale: Scale = _UNSEEN
+) -> Interval:
+    """The interval for the mean of `scores` minus `others`, on the same rows."""
     both = [*scores, *others]
-    width = max(both) - min(both) or max(1.0, abs(both[0]))
+    width = max(both) - min(both) or scale.including(both).width
     low, high = _padded([a - b for a, b in zip(scores, others, strict=True)], (-width, width))
-    return (max(-1.0, low), min(1.0, high)) if scale_of(both) == (0, 1) else (low, high)
+    return max(-width, low), min(width, high)
+
+
+def chance_of_lead(scores: Sequence[float], others: Sequence[float]) -> float:
+    """The one-sided p-value of the lead of `scores` over `others`, on the same rows.
+
+    With no real difference, each row's difference is as likely to have either sign. This is the
+    normal approximation to that test, with a continuity correction: for scores of two values it
+    is McNemar's test, and three rows won and none lost have a chance of one in eight.
+    """
+    differences = [a - b for a, b in zip(scores, others, strict=True) if a != b]
+    if not differences:
+        return 1.0
+    lead = math.fsum(differences) - fmean(map(abs, differences))
+    return NormalDist().cdf(-lead / math.hypot(*differences))
+
+
+def _wilson(share: float, count: int) -> Interval:
+    shrink = 1 + _Z**2 / count
+    centre = (share + _Z**2 / (2 * count)) / shrink
+    half = _Z * math.sqrt(share * (1 - share) / count + (_Z / (2 * count)) ** 2) / shrink
+    return centre - half, centre + half
 
 
 def _padded(values: Sequence[float], ends: Interval) -> Interval:

@@ -3,11 +3,17 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
+from statistics import fmean, mean
 from typing import Any, NamedTuple
 
 from swarmlang.data.examples import Example
-from swarmlang.evaluate.statistics import Interval, mean_interval, paired_interval
+from swarmlang.evaluate.statistics import (
+    Interval,
+    Scale,
+    chance_of_lead,
+    mean_interval,
+    paired_interval,
+)
 from swarmlang.runtime.results import Outcome
 from swarmlang.semantics.values import Value
 
@@ -64,12 +70,15 @@ class Summary:
     failed: int
     """Runs that had no output, or no score, and got `on_failure`."""
     runs: Sequence[Scored] = field(repr=False, compare=False)
+    scale: Scale = field(repr=False, compare=False)
 
     @classmethod
-    def of(cls, runs: Sequence[Scored]) -> "Summary":
+    def of(cls, runs: Sequence[Scored], scale: Scale) -> "Summary":
+        """`scale` is what is known of the score's range from other rows."""
+        scale = scale.including(run.score for run in runs if run.error is None)
         costs = [run.usd for run in runs if run.usd is not None]
         score = fmean(run.score for run in runs)
-        low, high = mean_interval(list(_by_input(runs).values()))
+        low, high = mean_interval(list(_by_input(runs).values()), scale)
         return cls(
             score=score,
             interval=(min(low, score), max(high, score)),
@@ -80,19 +89,28 @@ class Summary:
             seconds_per_row=fmean(run.seconds for run in runs),
             failed=sum(run.error is not None for run in runs),
             runs=runs,
+            scale=scale,
         )
 
     def gain_over(self, other: "Summary") -> tuple[float, Interval]:
         """The mean difference on the rows that both ran, with its paired interval."""
+        a, b = self._paired(other)
+        return fmean(a) - fmean(b), paired_interval(a, b, self.scale)
+
+    def chance_of_lead(self, other: "Summary") -> float:
+        """How often luck alone would give such a lead over `other`, on the rows that both ran."""
+        return chance_of_lead(*self._paired(other))
+
+    def _paired(self, other: "Summary") -> tuple[list[float], list[float]]:
         mine, theirs = _by_input(self.runs), _by_input(other.runs)
-        a, b = zip(*((mine[key], theirs[key]) for key in mine if key in theirs), strict=True)
-        return fmean(a) - fmean(b), paired_interval(a, b)
+        shared = [key for key in mine if key in theirs]
+        return [mine[key] for key in shared], [theirs[key] for key in shared]
 
     def by_group(self) -> dict[str, "Summary"]:
         groups = defaultdict(list)
         for run in self.runs:
             groups[run.example.group].append(run)
-        return {name: Summary.of(groups[name]) for name in sorted(groups)}
+        return {name: Summary.of(groups[name], self.scale) for name in sorted(groups)}
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -111,4 +129,5 @@ def _by_input(runs: Sequence[Scored]) -> dict[str, float]:
     scores = defaultdict(list)
     for run in runs:
         scores[run.example.family].append(run.score)
-    return {key: fmean(values) for key, values in scores.items()}
+    # `mean` is exact, so the repeats of one score come to that very score.
+    return {key: mean(values) if values[1:] else values[0] for key, values in scores.items()}

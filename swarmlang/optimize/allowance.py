@@ -35,13 +35,13 @@ class Costing:
         self.wiring, self.target, self.splits, self._models = wiring, target, splits, models
         self._rows = [example.row for example in (splits.train or splits.test)[:5]]
         score = Wiring(target.score)
-        self._scoring = forecast(
+        self.scoring = forecast(
             target.score, score.graph(score.start_edges()), {}, models, self._rows
         )
 
     def forecast(self, graph: Graph, tunings: Mapping[str, Tuning]) -> Forecast:
         return forecast(self.wiring.swarm, graph, tunings, self._models, self._rows).then(
-            self._scoring
+            self.scoring
         )
 
     def amount(self, graph: Graph, tunings: Mapping[str, Tuning]) -> Amount:

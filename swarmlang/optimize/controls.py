@@ -3,19 +3,20 @@ spending.
 """
 
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from swarmlang.data.examples import Example
-from swarmlang.evaluate.summary import Scored, Summary
-from swarmlang.ir.overlay import Overlay
+from swarmlang.evaluate.summary import Scored
+from swarmlang.ir.overlay import Overlay, Tuning
+from swarmlang.optimize.cost import Cost, times_as_dear
 from swarmlang.optimize.search import Search
 from swarmlang.optimize.space import EdgeSpace
 from swarmlang.runtime.budget import Amount
-from swarmlang.runtime.scheduler import Plan
+from swarmlang.runtime.scheduler import UNTUNED, Plan
 from swarmlang.runtime.together import gather
 from swarmlang.semantics.fitting import fits
 from swarmlang.semantics.values import canonical, seed_of
@@ -30,12 +31,24 @@ class Control(NamedTuple):
     cost: Amount
     """For one row."""
     score: ScoreRow
+    overlay: Overlay
+    runs: object = None
+    """Equal for two controls that run the same thing on every row, and else None or unequal."""
+    cost_unit: Literal["usd", "calls"] | None = None
+    """The unit in which it was made to cost as much as the kept graph."""
 
 
 def of_plan(search: Search, name: str, about: str, plan: Plan) -> Control:
-    return Control(
-        name, about, search.cost(plan), partial(search.evaluator.score, plan, seed=search.seed)
-    )
+    score, runs = partial(search.evaluator.score, plan, seed=search.seed), _what_runs(search, plan)
+    return Control(name, about, search.cost(plan), score, Overlay(tunings=runs[1]), runs)
+
+
+def _what_runs(search: Search, plan: Plan) -> tuple[Graph, dict[str, Tuning]]:
+    """A plan's graph, and the tunings of only the nodes in it."""
+    names = [search.runner.names[node] for node in plan.graph]
+    return plan.graph, {
+        n: plan.tunings[n] for n in names if plan.tunings.get(n, UNTUNED) != UNTUNED
+    }
 
 
 def single_agents(search: Search) -> list[Graph]:
@@ -56,7 +69,7 @@ def single_agents(search: Search) -> list[Graph]:
     return graphs if len(graphs) > 1 else []
 
 
-async def agent_controls(search: Search, kept: Overlay, optimized: Summary) -> list[Control]:
+async def agent_controls(search: Search, kept: Overlay, optimized: Cost) -> list[Control]:
     """The best single agent, chosen without the test rows, and that agent voting with itself."""
     plans = [Plan(graph, kept.tunings) for graph in single_agents(search)]
     rows = search.splits.validation or search.splits.train[:100]
@@ -65,22 +78,20 @@ async def agent_controls(search: Search, kept: Overlay, optimized: Summary) -> l
     search.progress.begin("finding the best single agent", len(plans) * len(rows))
     with search.budget.step():
         runs = [await search.evaluator.score_all(plan, rows, search.seed) for plan in plans]
+    summaries = [search.summarize(scored) for scored in runs]
     plan, alone = max(
-        zip(plans, map(Summary.of, runs), strict=True), key=lambda pair: pair[1].score
+        zip(plans, summaries, strict=True), key=lambda pair: search.scale.relative(pair[1].score)
     )
     name = search.runner.names[next(iter(plan.graph))]
     single = of_plan(search, "single", f"{name} alone", plan)
     if not _can_vote(search):
         return [single]
-    if optimized.usd_per_row and alone.usd_per_row:
-        times = max(1, round(optimized.usd_per_row / alone.usd_per_row))
-    else:
-        times = max(1, round(optimized.calls_per_row / max(1.0, alone.calls_per_row)))
-    about = f"{name}, best of {times} by vote" if times > 1 else single.about
-    return [
-        single,
-        Control("voted", about, single.cost.times(times), partial(_vote, search, plan, times)),
-    ]
+    ratio, unit = times_as_dear(optimized, Cost.of(alone, single.overlay, search.swarm))
+    if (times := round(ratio)) <= 1:
+        return [single, single._replace(name="voted")]
+    about, vote = f"{name}, best of {times} by vote", partial(_vote, search, plan, times)
+    cost = single.cost.times(times)
+    return [single, Control("voted", about, cost, vote, single.overlay, cost_unit=unit)]
 
 
 def _can_vote(search: Search) -> bool:
@@ -104,7 +115,7 @@ async def _vote(search: Search, plan: Plan, times: int, example: Example) -> Sco
     return await evaluator.scored(winner, example, seed)
 
 
-def graph_controls(search: Search, kept: Overlay) -> list[Control]:
+def graph_controls(search: Search, kept: Overlay, rows: Sequence[Example]) -> list[Control]:
     """The full graph, and random graphs of the same size. Both get the learned prompts."""
     wiring, runner = search.wiring, search.runner
     if not len(space := EdgeSpace(wiring)):
@@ -127,12 +138,17 @@ def graph_controls(search: Search, kept: Overlay) -> list[Control]:
         return search.evaluator.score(random_plan(example.row.key), example, search.seed)
 
     everything = space.edges(space.draw_in_order(np.ones(len(space), np.bool_))[0])
+    # Where there is only one graph of that size, it is no random one.
+    first = _what_runs(search, random_plan(""))
+    is_fixed = all(_what_runs(search, random_plan(example.row.key)) == first for example in rows)
     return [
         Control(
             "random",
             "a random graph with as many edges",
             search.cost(random_plan("")),
             score_random,
+            kept,
+            first if is_fixed else None,
         ),
         of_plan(search, "full", "every potential edge", runner.plan_of(everything, kept.tunings)),
     ]

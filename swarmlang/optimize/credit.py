@@ -7,7 +7,7 @@ the nodes that it leads to. That is unbiased, and far less noisy than giving it 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,15 @@ class Trial(NamedTuple):
     redraws: tuple[Flags, Floats] | None = None
     """Other draws of the edges into the output, one a row, and the score of each."""
     calls: int = 0
+
+    def rescaled(self, convert: Callable[[float], float]) -> "Trial":
+        """The same trial with every score converted."""
+        scores = {node: convert(score) for node, score in self.scores.items()}
+        if self.redraws is None:
+            return self._replace(scores=scores)
+        on, redrawn = self.redraws
+        converted = np.array([convert(score) for score in redrawn.tolist()])
+        return self._replace(scores=scores, redraws=(on, converted))
 
 
 def advantages(trials: Sequence[Trial]) -> list[dict[int, float]]:

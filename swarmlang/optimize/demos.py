@@ -4,6 +4,7 @@ import math
 import random
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 from itertools import zip_longest
 
 from swarmlang.data.examples import Example
@@ -11,6 +12,7 @@ from swarmlang.diagnostics import BudgetError, RunError, plural
 from swarmlang.ir.graph import Column
 from swarmlang.ir.overlay import Demonstration
 from swarmlang.ir.target import DemosStage
+from swarmlang.optimize.cost import Cost, sort_keys
 from swarmlang.optimize.history import (
     MAX_DEMONSTRATION_CHARACTERS,
     demonstrations_in,
@@ -69,7 +71,7 @@ async def _pools(
         runs = []
         with suppress(BudgetError):
             runs = await run_rows(search, current.overlay, rows[:count])
-        good = successes(runs, search.evaluator.on_failure)
+        good = successes(runs, search.scale)
         for node in to_run:
             label = labels[node]
             pools[node] = [
@@ -147,30 +149,34 @@ def _spread(
     return tuple(rng.sample(chosen, len(chosen)))
 
 
-async def _race(search: Search, field: list[Candidate]) -> list[Candidate]:
-    """Successive halving: the better half goes on to twice the rows, until one is left.
+def extra_rows(search: Search) -> list[Example]:
+    """The training rows that make up the number where validation rows are few.
 
-    Sets differ by more than a few dozen rows can tell, so training rows make up the number where
-    validation rows are few. A row is never shown its own demonstration.
+    They are a fair test of demonstrations, since a row is never shown its own.
     """
-    validation = search.splits.validation
-    rows = [*validation, *search.shuffled("race")[: max(0, RACE_ROWS - len(validation))]]
+    return search.shuffled("race")[: max(0, RACE_ROWS - len(search.splits.validation))]
+
+
+async def _race(search: Search, field: list[Candidate]) -> list[Candidate]:
+    """Successive halving: the better half goes on to twice the rows, until one is left."""
+    rows = [*search.splits.validation, *extra_rows(search)]
     if len(field) < 2:
         return field
     # All rounds together cost about five passes over the rows; a budget shrinks rows and field.
     affordable = search.affordable_rows(field[-1].overlay, 5, len(rows))
     if affordable < len(rows):
         field, rows = field[: max(2, affordable // 6)], rows[: max(FEWEST_RACE_ROWS, affordable)]
-    number = 0
+    number, entered = 0, len(field)
     with suppress(BudgetError):
         while len(field) > 1:
             part = rows[: max(FEWEST_RACE_ROWS, math.ceil(2 * len(rows) / len(field)))]
             search.progress.begin(f"demos: racing {len(field)} sets", len(part) * len(field))
             found = await search.measure_all([entry.overlay for entry in field], part)
             search.record("demos", number := number + 1, max(summary.score for summary in found))
-            ranked = sorted(
-                zip(field, found, strict=True),
-                key=lambda pair: (-pair[1].score, pair[1].tokens_per_row),
+            scores = [search.scale.relative(summary.score) for summary in found]
+            costs = sort_keys(
+                [Cost.of(s, e.overlay, search.swarm) for s, e in zip(found, field, strict=True)]
             )
-            field = [entry for entry, _ in ranked[: (len(field) + 1) // 2]]
-    return field[:1]
+            ranked = sorted(range(len(field)), key=lambda index: (-scores[index], costs[index]))
+            field = [field[index] for index in ranked[: (len(field) + 1) // 2]]
+    return [replace(field[0], best_of=entered)]

@@ -10,13 +10,13 @@ from statistics import fmean
 
 import numpy as np
 
+from swarmlang.evaluate.statistics import TOLERANCE
 from swarmlang.ir.overlay import Edge, Tuning
 from swarmlang.optimize.credit import Trial, gradients
 from swarmlang.optimize.hunches import Hunches
 from swarmlang.optimize.pace import MOST_STEPS_AT_ONCE, graphs_per_step, round_size
 from swarmlang.optimize.policy import SUREST_PRIOR, EdgePolicy
 from swarmlang.optimize.search import Search
-from swarmlang.optimize.selection import POINT
 from swarmlang.optimize.shortlist import Recent, Shortlist
 from swarmlang.optimize.space import EdgeSpace, Flags, Floats, live_edges
 from swarmlang.optimize.trials import Sitting, TrialRunner
@@ -29,7 +29,10 @@ DENSEST, MOST_HEARD = 0.65, 5
 """An agent is offered each forward edge with this chance at most, and about this many edges."""
 HUNCH_PULL = 0.35
 CHARGE_PER_DOUBLING = 0.05
-"""Where edges multiply calls, more is nearly always a little better, so they must pay their way."""
+"""Where edges multiply calls, more is nearly always a little better, so they must pay their way.
+
+This is a share of the score's range: the learner sees only relative scores, from 0 to 1.
+"""
 
 
 class EdgeLearner:
@@ -79,7 +82,7 @@ class EdgeLearner:
 
         Only edges that multiply calls are drawn at the density that the spec asks for.
         """
-        return bool(self._multiplies.any()) and self._lead_of_draws.mean > POINT
+        return bool(self._multiplies.any()) and self._lead_of_draws.mean > TOLERANCE
 
     def typical(self) -> Flags:
         """The believed edges, then the likeliest others, up to the size of a drawn graph."""
@@ -110,11 +113,17 @@ class EdgeLearner:
         count = min(most, round_size(self.steps, self._agents, bool(self.inner.any())))
         believed, sizes = self.believed(), self.shortlist.best_first()
         numbers = range(self.steps + 1, self.steps + count + 1)
-        with self.search.budget.step():
-            steps = await gather([self._try(number, believed, sizes) for number in numbers])
+        search, sittings = self.search, [Sitting(next(self._rows)) for _ in numbers]
+        with search.budget.step():
+            steps = await gather(
+                [self._try(*step, believed, sizes) for step in zip(numbers, sittings, strict=True)]
+            )
+        search.scale = search.scale.including(s for sitting in sittings for s in sitting.scores)
         self.steps += count
         scores = []
-        for number, trials in zip(numbers, steps, strict=True):
+        for number, scored in zip(numbers, steps, strict=True):
+            scores.append(scored[-len(sizes)].scores[self.space.output])
+            trials = [trial.rescaled(search.scale.relative) for trial in scored]
             drawn, listed = trials[: -len(sizes)], trials[-len(sizes) :]
             self._learn(charged := [self._charged(trial) for trial in drawn])
             steady, *others = (trial.scores[self.space.output] for trial in charged)
@@ -123,15 +132,15 @@ class EdgeLearner:
             own = {node: s for trial in (drawn[0], *listed) for node, s in trial.scores.items()}
             by_size = [trial.scores[self.space.output] for trial in listed]
             self.shortlist.observe(number, own, dict(zip(sizes, by_size, strict=True)))
-            scores.append(by_size[0])
         return scores
 
-    def _try(self, number: int, believed: Flags, sizes: list[int]) -> Awaitable[list[Trial]]:
+    def _try(
+        self, number: int, sitting: Sitting, believed: Flags, sizes: list[int]
+    ) -> Awaitable[list[Trial]]:
         """One row's drawn graphs, then a graph for each size of shortlist.
 
         All is drawn before anything runs, so timing changes no draw.
         """
-        sitting = Sitting(next(self._rows))
         runs = [
             self._trials.run(sitting, *self._toss(chances))
             for chances in self._chances(number, believed)

@@ -9,12 +9,12 @@ from statistics import fmean
 import numpy as np
 
 from swarmlang.diagnostics import BudgetError, plural
+from swarmlang.evaluate.statistics import TOLERANCE
 from swarmlang.ir.overlay import Edge, Overlay
 from swarmlang.ir.target import EdgesStage
 from swarmlang.optimize.edge_learner import EdgeLearner
 from swarmlang.optimize.pace import PATIENT_CALLS, PATIENT_STEPS, patience
 from swarmlang.optimize.search import Candidate, Search
-from swarmlang.optimize.selection import POINT
 from swarmlang.optimize.space import EdgeOdds, Flags
 
 CHECK_EVERY = 8
@@ -62,12 +62,14 @@ class _Stopping:
 
     def is_due(self, number: int, score: float) -> bool:
         learner, calls = self._learner, self._budget.used.calls
-        self._perfect = self._perfect + 1 if score == 1 else 0
+        scale = learner.search.scale
+        # No graph, drawn or kept, has done better on any row.
+        self._perfect = self._perfect + 1 if scale.relative(score) == 1 else 0
         self._scores.append(score)
         if number < FEWEST_STEPS or number % CHECK_EVERY:
             return False
         recent = fmean(self._scores[-2 * CHECK_EVERY :])
-        rose, self._best = recent > self._best + POINT, max(recent, self._best)
+        rose, self._best = scale.share(recent - self._best) > TOLERANCE, max(recent, self._best)
         kept = learner.kept(inner=learner.believed(SURE))
         news = {edge for edge in kept if edge.target != learner.space.output} - self._sure
         if news and rose:
@@ -81,7 +83,7 @@ class _Stopping:
 
 
 def _candidates(learner: EdgeLearner, current: Candidate) -> list[Candidate]:
-    """The leanest graph within a point of the best on the training rows, then leaner ones."""
+    """The leanest graph that ties with the best on the training rows, then leaner ones."""
     limited = learner.search.evaluator.target.subject_to is not None
     shortlist, believed = learner.shortlist, learner.believed()
     heard = {
@@ -89,13 +91,13 @@ def _candidates(learner: EdgeLearner, current: Candidate) -> list[Candidate]:
         for size in shortlist.sizes
     }
     top = max(map(shortlist.score, shortlist.sizes))
-    close = [size for size in shortlist.sizes if shortlist.score(size) >= top - POINT]
+    close = [size for size in shortlist.sizes if shortlist.score(size) >= top - TOLERANCE]
     best = min(close, key=heard.__getitem__)
     leaner = [
         size
         for size in shortlist.sizes
         if heard[size] < heard[best]
-        and (limited or shortlist.score(size) >= shortlist.score(best) - 3 * POINT)
+        and (limited or shortlist.score(size) >= shortlist.score(best) - 3 * TOLERANCE)
     ]
     choices = [(best, believed), *((best, fewer) for fewer in _thinned(learner, believed, limited))]
     if learner.draws_do_better:

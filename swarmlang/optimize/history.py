@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from swarmlang.data.examples import Example
+from swarmlang.evaluate.statistics import Scale
 from swarmlang.ir.overlay import Demonstration, Overlay, ShownCall
 from swarmlang.optimize.search import Search
 from swarmlang.runtime.results import Outcome
@@ -21,17 +22,25 @@ async def run_rows(search: Search, overlay: Overlay, rows: Sequence[Example]) ->
     """Like `Search.measure`, but it keeps what every node did."""
     plan, evaluator = search.runner.plan(overlay), search.evaluator
 
+    graded: list[float] = []
+
     async def run_one(example: Example) -> Run:
         outcome = await evaluator.run(plan, example, search.seed)
-        return Run(example, outcome, (await evaluator.grade(outcome, example, search.seed))[0])
+        score, error = await evaluator.grade(outcome, example, search.seed)
+        if error is None:
+            graded.append(score)
+        return Run(example, outcome, score)
 
     with search.budget.step():
-        return await evaluator.map(run_one, rows)
+        runs = await evaluator.map(run_one, rows)
+    search.scale = search.scale.including(graded)
+    return runs
 
 
-def successes(runs: Sequence[Run], on_failure: float) -> list[Run]:
-    """The runs in the top quarter of the scores seen, if those beat a failure."""
-    scores = sorted(run.score for run in runs if run.score > on_failure)
+def successes(runs: Sequence[Run], scale: Scale) -> list[Run]:
+    """The runs in the top quarter of the scores seen, if those beat the lowest and a failure."""
+    floor = max(scale.on_failure, scale.ends[0])
+    scores = sorted(run.score for run in runs if run.score > floor)
     return [run for run in runs if scores and run.score >= scores[len(scores) * 3 // 4]]
 
 

@@ -1,12 +1,15 @@
 """`models()`: finds the nodes at which a dearer model earns its price."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from swarmlang.data.examples import Example
 from swarmlang.diagnostics import BudgetError, plural
-from swarmlang.evaluate.summary import Summary
+from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import ModelsStage
+from swarmlang.optimize.cost import Cost, extra_costs
 from swarmlang.optimize.search import Candidate, Search
 
 MOST_GROUPS = 8
@@ -35,21 +38,40 @@ async def run(search: Search, stage: ModelsStage, current: Candidate) -> list[Ca
         return current.tuned(name, {node: {"model": model} for node, model in models.items()})
 
     count = search.affordable_rows(having(upgrades).overlay, 2 + len(upgrades), stage.rows)
-    rows, worth = search.shuffled("models")[:count], dict.fromkeys(upgrades, 0.0)
+    rows = search.shuffled("models")[:count]
+    worth: dict[_Upgrade, float] = {}
     if len(upgrades) > 1 and rows:
         search.progress.begin("models", len(rows) * (2 + 2 * len(upgrades)))
-        with suppress(BudgetError):
-            none, every = [await search.measure(having(c).overlay, rows) for c in ([], upgrades)]
-            for number, upgrade in enumerate(upgrades, 1):
-                # Measured from both ends, since two weak steps in a row hide each other's gain.
-                alone = await search.measure(having([upgrade]).overlay, rows)
-                others = [other for other in upgrades if other.nodes != upgrade.nodes]
-                without = await search.measure(having(others).overlay, rows)
-                gain = alone.score - none.score + every.score - without.score
-                worth[upgrade] = gain / _extra_cost(alone, none)
-                search.record("models", number, alone.score)
-    ranked = sorted(upgrades, key=lambda upgrade: -worth[upgrade])
+        worth = await _gains_per_dollar(search, upgrades, lambda c: having(c).overlay, rows)
+    ranked = sorted(upgrades, key=lambda upgrade: -worth.get(upgrade, 0.0))
     return [having(ranked[:taken]) for taken in (*range(1, len(ranked) + 1), 0)]
+
+
+async def _gains_per_dollar(
+    search: Search,
+    upgrades: list[_Upgrade],
+    having: Callable[[list[_Upgrade]], Overlay],
+    rows: list[Example],
+) -> dict[_Upgrade, float]:
+    """For as many of the upgrades as the budget lets it measure."""
+    gains, costs = [], []
+    with suppress(BudgetError):
+        none, every = [await search.measure(having(chosen), rows) for chosen in ([], upgrades)]
+        for number, upgrade in enumerate(upgrades, 1):
+            # Measured from both ends, since two weak steps in a row hide each other's gain.
+            alone = await search.measure(having([upgrade]), rows)
+            others = [other for other in upgrades if other.nodes != upgrade.nodes]
+            without = await search.measure(having(others), rows)
+            gains.append(alone.score - none.score + every.score - without.score)
+            costs.append(Cost.of(alone, having([upgrade]), search.swarm))
+            search.record("models", number, alone.score)
+    if not gains:
+        return {}
+    extras = extra_costs(costs, Cost.of(none, having([]), search.swarm))
+    return {
+        upgrade: search.scale.share(gain) / extra
+        for upgrade, gain, extra in zip(upgrades, gains, extras, strict=False)
+    }
 
 
 def _upgrades(search: Search, current: Candidate) -> list[_Upgrade]:
@@ -69,9 +91,3 @@ def _upgrades(search: Search, current: Candidate) -> list[_Upgrade]:
         for (models, _), names in groups.items()
         for model in models[1:]
     ]
-
-
-def _extra_cost(upgraded: Summary, plain: Summary) -> float:
-    if not upgraded.usd_per_row or plain.usd_per_row is None:
-        return 1.0
-    return max(1e-9, upgraded.usd_per_row - plain.usd_per_row)

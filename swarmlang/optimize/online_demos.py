@@ -8,6 +8,7 @@ from statistics import fmean
 from swarmlang.data.examples import Example
 from swarmlang.diagnostics import BudgetError, OutageError, RunError
 from swarmlang.evaluate.evaluator import Scorer
+from swarmlang.evaluate.statistics import Scale
 from swarmlang.ir.overlay import Demonstration
 from swarmlang.ir.target import OnlineDemosStage
 from swarmlang.optimize.history import Run, demonstrations_in, run_rows, successes
@@ -28,6 +29,12 @@ class _Online:
             node for node in nodes if not takes or fits(search.swarm.op(node).result, takes)
         ]
         self.latest: dict[int, deque[Run]] = defaultdict(lambda: deque(maxlen=stage.window))
+        self._signal_scale = Scale()
+
+    @property
+    def _scale(self) -> Scale:
+        """The range of whichever is in use, the signal or the score."""
+        return self._signal_scale if self.signal else self.search.scale
 
     async def update(self, node: int, runs: list[Run], number: int) -> None:
         """Old demonstrations against old plus new successes, on the node's latest inputs."""
@@ -51,7 +58,8 @@ class _Online:
         rival = self.current.tuned(
             "online_demos", {name: {"demonstrations": tuple(pool[i] for i in kept)}}
         )
-        if await self._merit(node, rival) > await self._merit(node, self.current):
+        lead = await self._merit(node, rival) - await self._merit(node, self.current)
+        if self._scale.share(lead) > 0:
             self.current = rival
 
     async def _successes(self, node: int, runs: list[Run]) -> list[Demonstration]:
@@ -61,7 +69,8 @@ class _Online:
                     self._signal(run.outcome.results[node].values, run.example) for run in runs
                 )
             runs = [run._replace(score=score) for run, score in zip(runs, scores, strict=True)]
-        good = successes(runs, 0.0 if self.signal else self.search.evaluator.on_failure)
+            self._signal_scale = self._signal_scale.including([0.0, *scores])
+        good = successes(runs, self._scale)
         # Where a node made several calls, it is not known which of them earned the score.
         found = (demonstrations_in(self.search, node, run) for run in good)
         return [calls[0] for calls in found if len(calls) == 1]

@@ -1,17 +1,22 @@
-"""What an optimization found, and what that means in words."""
+"""What an optimization found, and whether it may replace what was there."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from swarmlang.evaluate.statistics import Interval
+from swarmlang.evaluate.statistics import Interval, Scale
 from swarmlang.evaluate.summary import Summary
+from swarmlang.optimize.cost import Cost
 from swarmlang.optimize.search import Candidate, Step
 from swarmlang.optimize.selection import Judged, frontier
+from swarmlang.optimize.verdict import verdict_of
 
 
 class Tested(NamedTuple):
     about: str
     summary: Summary
+    cost: Cost
+    cost_unit: Literal["usd", "calls"] | None = None
+    """The unit in which it was made to cost as much as the kept graph."""
 
 
 @dataclass
@@ -20,15 +25,24 @@ class Optimization:
     kept: Candidate
     tested: dict[str, Tested]
     """`optimized`, `start`, and the controls that could be afforded."""
+    same_as: dict[str, str]
+    """The controls that were left out as repeats, and what each would repeat."""
+    dropped: list[str]
+    """The controls that couldn't be run."""
+    over_limit: list[str]
+    """Those of `start` and `previous` that fail `subject_to`, which asks to give up their score."""
     judged: list[Judged]
+    scale: Scale
     steps: list[Step]
     calls: int
     """Paid for by this run; those that came from the cache are not counted."""
     usd: float | None
+    validated: bool
     held_out: bool
     data: str
     simulated: bool = False
     lock_file: str | None = None
+    """The file that the job is for, whether or not it was written."""
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -36,66 +50,48 @@ class Optimization:
         return {name: tested.summary for name, tested in self.tested.items()}
 
     def gain(self, over: str = "start") -> tuple[float, Interval]:
-        return self.test["optimized"].gain_over(self.test[over])
+        return self.test["optimized"].gain_over(self.test[self.same_as.get(over, over)])
+
+    def beats(self, control: str) -> bool:
+        """Whether the test rows show the kept graph to be better than the control."""
+        return self.gain(control)[1][0] > 0
+
+    def loses_to(self, control: str) -> bool:
+        """Whether the test rows show the kept graph to be worse than the control."""
+        return self.gain(control)[1][1] < 0
 
     @property
     def frontier(self) -> list[Judged]:
-        return frontier(self.judged)
+        return frontier(self.judged, self.scale)
+
+    @property
+    def test_rows_chose(self) -> bool:
+        """With no validation rows, the test rows choose between the lock file and the new graph."""
+        return not self.validated and "previous" in self.tested.keys() - self.over_limit
+
+    @property
+    def worse_than(self) -> str | None:
+        """`previous` or `start`, where the kept graph lost to it and the spec asked for no loss."""
+        if self.test_rows_chose and self.scale.share(self.gain("previous")[0]) < 0:
+            return "previous"
+        rivals = [n for n in ("previous", "start") if n in self.tested and n not in self.over_limit]
+        return next(filter(self.loses_to, rivals), None)
+
+    @property
+    def written(self) -> bool:
+        """Whether the kept graph goes into the lock file. If not, the file stays as it was."""
+        return self.worse_than is None
 
     @property
     def improved(self) -> bool:
-        return self.gain()[1][0] > 0
+        """Whether it was written, and is shown to beat the start and any constant answer."""
+        if not self.written or "constant" in self.dropped:
+            return False
+        return all(self.beats(name) for name in ("start", "constant") if name in self.tested)
 
     @property
     def verdict(self) -> str:
-        sentences = [self._against_start(), *self._against_controls()]
-        if not self.held_out:
-            sentences.append("These figures are not held out: the test rows were also trained on.")
-        if self.simulated:
-            sentences.append("The models were simulated, so this says nothing of real ones.")
-        return " ".join(sentences)
-
-    def _against_start(self) -> str:
-        optimized, start = self.test["optimized"], self.test["start"]
-        gain, (low, high) = self.gain()
-        change = (
-            f"{start.score:.2f} to {optimized.score:.2f} on {optimized.rows:,} test rows "
-            f"({gain:+.2f}; 95% interval {low:+.2f} to {high:+.2f})"
-        )
-        cost = _costs_in_words(optimized, start)
-        if self.kept.name == "start":
-            return (
-                "Nothing was gained: no candidate beat the spec as written on the validation rows. "
-                "Try more rows, a larger budget or other agents."
-            )
-        if low > 0:
-            return f"The gain is real: {change}, at {cost}. Commit the lock file."
-        if high < 0:
-            return f"It got worse: {change}. Commit the lock file only if {cost} is worth that."
-        if _cost(optimized) < _cost(start):
-            return (
-                f"No gain in score is shown: {change}. It is cheaper, at {cost}; "
-                f"commit the lock file if a loss of up to {-low:.2f} is acceptable."
-            )
-        return (
-            f"No gain is shown: {change}. That may be chance; "
-            f"test on more rows before relying on it."
-        )
-
-    def _against_controls(self) -> list[str]:
-        optimized, said = self.test["optimized"], []
-        for name, what in (("single", "One agent"), ("voted", "Plain voting at the same cost")):
-            if name not in self.tested or (
-                name == "voted" and self.tested[name].about == self.tested["single"].about
-            ):
-                continue
-            about, control = self.tested[name]
-            _, (low, high) = self.gain(name)
-            if high < 0:
-                said.append(f"{what} does better ({about}: {control.score:.2f}); use that instead.")
-            elif low <= 0 and (name == "voted" or control.calls_per_row < optimized.calls_per_row):
-                said.append(f"{what} is not shown to be worse ({about}: {control.score:.2f}).")
-        return said
+        return verdict_of(self)
 
     def figures(self) -> dict[str, dict[str, Any]]:
         """The test figures, each with the paired gain of `optimized` over it."""
@@ -111,7 +107,10 @@ class Optimization:
             "calls": self.calls,
             "usd": self.usd,
             "test": self.figures(),
+            "same_as": self.same_as,
             "improved": self.improved,
+            "written": self.written,
+            "worse_than": self.worse_than,
             "verdict": self.verdict,
             "held_out": self.held_out,
             "simulated": self.simulated,
@@ -132,17 +131,3 @@ class Optimization:
             "lock_file": self.lock_file,
             "notes": self.notes,
         }
-
-
-def _costs_in_words(optimized: Summary, start: Summary) -> str:
-    """Demonstrations add no call but lengthen each, so calls alone could mislead."""
-    calls = "call" if optimized.calls_per_row == 1 else "calls"
-    said = f"{optimized.calls_per_row:.3g} {calls} a row against {start.calls_per_row:.3g}"
-    if not (start.usd_per_row or start.tokens_per_row):
-        return said
-    what = "cost" if start.usd_per_row else "tokens"
-    return f"{said}, and {_cost(optimized) / _cost(start):.2g}× the {what}"
-
-
-def _cost(summary: Summary) -> float:
-    return summary.usd_per_row or summary.tokens_per_row or summary.calls_per_row

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from swarmlang.data.examples import Example
 from swarmlang.data.splits import Splits
 from swarmlang.evaluate.evaluator import Evaluator
-from swarmlang.evaluate.summary import Summary
+from swarmlang.evaluate.summary import Scored, Summary
 from swarmlang.ir.overlay import Edge, Overlay, Tuning
 from swarmlang.optimize.allowance import Costing
 from swarmlang.runtime.budget import Amount
@@ -30,6 +30,8 @@ class Candidate:
     name: str
     overlay: Overlay
     odds: Odds | None = None
+    best_of: int = 1
+    """How many rivals it was picked from on the validation rows, itself included."""
 
     def tuning(self, node: str) -> Tuning:
         return self.overlay.tunings.get(node, UNTUNED)
@@ -66,6 +68,8 @@ class Search:
         self.budget, self.progress = self.runner.gateway.budget, self.evaluator.progress
         models = self.runner.gateway.models
         self.costing = Costing(self.wiring, self.evaluator.target, models, self.splits)
+        self.scale = self.evaluator.scale
+        """The score's range so far. Only finished steps widen it, so timing can't change it."""
 
     def rng(self, *purpose: object) -> random.Random:
         """A generator of its own for each use, so that one stage's draws don't shift another's."""
@@ -90,7 +94,13 @@ class Search:
         plans = map(self.runner.plan, overlays)
         with self.budget.step():
             found = await gather(self.evaluator.score_all(plan, rows, self.seed) for plan in plans)
-        return list(map(Summary.of, found))
+        return list(map(self.summarize, found))
+
+    def summarize(self, runs: Sequence[Scored]) -> Summary:
+        """The summary of a finished step's runs, whose scores also widen the job's scale."""
+        summary = Summary.of(runs, self.scale)
+        self.scale = summary.scale
+        return summary
 
     def cost(self, plan: Plan) -> Amount:
         """The likely cost of running and scoring one row, with nothing cached."""

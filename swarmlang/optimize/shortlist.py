@@ -2,14 +2,15 @@
 
 A gradient moves one edge at a time, so it never finds that the best three voters alone beat all
 twelve. Here the sources are ranked on the rows so far, and the top few are tried on the next row.
-No row judges a ranking that it helped to make, so these scores are honest.
+No row judges a ranking that it helped to make, so these scores are honest. They are
+relative scores, from 0 to 1.
 """
 
 from collections import defaultdict
 
 import numpy as np
 
-from swarmlang.optimize.selection import POINT
+from swarmlang.evaluate.statistics import TOLERANCE
 from swarmlang.optimize.space import EdgeSpace, Flags, Floats
 
 POLICY = 0
@@ -61,5 +62,5 @@ class Shortlist:
         return self._by_size[size].mean
 
     def best_first(self) -> list[int]:
-        """The policy's own choice leads, unless a short list has beaten it by a point."""
-        return sorted(self.sizes, key=lambda size: -self.score(size) - POINT * (size == POLICY))
+        """The policy's own choice leads, unless a short list has beaten it by more than a tie."""
+        return sorted(self.sizes, key=lambda size: -self.score(size) - TOLERANCE * (size == POLICY))

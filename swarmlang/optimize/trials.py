@@ -22,7 +22,12 @@ class Sitting:
 
     example: Example
     nodes: Memo = field(default_factory=dict)
-    grades: dict[str, float] = field(default_factory=dict)
+    grades: dict[str, tuple[float, str | None]] = field(default_factory=dict)
+    """Each output's score, and the error where it couldn't be scored."""
+
+    @property
+    def scores(self) -> list[float]:
+        return [score for score, error in self.grades.values() if error is None]
 
 
 class TrialRunner:
@@ -94,7 +99,7 @@ class TrialRunner:
         evaluator, example = self._search.evaluator, sitting.example
         key = canonical([value, *(getattr(outcome, name) for name in evaluator.scorer.costs)])
         if key not in sitting.grades:
-            sitting.grades[key] = (
-                await evaluator.grade_value(value, outcome, example, self._search.seed)
-            )[0]
-        return sitting.grades[key]
+            sitting.grades[key] = await evaluator.grade_value(
+                value, outcome, example, self._search.seed
+            )
+        return sitting.grades[key][0]

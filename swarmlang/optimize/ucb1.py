@@ -5,7 +5,6 @@ import random
 from contextlib import suppress
 
 from swarmlang.diagnostics import BudgetError
-from swarmlang.evaluate.statistics import scale_of
 from swarmlang.ir.overlay import Demonstration
 from swarmlang.ir.target import Ucb1Stage
 from swarmlang.optimize.history import demonstrations_in, run_rows
@@ -62,12 +61,11 @@ async def run(search: Search, stage: Ucb1Stage, current: Candidate) -> list[Cand
             bandits[name] = Bandit(
                 [own, *((*own, rng.choice(calls)) for calls in found if calls)], rng
             )
-        low, high = scale_of([0.0, *(run.score for run in history)])
         rows = search.training_rows("ucb1 rows")
         for number in range(1, stage.iterations + 1 if bandits and history else 0):
             arms = {name: bandit.choose() for name, bandit in bandits.items()}
             score = (await search.measure(dressed(arms).overlay, [next(rows)])).score
             for name, arm in arms.items():
-                bandits[name].reward(arm, (score - low) / (high - low))
+                bandits[name].reward(arm, max(0.0, search.scale.relative(score)))
             search.record("ucb1", number, score)
     return [dressed({name: bandit.best() for name, bandit in bandits.items()})]

@@ -87,9 +87,10 @@ class Pages:
         self, summary: Summary, by: Mapping[str, Summary] | None, paid: Paid, view: GraphView
     ) -> str:
         (low, high), calls, by = summary.interval, f"{summary.calls_per_row:,.4g}", by or {}
+        text = summary.scale.text
         verdict = (
-            f"The score is {summary.score:.3f} on {plural(summary.rows, 'row')} (95% interval "
-            f"{low:.2f} to {high:.2f}), at {calls} call{'s' * (calls != '1')} a row."
+            f"The score is {text(summary.score, 1)} on {plural(summary.rows, 'row')} (95% interval "
+            f"{text(low)} to {text(high)}), at {calls} call{'s' * (calls != '1')} a row."
         )
         largest = sorted(sorted(by, key=lambda name: -by[name].rows)[:MOST_GROUPS])
         shown = {"all rows": summary} | {f"“{clipped(name, 80)}”": by[name] for name in largest}
@@ -118,10 +119,13 @@ class Pages:
         after = GraphView(wiring, kept.overlay, listed, rest, True, result.simulated)
         abouts = {"what it is": [tested.about for tested in result.tested.values()]}
         columns = abouts | scores.score_columns(result.test) | scores.gain_column(result)
+        note = f"All on the same {plural(optimized.rows, 'test row')}."
+        if repeats := scores.repeats(result):
+            note += f" Left out as repeats: {'; '.join(repeats)}."
         sections = [
             Section(
                 "Against the controls",
-                f"All on the same {plural(optimized.rows, 'test row')}.",
+                note,
                 Table(list(result.test), columns),
                 [score_plots.controls(result)],
             ),
@@ -131,12 +135,13 @@ class Pages:
             self._failing(optimized, "Of the optimized graph, on the test rows. "),
         ]
         notes = [
-            f"Learned: {scores.learned(result, wiring)}. "
+            f"Learned{'' if result.written else ', but not written'}: "
+            f"{scores.learned(result, wiring)}. "
             + scores.bill(result.calls, result.usd, result.simulated),
             *map(_sentence, result.notes),
             *self._problems(optimized),
         ]
-        good = True if result.improved else False if result.gain()[1][1] < 0 else None
+        good = True if result.improved else None if result.written else False
         return self._page("optimization", result.verdict, good, notes, sections)
 
     def _problems(self, summary: Summary) -> list[str]:
@@ -147,11 +152,10 @@ class Pages:
 
     def _failing(self, summary: Summary, which: str) -> Section:
         """Scores have no fixed top, so a row fails by falling short of the best one seen."""
-        low, top = min(run.score for run in summary.runs), max(run.score for run in summary.runs)
-        bar = top if top > low or top > 0 else 1
+        bar, places = summary.scale.ends[1], summary.scale.decimals + 1
         failing = [run for run in summary.runs if run.error or run.score < bar]
         if not failing:
-            return Section("Failing rows", f"{which}None: every row scored {top:.3g}.")
+            return Section("Failing rows", f"{which}None: every row scored {round(bar, places):g}.")
         worst = sorted((run for run in failing if run.trace), key=badness)[:MOST_TRACES]
         parts = [
             RowTeller(
@@ -163,7 +167,7 @@ class Pages:
         cut = f", of which these are the worst {len(parts)}" if len(parts) < len(failing) else ""
         note = (
             f"{which}{len(failing):,} of {plural(len(summary.runs), 'run')} failed or scored below "
-            f"{bar:.3g}{cut}. Each opens to its trace."
+            f"{round(bar, places):g}{cut}. Each opens to its trace."
         )
         return Section("Failing rows", note, parts=parts)
 

@@ -1,14 +1,6 @@
 """Amounts as people read them."""
 
-from swarmlang.diagnostics import plural
-
-
-def dollars(usd: float | None) -> str:
-    if usd is None:
-        return "unknown"
-    if usd == 0 or usd >= 0.1:
-        return f"${usd:,.2f}".removesuffix(".00")
-    return "$" + f"{float(f'{usd:.2g}'):.10f}".rstrip("0")
+from swarmlang.diagnostics import dollars, plural
 
 
 def spending(calls: int, usd: float | None) -> str:

@@ -9,8 +9,10 @@ from matplotlib.ticker import MaxNLocator
 
 from swarmlang.evaluate.statistics import Interval
 from swarmlang.evaluate.summary import Summary
+from swarmlang.optimize.cost import common_unit
 from swarmlang.optimize.result import Optimization
 from swarmlang.optimize.search import Step
+from swarmlang.optimize.selection import Judged
 from swarmlang.report.canvas import add_legend, literal, new_canvas, plain_numbers
 from swarmlang.report.graph_heat_map import SHADES
 from swarmlang.report.graph_view import GraphView
@@ -93,18 +95,20 @@ def _score_against_calls(steps: Sequence[Step]) -> Picture:
 
 def _frontier(result: Optimization) -> Picture:
     canvas, (axes,) = new_canvas(1, 3.6)
-    priced = all(entry.validation.usd_per_row for entry in result.judged)
+    unit = common_unit([entry.cost for entry in result.judged])
 
-    def point(summary: Summary) -> tuple[float, float]:
-        return 1000 * (summary.usd_per_row or 0) if priced else summary.calls_per_row, summary.score
+    def point(entry: Judged) -> tuple[float, float]:
+        return entry.cost.amount(unit) * (1000 if unit == "usd" else 1), entry.validation.score
 
-    corners = [point(entry.validation) for entry in result.frontier]
-    corners.append((max(point(entry.validation)[0] for entry in result.judged), corners[-1][1]))
-    axes.step(*np.array(corners).T, where="post", color=GREY, linewidth=1.2, zorder=1)
+    costs, scores = np.array(sorted(map(point, result.judged))).T
+    axes.step(
+        costs, np.maximum.accumulate(scores), where="post", color=GREY, linewidth=1.2, zorder=1
+    )
     for number, entry in enumerate(result.judged):
         kept = entry.candidate.overlay == result.kept.overlay
-        cost, score = point(entry.validation)
-        mark = " (kept)" if kept else "" if entry.allowed else " (over the limit)"
+        cost, score = point(entry)
+        chosen = " (kept)" if result.written else " (chosen)"
+        mark = chosen if kept else "" if entry.allowed else " (over the limit)"
         (dot,) = axes.plot(
             cost,
             score,
@@ -114,7 +118,7 @@ def _frontier(result: Optimization) -> Picture:
             label=literal(entry.candidate.name, 36) + mark,
         )
         axes.vlines(cost, *entry.validation.interval, dot.get_color(), linewidth=1, alpha=0.45)
-    axes.set_xlabel("dollars per 1,000 rows" if priced else "model calls a row")
+    axes.set_xlabel("dollars per 1,000 rows" if unit == "usd" else "model calls a row")
     axes.set_ylabel("score on validation rows")
     axes.set_xlim(left=0)
     add_legend(canvas, axes)

@@ -11,8 +11,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from swarmlang.diagnostics import plural
-from swarmlang.report.numbers import dollars, spending
+from swarmlang.diagnostics import dollars, plural
+from swarmlang.report.numbers import spending
 
 if TYPE_CHECKING:
     from swarmlang.evaluate.summary import Summary
@@ -31,8 +31,8 @@ def plain_table(first: str, *others: str) -> Table:
 def score_columns(summaries: Mapping[str, Summary]) -> dict[str, list[str]]:
     """The cost is left out where it is zero or unknown."""
     columns = {
-        "score": [f"{s.score:.3f}" for s in summaries.values()],
-        "95% interval": ["{:.2f} to {:.2f}".format(*s.interval) for s in summaries.values()],
+        "score": [s.scale.text(s.score, 1) for s in summaries.values()],
+        "95% interval": [" to ".join(map(s.scale.text, s.interval)) for s in summaries.values()],
         "calls/row": [f"{s.calls_per_row:.3g}" for s in summaries.values()],
     }
     if any(summary.usd_per_row for summary in summaries.values()):
@@ -42,7 +42,8 @@ def score_columns(summaries: Mapping[str, Summary]) -> dict[str, list[str]]:
 
 def gain_column(result: Optimization) -> dict[str, list[str]]:
     gains = map(result.gain, [*result.test][1:])
-    cells = ["{:+.2f} ({:+.2f} to {:+.2f})".format(gain, *interval) for gain, interval in gains]
+    signed = result.scale.signed
+    cells = [f"{signed(gain)} ({signed(low)} to {signed(high)})" for gain, (low, high) in gains]
     return {"gain of optimized": ["", *cells]}
 
 
@@ -87,12 +88,13 @@ def optimization(result: Optimization, wiring: Wiring) -> RenderableType:
         "",
         _score_table(rows, result.test, gain_column(result)),
     ]
-    if controls := [f"{name}: {tested.about}" for name, tested in [*result.tested.items()][2:]]:
+    controls = [f"{name}: {tested.about}" for name, tested in [*result.tested.items()][2:]]
+    if controls := controls + repeats(result):
         parts.append(Text("; ".join(controls), style="dim"))
     if len(front := result.frontier) > 1:
         named = {entry.candidate.name: entry.validation for entry in front}
         marks = [
-            "kept"
+            ("kept" if result.written else "chosen")
             if e.candidate.overlay == result.kept.overlay
             else ""
             if e.allowed
@@ -101,7 +103,14 @@ def optimization(result: Optimization, wiring: Wiring) -> RenderableType:
         ]
         parts += ["", _score_table("frontier (validation)", named, {"": marks})]
     wrote = f"Wrote {result.lock_file}: {learned(result, wiring)}."
+    if not result.written:
+        wrote = f"Wrote nothing to {result.lock_file}."
     return Group(*parts, "", wrote, bill(result.calls, result.usd, result.simulated))
+
+
+def repeats(result: Optimization) -> list[str]:
+    """The controls that were left out because each would repeat another row of the table."""
+    return [f"{name} is the same as {other}" for name, other in result.same_as.items()]
 
 
 def bill(calls: int, usd: float | None, simulated: bool) -> str:

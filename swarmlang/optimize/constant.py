@@ -1,0 +1,95 @@
+"""The control `constant`: the best answer that could be given without reading the input.
+
+Where one answer is far commoner than the rest, a graph can score well by always giving it.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from statistics import fmean, median_low
+
+from swarmlang.data.examples import Example
+from swarmlang.evaluate.summary import Scored
+from swarmlang.ir.overlay import Overlay
+from swarmlang.optimize.controls import Control
+from swarmlang.optimize.search import Search
+from swarmlang.runtime.budget import Amount
+from swarmlang.runtime.results import Outcome
+from swarmlang.semantics.coercion import MisfitError, coerce
+from swarmlang.semantics.values import Value, canonical, shorten
+
+FREE_ANSWERS, FREE_ROWS = 12, 200
+PAID_ANSWERS, PAID_ROWS = 3, 12
+"""How many answers are tried, and on how many rows, where scoring is free and where it is not."""
+
+
+async def constant_control(search: Search, outputs: Sequence[Value]) -> list[Control]:
+    """The control, if some answer is worth trying. No test row may be in `outputs`."""
+    is_free = search.evaluator.scorer.is_free
+    most_answers, most_rows = (FREE_ANSWERS, FREE_ROWS) if is_free else (PAID_ANSWERS, PAID_ROWS)
+    rows = [*search.splits.validation, *search.shuffled("constant")]
+    answers = _likely_answers(search, rows, outputs)[:most_answers]
+    if not answers:
+        return []
+    answer = await _best(search, answers, rows[:most_rows]) if answers[1:] else answers[0]
+    swarm = search.swarm
+    # An answer in free text may quote a private input.
+    is_hidden = any(column.private for column in swarm.inputs) and not _options(search)
+    about = "always the same answer" if is_hidden else f"always {shorten(answer, 40)}"
+    scoring = search.costing.scoring
+    cost = Amount(scoring.calls.likely, scoring.usd or 0)
+    return [Control("constant", about, cost, partial(_score, search, answer), Overlay())]
+
+
+def _likely_answers(
+    search: Search, rows: Sequence[Example], outputs: Sequence[Value]
+) -> list[Value]:
+    """The labels and the outputs that repeat, commonest first, and the type's own options."""
+    labels = [found for row in rows for found in _labels_as_outputs(search, row)]
+    numbers = [label for label in labels if type(label) in (int, float)]
+    from_labels, from_outputs = _repeated(labels), _repeated(outputs)
+    # A score of distance is best at the middle label, though no label repeats.
+    middle = [median_low(numbers)] if numbers else []
+    answers = [*from_labels[:1], *from_outputs[:1], *middle, *from_labels, *from_outputs]
+    return list({canonical(answer): answer for answer in [*answers, *_options(search)]}.values())
+
+
+def _labels_as_outputs(search: Search, row: Example) -> Iterator[Value]:
+    """The row's labels that the output could be. A list may hold several accepted answers."""
+    swarm = search.swarm
+    for label in row.labels.values():
+        for value in [label, *label] if isinstance(label, list) else [label]:
+            with suppress(MisfitError):
+                answer = coerce(value, swarm.op(swarm.output).result, lenient=True)
+                yield [answer] if swarm.output_many else answer
+
+
+def _repeated(values: Sequence[Value]) -> list[Value]:
+    values = [value for value in values if value is not None]
+    keys = [canonical(value) for value in values]
+    by_key = dict(zip(keys, values, strict=True))
+    return [by_key[key] for key, count in Counter(keys).most_common() if count > 1]
+
+
+def _options(search: Search) -> list[Value]:
+    """Every value that the output can take, where its type lists them."""
+    swarm = search.swarm
+    result = swarm.op(swarm.output).result.present
+    if swarm.output_many:
+        return []
+    return [False, True] if result.kind == "bool" else list(result.options)
+
+
+async def _best(search: Search, answers: list[Value], rows: Sequence[Example]) -> Value:
+    search.progress.begin("finding the best constant answer", len(answers) * len(rows))
+    with search.budget.step():
+        found = [await search.evaluator.map(partial(_score, search, a), rows) for a in answers]
+    means = [search.scale.relative(fmean(run.score for run in runs)) for runs in found]
+    return answers[means.index(max(means))]
+
+
+async def _score(search: Search, answer: Value, example: Example) -> Scored:
+    """Scores the answer as the output of a graph that makes no call."""
+    outcome = Outcome({search.swarm.output: ()}, {}, answer)
+    return await search.evaluator.scored(outcome, example, search.seed)

@@ -1,0 +1,111 @@
+"""Compares what graphs cost. No other module does, so that two costs are always in one unit.
+
+Dollars decide where every price is known. An unknown price is never taken for zero: it is dearer
+than a free graph, and beside any other it leaves the matter to calls, to the order of the models in
+`choose`, and then to tokens.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from swarmlang.diagnostics import dollars
+from swarmlang.evaluate.summary import Summary
+from swarmlang.ir.graph import Swarm
+from swarmlang.ir.overlay import Overlay
+
+Unit = Literal["usd", "calls", "upgrades", "tokens"]
+
+MARGIN = 1.1
+"""A graph is clearly dearer from this ratio on. Below it, a longer role or reply may be all."""
+
+
+class Cost(NamedTuple):
+    """The mean cost of one row."""
+
+    usd: float | None
+    calls: float
+    upgrades: int
+    """How far its models are from the first of each `choose`, which lists them cheap to dear."""
+    tokens: float
+
+    @classmethod
+    def of(cls, summary: Summary, overlay: Overlay, swarm: Swarm) -> "Cost":
+        offered = {node.name: swarm.ops[node.op].models for node in swarm.nodes}
+        upgrades = sum(offered[n].index(t.model) for n, t in overlay.tunings.items() if t.model)
+        usd = None if summary.usd_per_row is None else round(summary.usd_per_row, 12)
+        return cls(usd, summary.calls_per_row, upgrades, summary.tokens_per_row)
+
+    @property
+    def is_free(self) -> bool:
+        return self.usd == 0
+
+    def amount(self, unit: Unit) -> float:
+        amount: float | None = getattr(self, unit)
+        assert amount is not None, "an unknown price is never compared"
+        return amount
+
+
+def common_unit(costs: Sequence[Cost]) -> Literal["usd", "calls"]:
+    """Dollars where all the prices are known and some are above zero, and else calls."""
+    prices = [cost.usd for cost in costs]
+    return "usd" if None not in prices and any(prices) else "calls"
+
+
+def sort_keys(costs: Sequence[Cost]) -> list[tuple[float, ...]]:
+    """A key for each cost, which sorts these costs from cheap to dear."""
+    unit = common_unit([cost for cost in costs if not cost.is_free])
+    return [
+        (not cost.is_free, cost.amount(unit), cost.calls, cost.upgrades, cost.tokens)
+        for cost in costs
+    ]
+
+
+def dearer_in(cost: Cost, other: Cost) -> Unit | None:
+    """The unit in which `cost` is clearly the dearer of the two, or None where it isn't."""
+    if cost.is_free != other.is_free:
+        return "usd" if other.is_free else None
+    units: tuple[Unit, ...] = ("calls", "upgrades", "tokens")
+    for unit in ("usd",) if common_unit([cost, other]) == "usd" else units:
+        mine, theirs = cost.amount(unit), other.amount(unit)
+        if max(mine, theirs) > (1 if unit == "upgrades" else MARGIN) * min(mine, theirs):
+            return unit if mine > theirs else None
+    return None
+
+
+def times_as_dear(cost: Cost, other: Cost) -> tuple[float, Literal["usd", "calls"]]:
+    """The ratio of two costs, and its unit: dollars where both are paid for, and else calls."""
+    if cost.usd and other.usd:
+        return cost.usd / other.usd, "usd"
+    return cost.calls / max(1.0, other.calls), "calls"
+
+
+def extra_costs(costs: Sequence[Cost], base: Cost) -> list[float]:
+    """What each adds to `base` in dollars, above zero. With no prices, all count the same."""
+    if common_unit([*costs, base]) != "usd":
+        return [1.0] * len(costs)
+    return [max(1e-12, cost.amount("usd") - base.amount("usd")) for cost in costs]
+
+
+def in_words(cost: Cost, other: Cost) -> str:
+    """`cost` against `other`. Demonstrations add no call but lengthen each, so it says more than
+    the calls.
+    """
+    said = f"{cost.calls:.3g} call{'s' * (cost.calls != 1)} a row against {other.calls:.3g}"
+    if cost.usd and other.usd:
+        return f"{said}, and {_ratio(cost.usd, other.usd)} the cost"
+    if cost.usd != other.usd:
+        return f"{said}, and {_price(cost)} against {_price(other)}"
+    if cost.tokens and other.tokens:
+        said += f", and {_ratio(cost.tokens, other.tokens)} the tokens"
+    if cost.upgrades != other.upgrades:
+        said += f", with {'dearer' if cost.upgrades > other.upgrades else 'cheaper'} models"
+    return said
+
+
+def _price(cost: Cost) -> str:
+    return "an unknown price" if cost.usd is None else f"{dollars(cost.usd)} a row"
+
+
+def _ratio(amount: float, other: float) -> str:
+    ratio = amount / other
+    return f"{ratio:,.0f}×" if ratio >= 10 else f"{ratio:.2g}×"
