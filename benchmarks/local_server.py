@@ -15,7 +15,7 @@ from aiohttp import web
 from swarmlang.contracts import Draw, Message, Progress, Request
 from swarmlang.ir.models import LocalModel
 from swarmlang.ir.types import TEXT, Type, record
-from swarmlang.models.local import Local
+from swarmlang.models.local.provider import Local
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 

@@ -28,5 +28,5 @@ def server(monkeypatch, _no_real_account):
     with ChatServer() as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         monkeypatch.setenv("OPENAI_API_KEY", KEY)
-        monkeypatch.setattr("swarmlang.runtime.lane.FIRST_WAIT", 0.002)
+        monkeypatch.setattr("swarmlang.runtime.calls.lane.FIRST_WAIT", 0.002)
         yield server

@@ -19,8 +19,8 @@ from swarmlang.ir.overlay import Edge
 from swarmlang.ir.target import Stage
 from swarmlang.optimize.search import Search
 from swarmlang.optimize.space import EdgeSpace
-from swarmlang.runtime.budget import Budget
-from swarmlang.runtime.gateway import Gateway
+from swarmlang.runtime.calls.budget import Budget
+from swarmlang.runtime.calls.gateway import Gateway
 from swarmlang.runtime.scheduler import Runner
 from swarmlang.semantics.values import seed_of, to_text
 from swarmlang.semantics.wiring import in_order

@@ -23,10 +23,10 @@ from swarmlang.evaluate.summary import MOST_TRACES, Trace
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import Rows
 from swarmlang.project.batch_file import BatchFile
-from swarmlang.runtime.cache import Journal
-from swarmlang.runtime.gateway import Gateway
+from swarmlang.runtime.calls.store import Journal
+from swarmlang.runtime.calls.gateway import Gateway
 from swarmlang.runtime.scheduler import Runner
-from swarmlang.runtime.together import for_each
+from swarmlang.runtime.concurrency import for_each
 from swarmlang.semantics.values import digest
 
 ERRORS_SHOWN = 5

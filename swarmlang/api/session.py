@@ -12,14 +12,14 @@ from swarmlang.ir.graph import Swarm
 from swarmlang.ir.models import LocalModel, SimulatedModel, label_of
 from swarmlang.ir.target import RewriteStage, Target
 from swarmlang.models.registry import make_model
-from swarmlang.runtime.budget import Budget
-from swarmlang.runtime.cache import Cache
-from swarmlang.runtime.gateway import Gateway
+from swarmlang.runtime.calls.budget import Budget
+from swarmlang.runtime.calls.store import Cache
+from swarmlang.runtime.calls.gateway import Gateway
 from swarmlang.runtime.preflight import check_ops
 from swarmlang.runtime.python_results import forget_python_results
 from swarmlang.runtime.scheduler import Runner
-from swarmlang.runtime.trace_file import TraceFile
-from swarmlang.runtime.tracing import Sink, Tracer
+from swarmlang.runtime.tracing.file import TraceFile
+from swarmlang.runtime.tracing.tracer import Sink, Tracer
 
 if TYPE_CHECKING:
     from swarmlang.cluster.driver import Cluster
@@ -112,7 +112,7 @@ def _tracer_for(loaded: Loaded, stack: AsyncExitStack) -> Tracer | None:
         labels = {name: label_of(spec) for name, spec in specs.items()}
         sinks.append(stack.enter_context(closing(TraceFile(Path(options.trace), labels))))
     if options.otel:
-        from swarmlang.runtime.spans import Spans
+        from swarmlang.runtime.tracing.spans import Spans
 
         sinks.append(stack.enter_context(closing(Spans(specs))))
     return Tracer(sinks) if sinks else None

@@ -17,17 +17,17 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from swarmlang.cluster import connection
-from swarmlang.cluster.line import LineLostError
-from swarmlang.cluster.member import Member
-from swarmlang.cluster.station import Setup, code_hashes
+from swarmlang.cluster.channel import LineLostError
+from swarmlang.cluster.remote_worker import Member
+from swarmlang.cluster.worker import Setup, code_hashes
 from swarmlang.contracts import Model, Progress, Reply, Request
 from swarmlang.diagnostics import OutageError, SwarmError
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.models import LocalModel
-from swarmlang.runtime.gateway import Gateway
+from swarmlang.runtime.calls.gateway import Gateway
 from swarmlang.runtime.scheduler import Memo, Plan, Runner
-from swarmlang.runtime.tracing import Ran
-from swarmlang.runtime.worker import RowState
+from swarmlang.runtime.tracing.tracer import Ran
+from swarmlang.runtime.nodes.node import RowState
 
 Result = TypeVar("Result")
 

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from swarmlang.cluster import connection
-from swarmlang.cluster.member import SAME_EVERYWHERE
+from swarmlang.cluster.remote_worker import SAME_EVERYWHERE
 from swarmlang.diagnostics import SwarmError
 
 _AHEAD = 1_024

@@ -14,7 +14,7 @@ from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import Target
 from swarmlang.runtime.results import Outcome
 from swarmlang.runtime.scheduler import Memo, Plan, Runner
-from swarmlang.runtime.together import for_each
+from swarmlang.runtime.concurrency import for_each
 from swarmlang.semantics.privacy import privacy_of
 from swarmlang.semantics.reading import as_template, templates_of, variables_of
 from swarmlang.semantics.values import Inputs, Value, shorten

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from swarmlang.contracts import Model, Progress
 from swarmlang.ir.models import ModelSpec, OpenAIModel, SimulatedModel
-from swarmlang.models.local import Local
-from swarmlang.models.openai_chat import OpenAIChat
+from swarmlang.models.local.provider import Local
+from swarmlang.models.openai.provider import OpenAIChat
 from swarmlang.models.simulated import StandIn
 
 

@@ -16,7 +16,7 @@ from swarmlang.ir.target import (
     Stage,
     Target,
 )
-from swarmlang.runtime.budget import Amount
+from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.forecast import Forecast, forecast
 from swarmlang.semantics.wiring import Graph, Wiring
 

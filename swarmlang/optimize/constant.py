@@ -14,7 +14,7 @@ from swarmlang.evaluate.summary import Scored
 from swarmlang.ir.overlay import Overlay
 from swarmlang.optimize.controls import Control
 from swarmlang.optimize.search import Search
-from swarmlang.runtime.budget import Amount
+from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.results import Outcome
 from swarmlang.semantics.coercion import MisfitError, coerce
 from swarmlang.semantics.values import Value, canonical, shorten

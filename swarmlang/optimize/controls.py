@@ -15,9 +15,9 @@ from swarmlang.ir.overlay import Overlay, Tuning
 from swarmlang.optimize.cost import Cost, times_as_dear
 from swarmlang.optimize.search import Search
 from swarmlang.optimize.space import EdgeSpace
-from swarmlang.runtime.budget import Amount
+from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.scheduler import UNTUNED, Plan
-from swarmlang.runtime.together import gather
+from swarmlang.runtime.concurrency import gather
 from swarmlang.semantics.fitting import fits
 from swarmlang.semantics.values import canonical, seed_of
 from swarmlang.semantics.wiring import Graph

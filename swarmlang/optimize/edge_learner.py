@@ -20,7 +20,7 @@ from swarmlang.optimize.search import Search
 from swarmlang.optimize.shortlist import Recent, Shortlist
 from swarmlang.optimize.space import EdgeSpace, Flags, Floats, live_edges
 from swarmlang.optimize.trials import Sitting, TrialRunner
-from swarmlang.runtime.together import gather
+from swarmlang.runtime.concurrency import gather
 from swarmlang.semantics.values import seed_of
 
 REDRAWS = 16

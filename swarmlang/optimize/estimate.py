@@ -14,7 +14,7 @@ from swarmlang.optimize.pace import (
     patience,
     round_size,
 )
-from swarmlang.runtime.budget import Amount
+from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.forecast import Count, Forecast
 from swarmlang.semantics.values import to_text
 

@@ -18,7 +18,7 @@ from swarmlang.optimize.result import Optimization
 from swarmlang.optimize.search import Candidate, Search
 from swarmlang.optimize.selection import Judged, best, is_allowed, judge
 from swarmlang.optimize.testing import Testing
-from swarmlang.runtime.budget import Amount
+from swarmlang.runtime.calls.budget import Amount
 from swarmlang.semantics.values import Value
 
 # A stage's module is imported when it runs: only those that learn edges need torch.

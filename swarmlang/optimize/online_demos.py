@@ -14,7 +14,7 @@ from swarmlang.ir.target import OnlineDemosStage
 from swarmlang.optimize.history import Run, demonstrations_in, run_rows, successes
 from swarmlang.optimize.search import Candidate, Search
 from swarmlang.optimize.tunable import tunable_nodes
-from swarmlang.runtime.together import gather
+from swarmlang.runtime.concurrency import gather
 from swarmlang.semantics.fitting import fits
 from swarmlang.semantics.values import Value
 

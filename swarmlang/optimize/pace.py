@@ -2,7 +2,7 @@
 
 import math
 
-from swarmlang.runtime.budget import Amount
+from swarmlang.runtime.calls.budget import Amount
 
 MOST_GRAPHS = 4
 EXPLORING_CALLS = 56

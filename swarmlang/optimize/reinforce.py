@@ -13,7 +13,7 @@ from swarmlang.ir.target import ReinforceStage
 from swarmlang.optimize.policy import EdgePolicy
 from swarmlang.optimize.search import Candidate, Search
 from swarmlang.optimize.space import EdgeOdds, EdgeSpace, Flags, Floats, live_edges
-from swarmlang.runtime.together import gather
+from swarmlang.runtime.concurrency import gather
 from swarmlang.semantics.values import seed_of
 
 

@@ -13,7 +13,7 @@ from swarmlang.ir.types import TEXT
 from swarmlang.optimize.history import Run, run_rows
 from swarmlang.optimize.search import Candidate, Search
 from swarmlang.optimize.tunable import tunable_nodes
-from swarmlang.runtime.asking import ask, model_of
+from swarmlang.runtime.nodes.model import ask, model_of
 from swarmlang.semantics.reading import variables_of
 from swarmlang.semantics.templates import render
 from swarmlang.semantics.values import shorten, to_text

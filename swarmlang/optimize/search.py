@@ -12,9 +12,9 @@ from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.evaluate.summary import Scored, Summary
 from swarmlang.ir.overlay import Edge, Overlay, Tuning
 from swarmlang.optimize.allowance import Costing
-from swarmlang.runtime.budget import Amount
+from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.scheduler import UNTUNED, Plan
-from swarmlang.runtime.together import gather
+from swarmlang.runtime.concurrency import gather
 from swarmlang.semantics.values import seed_of
 
 

@@ -14,7 +14,7 @@ from swarmlang.optimize.cost import Cost
 from swarmlang.optimize.lending import lent
 from swarmlang.optimize.result import Tested
 from swarmlang.optimize.search import Search
-from swarmlang.runtime.budget import Amount
+from swarmlang.runtime.calls.budget import Amount
 from swarmlang.semantics.values import Value
 
 DEAREST_CONTROL = 5

@@ -10,9 +10,9 @@ from swarmlang.answers.formats import write_reply
 from swarmlang.contracts import Message, Model, Row
 from swarmlang.ir.graph import Op, Swarm
 from swarmlang.ir.overlay import Tuning
-from swarmlang.runtime.asking import build_messages, model_of
+from swarmlang.runtime.nodes.model import build_messages, model_of
 from swarmlang.runtime.scheduler import UNTUNED
-from swarmlang.runtime.tool_calls import MAX_CALLS_PER_TURN, describe_tool
+from swarmlang.runtime.tools.calls import MAX_CALLS_PER_TURN, describe_tool
 from swarmlang.semantics.stand_ins import TYPICAL_ITEMS, stand_in
 from swarmlang.semantics.tokens import likely_tokens
 from swarmlang.semantics.values import Value, to_json

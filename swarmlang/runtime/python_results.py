@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from swarmlang.file_reads import Stamps, any_changed, watching
-from swarmlang.runtime.cache import Cache
+from swarmlang.runtime.calls.store import Cache
 from swarmlang.semantics.values import digest
 
 _EVERY_OP = "python results"

@@ -11,11 +11,11 @@ from typing import Any, Protocol
 from swarmlang.contracts import Message, Row
 from swarmlang.diagnostics import RunError
 from swarmlang.ir.overlay import Edge, Overlay, Tuning
-from swarmlang.runtime.gateway import Gateway
+from swarmlang.runtime.calls.gateway import Gateway
 from swarmlang.runtime.results import Failure, NodeResult, Outcome, Received
-from swarmlang.runtime.together import mildness
-from swarmlang.runtime.tracing import Ran
-from swarmlang.runtime.worker import RowState, Worker, guarded
+from swarmlang.runtime.concurrency import mildness
+from swarmlang.runtime.tracing.tracer import Ran
+from swarmlang.runtime.nodes.node import RowState, Worker, guarded
 from swarmlang.semantics.templates import expression
 from swarmlang.semantics.values import Value, canonical
 from swarmlang.semantics.wiring import Feed, Graph, Wiring

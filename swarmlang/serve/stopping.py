@@ -5,7 +5,7 @@ import signal
 import threading
 from collections.abc import Awaitable
 
-from swarmlang.runtime.mcp_client import disconnect
+from swarmlang.runtime.tools.mcp import disconnect
 
 
 async def stoppable(work: Awaitable[None], *signals: signal.Signals) -> None:

@@ -172,7 +172,7 @@ def test_a_local_model_is_loaded_on_a_worker_and_not_here(project, cluster):
     project.spec(TWO_STEPS, 'model m = local("./no-such-folder")')
     project.write("ops.py", OPS)
     with pytest.MonkeyPatch.context() as patch:
-        patch.delattr("swarmlang.models.local.Local.prepare")
+        patch.delattr("swarmlang.models.local.provider.Local.prepare")
         project.swarm(f"run s.swarm q=a {cluster}").failed_with("no model folder at ./no-such")
 
 

@@ -13,7 +13,7 @@ MODEL = f'model m = local("{NAME}", temperature = 0, dtype = "float32", max_toke
 
 @pytest.fixture(scope="module")
 def engine():
-    from swarmlang.models.local_loading import load_engine
+    from swarmlang.models.local.loading import load_engine
 
     return load_engine(NAME, None, None, "float32")
 
@@ -77,7 +77,7 @@ def test_a_model_with_a_sliding_window_is_decoded_alone(engine):
     import torch
     import transformers
 
-    from swarmlang.models.local_engine import Engine
+    from swarmlang.models.local.engine import Engine
 
     torch.manual_seed(0)
     shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2}
@@ -99,7 +99,7 @@ def test_other_families_of_model_say_what_generate_says(engine, family):
     import torch
     import transformers
 
-    from swarmlang.models.local_engine import Engine
+    from swarmlang.models.local.engine import Engine
 
     torch.manual_seed(0)
     shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "head_dim": 4}
@@ -168,7 +168,7 @@ def test_half_an_emoji_is_no_obstacle(engine):
 
 
 def test_a_model_in_bfloat16_still_takes_many_requests_in_a_pass():
-    from swarmlang.models.local_loading import load_engine
+    from swarmlang.models.local.loading import load_engine
 
     engine = load_engine(NAME, None, None, "bfloat16")
     assert len(engine.step([engine.begin(request(role, "Hi")) for role in ("A.", "B.")])) == 2

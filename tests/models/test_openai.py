@@ -148,7 +148,7 @@ def test_only_what_the_spec_sets_is_sent(project, server):
 
 
 def test_openais_own_hosts_get_their_name_for_max_tokens(project, server, monkeypatch):
-    monkeypatch.setattr("swarmlang.models.openai_chat.OPENAI_HOSTS", ("127.0.0.1",))
+    monkeypatch.setattr("swarmlang.models.openai.provider.OPENAI_HOSTS", ("127.0.0.1",))
     server.answer = lambda call: "7"
     project.spec(ASK, 'model m = openai("x", max_tokens = 9)')
     project.ok("run s.swarm")

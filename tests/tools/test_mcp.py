@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from swarmlang import RunError
-from swarmlang.runtime.tool_arguments import unknown_arguments
+from swarmlang.runtime.tools.arguments import unknown_arguments
 from tests.support.project import ROOT
 from tests.support.server import ChatServer, Raw
 from tests.tools.scripts import asking, call_then_repeat, offered

@@ -8,7 +8,7 @@ from typing import Any
 from swarmlang.contracts import Message, Reply
 from swarmlang.diagnostics import SwarmError, UsageError
 from swarmlang.runtime.results import NodeResult
-from swarmlang.runtime.tracing import CallRecord, RunRecord, describe
+from swarmlang.runtime.tracing.tracer import CallRecord, RunRecord, describe
 from swarmlang.storage import append, json_line
 
 TRACE_VERSION = 1

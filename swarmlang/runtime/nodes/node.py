@@ -13,7 +13,7 @@ from swarmlang.diagnostics import RunError
 from swarmlang.ir.graph import Expression, Op
 from swarmlang.ir.overlay import Tuning
 from swarmlang.ir.types import Type
-from swarmlang.runtime.asking import (
+from swarmlang.runtime.nodes.model import (
     ToolLoop,
     ask,
     asked_type,
@@ -23,10 +23,10 @@ from swarmlang.runtime.asking import (
     requirement,
     with_files,
 )
-from swarmlang.runtime.functions import PythonCall
-from swarmlang.runtime.gateway import Gateway
+from swarmlang.runtime.nodes.python import PythonCall
+from swarmlang.runtime.calls.gateway import Gateway
 from swarmlang.runtime.results import Exchange, NodeResult, Received
-from swarmlang.runtime.together import gather
+from swarmlang.runtime.concurrency import gather
 from swarmlang.semantics.coercion import FindFile, MisfitError, OwnFiles, coerce, files_in
 from swarmlang.semantics.reading import as_template, variables_of
 from swarmlang.semantics.templates import DRAW, Variables, expression
@@ -88,7 +88,7 @@ class Worker:
         self._computed = [argument for argument in op.arguments if argument.expression]
         self._toolbox = None
         if op.has_tools:
-            from swarmlang.runtime.toolbox import Toolbox  # a tool is a graph of workers
+            from swarmlang.runtime.tools.toolbox import Toolbox  # a tool is a graph of workers
 
             self._toolbox = Toolbox(op, gateway, folder)
         self._constants: dict[str, Value] = {}

@@ -11,14 +11,14 @@ from typing import Any
 from swarmlang.contracts import Draw, Tool
 from swarmlang.diagnostics import OutageError, SwarmError, listing, suggest
 from swarmlang.ir.graph import GraphTool, McpServer, Op
-from swarmlang.runtime.gateway import Gateway
-from swarmlang.runtime.mcp_client import connect, not_cached, tools_of
+from swarmlang.runtime.calls.gateway import Gateway
+from swarmlang.runtime.tools.mcp import connect, not_cached, tools_of
 from swarmlang.runtime.results import ToolUse
 from swarmlang.runtime.scheduler import Runner
-from swarmlang.runtime.together import InFlight, gather
-from swarmlang.runtime.tool_arguments import unknown_arguments
-from swarmlang.runtime.tool_calls import MAX_CALLS_PER_TURN, Call, clipped, describe_tool
-from swarmlang.runtime.worker import RowState
+from swarmlang.runtime.concurrency import InFlight, gather
+from swarmlang.runtime.tools.arguments import unknown_arguments
+from swarmlang.runtime.tools.calls import MAX_CALLS_PER_TURN, Call, clipped, describe_tool
+from swarmlang.runtime.nodes.node import RowState
 from swarmlang.semantics.coercion import MisfitError, OwnFiles, coerce, fold
 from swarmlang.semantics.schema import json_schema
 from swarmlang.semantics.templates import render

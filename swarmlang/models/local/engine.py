@@ -12,10 +12,10 @@ from transformers import AttentionInterface
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
 from swarmlang.contracts import Message, Reply, Request
-from swarmlang.models.local_attention import grouped, packed_attention
-from swarmlang.models.local_constraints import Constraint, Constraints, common_length
-from swarmlang.models.local_past import Past
-from swarmlang.models.local_tools import turn_schema
+from swarmlang.models.local.attention import grouped, packed_attention
+from swarmlang.models.local.constraints import Constraint, Constraints, common_length
+from swarmlang.models.local.kv_cache import Past
+from swarmlang.models.local.tools import turn_schema
 from swarmlang.semantics.values import seed_of
 
 MAX_TOKENS_A_PASS = 1024

@@ -12,8 +12,8 @@ from swarmlang.diagnostics import ModelError, OutageError
 from swarmlang.ir.models import OpenAIModel
 from swarmlang.ir.types import Type
 from swarmlang.models import openai_wire as wire
-from swarmlang.models.openai_faults import Fault, error_in
-from swarmlang.models.openai_link import Link
+from swarmlang.models.openai.errors import Fault, error_in
+from swarmlang.models.openai.connection import Link
 from swarmlang.models.prices import Pricing, Usage, published, stated, unknown
 from swarmlang.semantics.values import digest
 

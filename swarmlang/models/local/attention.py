@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-from swarmlang.models.local_past import Past, Run, joined
+from swarmlang.models.local.kv_cache import Past, Run, joined
 
 
 class Group:

@@ -6,7 +6,7 @@ import torch
 import transformers
 
 from swarmlang.diagnostics import ModelError
-from swarmlang.models.local_engine import Engine
+from swarmlang.models.local.engine import Engine
 
 
 @lru_cache(maxsize=2)

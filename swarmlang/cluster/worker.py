@@ -16,19 +16,19 @@ from typing import Any, NamedTuple, cast
 from weakref import WeakValueDictionary
 
 from swarmlang import usercode
-from swarmlang.cluster.line import Line
+from swarmlang.cluster.channel import Line
 from swarmlang.contracts import Model, Progress, Reply, Request, Traits
 from swarmlang.diagnostics import SwarmError
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.models import LocalModel
 from swarmlang.models.registry import make_model
-from swarmlang.runtime.budget import Budget
-from swarmlang.runtime.cache import Cache
-from swarmlang.runtime.gateway import Gateway
+from swarmlang.runtime.calls.budget import Budget
+from swarmlang.runtime.calls.store import Cache
+from swarmlang.runtime.calls.gateway import Gateway
 from swarmlang.runtime.preflight import check_ops
 from swarmlang.runtime.scheduler import Memo, Plan, Runner
-from swarmlang.runtime.tracing import CallRecord, Ran, RunRecord, Tracer
-from swarmlang.runtime.worker import RowState
+from swarmlang.runtime.tracing.tracer import CallRecord, Ran, RunRecord, Tracer
+from swarmlang.runtime.nodes.node import RowState
 from swarmlang.semantics.wiring import Wiring
 
 POLL_SECONDS = 5.0

@@ -15,10 +15,10 @@ from swarmlang import usercode
 from swarmlang.contracts import Context, Draw
 from swarmlang.diagnostics import RunError, SetupError, SwarmError, listing
 from swarmlang.ir.graph import Op
-from swarmlang.runtime.gateway import Gateway
+from swarmlang.runtime.calls.gateway import Gateway
 from swarmlang.runtime.python_results import Edition
 from swarmlang.runtime.threads import in_thread
-from swarmlang.runtime.together import InFlight
+from swarmlang.runtime.concurrency import InFlight
 from swarmlang.semantics.templates import Variables
 from swarmlang.semantics.values import Value, digest, to_python
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from swarmlang.contracts import Progress, Reply, Request, Traits
 from swarmlang.diagnostics import ModelError
 from swarmlang.ir.models import LocalModel
-from swarmlang.models.local_tools import as_plain_chat, read_turn
+from swarmlang.models.local.tools import as_plain_chat, read_turn
 from swarmlang.process import stop_threads_spinning
 from swarmlang.semantics.values import digest
 
 if TYPE_CHECKING:
-    from swarmlang.models.local_engine import Decoding, Engine
+    from swarmlang.models.local.engine import Decoding, Engine
 
 # Made to start with a digit, a model repeats the question's numbers; after a key, it answers.
 WRAPS = frozenset(["int", "float", "optional"])
@@ -58,7 +58,7 @@ class Local:
             _announced.add(self._source)
             self._progress.note(f"loading {spec.name}")
         stop_threads_spinning()
-        from swarmlang.models.local_loading import load_engine
+        from swarmlang.models.local.loading import load_engine
 
         self._engine = load_engine(self._source, spec.revision, spec.device, spec.dtype)
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from swarmlang.contracts import Model, Progress, Reply, Request
 from swarmlang.diagnostics import ModelError, OutageError, SwarmError
 from swarmlang.ir.types import Type
-from swarmlang.runtime.budget import Budget
-from swarmlang.runtime.cache import Cache, Journal, Store, StoreError
-from swarmlang.runtime.lane import Lane
-from swarmlang.runtime.together import InFlight
-from swarmlang.runtime.tracing import CallRecord, Tracer
+from swarmlang.runtime.calls.budget import Budget
+from swarmlang.runtime.calls.store import Cache, Journal, Store, StoreError
+from swarmlang.runtime.calls.lane import Lane
+from swarmlang.runtime.concurrency import InFlight
+from swarmlang.runtime.tracing.tracer import CallRecord, Tracer
 from swarmlang.semantics.tokens import most_tokens
 from swarmlang.semantics.values import digest
 

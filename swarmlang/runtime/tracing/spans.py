@@ -6,7 +6,7 @@ from typing import Any
 
 from swarmlang.extras import require
 from swarmlang.ir.models import ModelSpec
-from swarmlang.runtime.tracing import CallRecord, RunRecord
+from swarmlang.runtime.tracing.tracer import CallRecord, RunRecord
 
 _FINISH_REASONS = {"cut off": "length", "too long": "length", "refused": "content_filter"}
 

@@ -10,8 +10,8 @@ from aiolimiter import AsyncLimiter
 
 from swarmlang.contracts import BilledOutageError, Model, Reply, Request, TransientError
 from swarmlang.diagnostics import ModelError, OutageError, SwarmError, plural
-from swarmlang.runtime.budget import Budget
-from swarmlang.runtime.window import Window
+from swarmlang.runtime.calls.budget import Budget
+from swarmlang.runtime.calls.limits import Window
 from swarmlang.semantics.tokens import likely_tokens
 
 FIRST_WAIT = 0.5

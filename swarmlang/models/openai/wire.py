@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from swarmlang.contracts import Message, Tool, ToolCall, TransientError
 from swarmlang.ir.types import Type
-from swarmlang.models.openai_faults import excerpt
+from swarmlang.models.openai.errors import excerpt
 from swarmlang.models.prices import Usage
 from swarmlang.semantics.fitting import holds
 from swarmlang.semantics.schema import as_asked, json_schema

@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from swarmlang.cluster.line import Line
-from swarmlang.cluster.station import Setup, Station
+from swarmlang.cluster.channel import Line
+from swarmlang.cluster.worker import Setup, Station
 from swarmlang.diagnostics import SwarmError
 
 SAME_EVERYWHERE = (

@@ -12,7 +12,7 @@ from swarmlang.contracts import Tool
 from swarmlang.diagnostics import OutageError, SwarmError, listing
 from swarmlang.extras import require
 from swarmlang.ir.graph import McpServer
-from swarmlang.runtime.gateway import Gateway
+from swarmlang.runtime.calls.gateway import Gateway
 from swarmlang.semantics.values import digest, to_json
 
 MAX_PAGES = 100

@@ -9,9 +9,9 @@ from swarmlang.contracts import Draw, Message, Reply, Request
 from swarmlang.ir.graph import Op
 from swarmlang.ir.overlay import Tuning
 from swarmlang.ir.types import TEXT, Type
-from swarmlang.runtime.gateway import Gateway
+from swarmlang.runtime.calls.gateway import Gateway
 from swarmlang.runtime.results import Exchange, ToolUse
-from swarmlang.runtime.tool_calls import Call, read_call
+from swarmlang.runtime.tools.calls import Call, read_call
 from swarmlang.semantics.coercion import MisfitError, OwnFiles, coerce
 from swarmlang.semantics.fitting import holds
 from swarmlang.semantics.schema import naming_files
