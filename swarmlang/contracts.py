@@ -1,9 +1,11 @@
 """What the runtime, the model providers and users' Python agree on."""
 
 import random
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from swarmlang.diagnostics import ModelError, OutageError
@@ -48,6 +50,8 @@ It is kept whole: some servers want their own fields back.
 
 
 class Tool(NamedTuple):
+    """A tool, as a model is told of it."""
+
     name: str
     about: str
     parameters: dict[str, Any]
@@ -55,6 +59,8 @@ class Tool(NamedTuple):
 
 
 class Message(NamedTuple):
+    """One turn of a conversation."""
+
     role: Literal["system", "user", "assistant", "tool"]
     text: str
     images: tuple[File, ...] = ()
@@ -64,6 +70,8 @@ class Message(NamedTuple):
 
 
 class Request(NamedTuple):
+    """What a provider is asked. The messages already state the format of the reply."""
+
     messages: tuple[Message, ...]
     reply_type: Type
     temperature: float | None
@@ -77,6 +85,8 @@ class Request(NamedTuple):
 
 
 class Reply(NamedTuple):
+    """What a model gave for one request. With tokens and no `usd`, the model's price is used."""
+
     text: str
     finish: Literal["stop", "cut off", "refused", "too long"] = "stop"
     input_tokens: int | None = None
@@ -85,22 +95,30 @@ class Reply(NamedTuple):
     """None where the price or the usage is unknown, which is not the same as free."""
     seconds: float = 0
     tool_calls: Sequence[ToolCall] = ()
+    error: str | None = None
+    """The server's words, where it gave an error in place of a reply. This is never stored."""
 
 
 @dataclass
 class TransientError(Exception):
-    """One request failed in a way that trying again may mend."""
+    """A provider raises this where one request failed, and trying again may mend that."""
 
     cause: str
     retry_after: float | None = None
     """Not None where the server is overloaded; 0 where it doesn't say for how long."""
+    rate_limited: bool = False
+    """Whether the account is past a rate, which passes within a minute."""
     unreachable: bool = False
-    billed: bool = False
-    """Whether the server had begun to write."""
+    timed_out: bool = False
+    may_be_billed: bool = True
+    """False only where the server has said that it did no work."""
 
 
-class BilledOutageError(OutageError):
-    """The server answered, and may charge for it, but the answer can't be trusted."""
+class RejectedError(OutageError):
+    """A provider raises this where the server won't take one request. Only its row fails."""
+
+    may_be_general = False
+    """Whether the wording points to a setting or a key. It counts only if nothing was answered."""
 
 
 @dataclass(frozen=True)
@@ -123,26 +141,64 @@ class Traits:
 
     def unreachable(self, cause: str) -> ModelError:
         hint = "check `base_url` or OPENAI_BASE_URL, and that the server is running"
-        return ModelError(f"can't reach {self.label}: {cause}", hint)
+        return ModelError(f"can't reach {self.label}", hint, cause)
+
+    def rejected(self, node: str, cause: str) -> RejectedError:
+        return RejectedError(f"{self.label} rejected the request of `{node}`", cause=cause)
 
 
-class Model(Protocol):
-    """A provider makes one request. Retries, the cache and budgets are the runtime's."""
+class Provider(ABC):
+    """Gets replies from one model. Retries, rate limits, the cache and budgets are done for it.
 
-    traits: Traits
+    A subclass needs only `complete`. A spec names it with `provider("file.py:Class", "name")`, and
+    the other arguments given there are the attributes of `self.spec`.
 
-    async def prepare(self, probe: bool) -> None:
-        """Raises `ModelError` now where every request would fail. `probe` may contact a server."""
+    >>> class Echo(Provider):
+    ...     async def complete(self, request):
+    ...         return Reply(request.messages[-1].text, input_tokens=10, output_tokens=10)
+    """
 
+    def __init__(self, spec: Any, folder: Path, progress: "Progress") -> None:
+        self.spec, self.folder, self.progress = spec, folder, progress
+
+    @cached_property
+    def traits(self) -> Traits:
+        spec = self.spec
+        limits = {name: getattr(spec, name) for name in ("concurrency", "rpm", "tpm", "max_tokens")}
+        identity = digest([spec.name, spec.temperature, spec.extra])
+        return Traits(spec.name, identity, retries=spec.retries, **limits)
+
+    @abstractmethod
     async def complete(self, request: Request) -> Reply:
-        """Raises `TransientError`, or `ModelError` where trying again is of no use."""
+        """Makes one request.
 
-    def price(self, input_tokens: int, output_tokens: int) -> float | None: ...
+        It raises `TransientError` to be tried again, `RejectedError` to fail the row, and
+        `ModelError` to stop the job.
+        """
+
+    async def prepare(self) -> None:  # noqa: B027
+        """Runs before the first request. It raises `ModelError` where every request would fail."""
+
+    async def probe(self) -> None:  # noqa: B027
+        """Checks for free that the server can be used. It runs where a job has several models."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Runs when the session ends."""
+
+    def price(self, input_tokens: int, output_tokens: int) -> float | None:
+        """The dollars that these tokens cost, or None where that is unknown."""
+        price = self.spec.price
+        return (input_tokens * price.input + output_tokens * price.output) / 1e6 if price else None
+
+    def priced(self, reply: Reply) -> Reply:
+        """The reply with its cost filled in, where it has none and its tokens are known."""
+        if reply.usd is None and reply.input_tokens is not None and reply.output_tokens is not None:
+            return reply._replace(usd=self.price(reply.input_tokens, reply.output_tokens))
+        return reply
 
     def likely_seconds(self, input_tokens: int, output_tokens: int) -> float:
-        """A rough guess at one call's time, for plans."""
-
-    async def close(self) -> None: ...
+        """A rough guess at one call's time, for `swarm plan`."""
+        return 0.5 + input_tokens / 10_000 + output_tokens / 60
 
 
 @runtime_checkable
@@ -166,6 +222,14 @@ class Context:
     def rng(self) -> random.Random:
         """A generator that is seeded by the job's seed, the row and the node."""
         return random.Random(seed_of(*self.draw))
+
+
+@dataclass(frozen=True)
+class Source:
+    """A node at a lazy port. It runs only if `await source.ask()` is called, which gives its values."""
+
+    name: str
+    ask: Callable[[], Awaitable[list[Value]]] = field(repr=False)
 
 
 class Progress:

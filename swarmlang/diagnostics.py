@@ -65,10 +65,11 @@ def _excerpt(kind: str, message: str, span: Span, sources: Mapping[str, str]) ->
 class SwarmError(Exception):
     """A failure that the user can act on. The command line prints it with no traceback."""
 
-    def __init__(self, message: str, hint: str | None = None) -> None:
-        super().__init__(message)
-        self.message = message
-        self.hint = hint
+    def __init__(self, message: str, hint: str | None = None, cause: str | None = None) -> None:
+        """`cause` is another program's words. They may quote a request, so logs leave them out."""
+        self.brief, self.hint, self.cause = message, hint, cause
+        self.message = f"{message}: {cause}" if cause else message
+        super().__init__(self.message)
 
     def __str__(self) -> str:
         return f"{self.message}\n  hint: {self.hint}" if self.hint else self.message
@@ -116,6 +117,9 @@ class RunError(SwarmError):
 
 class OutageError(RunError):
     """A model did not answer, which says nothing about the swarm: the row has no score."""
+
+    def as_fatal(self) -> ModelError:
+        return ModelError(self.brief, self.hint, self.cause)
 
 
 def suggest(name: str, known: Iterable[str], noun: str = "names") -> str | None:

@@ -18,7 +18,7 @@ _watched: ContextVar[tuple[str, Stamps] | None] = ContextVar("watched", default=
 
 def stamp(path: str) -> str:
     try:
-        status = Path(path).stat()
+        status = os.stat(path)  # noqa: PTH116 (a `Path` would cost more than the call)
     except OSError:
         return "missing"
     return f"{status.st_size} {status.st_mtime_ns}"

@@ -10,6 +10,8 @@ from typing import Any, BinaryIO
 from swarmlang.diagnostics import SwarmError
 from swarmlang.semantics.values import to_json
 
+PRIVATE_FOLDER = ".swarm"
+
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
@@ -62,9 +64,8 @@ def append(file: BinaryIO, data: bytes) -> None:
 
 
 def private_folder(folder: Path) -> Path:
-    """Makes `.swarm/` in `folder`. It holds users' text, so it keeps itself out of git."""
-    private = folder / ".swarm"
-    if not (private / ".gitignore").exists():
-        private.mkdir(exist_ok=True)
-        write_text(private / ".gitignore", "*\n")
-    return private
+    """Makes a folder for users' text. If it is new, it keeps itself out of git."""
+    if not folder.exists() or (folder.name == PRIVATE_FOLDER and not (folder / ".gitignore").exists()):
+        folder.mkdir(exist_ok=True, parents=True)
+        write_text(folder / ".gitignore", "*\n")
+    return folder

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from swarmlang.diagnostics import SwarmError, suggest
-from swarmlang.file_reads import Stamps, any_changed, watching
+from swarmlang.file_reads import Stamps, any_changed, stamp, watching
 from swarmlang.ir.graph import Function
 from swarmlang.semantics.values import digest
 
@@ -49,6 +49,12 @@ def read_at_import(function: Function, folder: Path) -> Stamps:
     """The data files that the function's file read when it was loaded."""
     loaded = None if function.library else _modules.get((folder / function.path).resolve())
     return dict(loaded[1]) if loaded else {}
+
+
+def files_of(function: Function, folder: Path) -> Stamps:
+    """The source files of a loaded function, and the data files that they read."""
+    loaded = None if function.library else _modules.get((folder / function.path).resolve())
+    return {**{str(path): stamp(str(path)) for path in loaded[0]}, **loaded[1]} if loaded else {}
 
 
 def _library_module(function: Function) -> str:

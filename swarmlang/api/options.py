@@ -22,6 +22,8 @@ class Options:
     lock: bool = True
     cache: bool = False
     """Whether `run` uses the cache. `evaluate` and `optimize` always do."""
+    cache_dir: str | os.PathLike[str] | None = None
+    """The folder of the cache. By default it is SWARM_CACHE_DIR, or `.swarm` beside the spec."""
     rerun_python: bool = False
     """Whether to drop the cached results of Python ops, and keep the models' replies."""
     offline: bool = False

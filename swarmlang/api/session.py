@@ -1,106 +1,265 @@
-"""Wires a swarm to its models, the cache and a budget for the length of one job."""
+"""A session: a swarm with its models, limits and stores, open for any number of runs."""
 
-from collections.abc import AsyncIterator
+import os
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, closing
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from swarmlang.api.loading import Loaded
-from swarmlang.contracts import Model
+from swarmlang.contracts import Message, Provider, Row
+from swarmlang.data.examples import row_from_arguments
+from swarmlang.diagnostics import RunError, UsageError, suggest
+from swarmlang.evaluate.summary import Trace
 from swarmlang.ir.graph import Swarm
-from swarmlang.ir.models import LocalModel, SimulatedModel, label_of
+from swarmlang.ir.models import SimulatedModel, label_of
+from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import RewriteStage, Target
-from swarmlang.models.registry import make_model
+from swarmlang.models.registry import make_provider
+from swarmlang.runtime.calls.breaker import CircuitBreaker
 from swarmlang.runtime.calls.budget import Budget
-from swarmlang.runtime.calls.store import Cache
 from swarmlang.runtime.calls.gateway import Gateway
+from swarmlang.runtime.calls.ledger import Ledger, Spending
+from swarmlang.runtime.calls.store import Memo, Store, open_cache
+from swarmlang.runtime.nodes.python import forget_python_results
 from swarmlang.runtime.preflight import check_ops
-from swarmlang.runtime.python_results import forget_python_results
-from swarmlang.runtime.scheduler import Runner
+from swarmlang.runtime.results import Outcome
+from swarmlang.runtime.scheduler import Plan, Runner
+from swarmlang.runtime.services import Services
 from swarmlang.runtime.tracing.file import TraceFile
 from swarmlang.runtime.tracing.tracer import Sink, Tracer
-
-if TYPE_CHECKING:
-    from swarmlang.cluster.driver import Cluster
-
-
-def _graphs(loaded: Loaded, target: Target | None) -> list[Swarm]:
-    return [loaded.swarm, *(target.graphs if target else ())]
+from swarmlang.semantics.values import Value, digest, to_python
+from swarmlang.storage import PRIVATE_FOLDER
 
 
-def models_for(loaded: Loaded, target: Target | None) -> dict[str, Model]:
+@dataclass(frozen=True)
+class Result:
+    """One row's run. `usd` is None where a price is unknown."""
+
+    output: Value
+    error: str | None
+    calls: int
+    usd: float | None
+    seconds: float
+    warnings: list[str]
+    trace: Trace | None = field(default=None, repr=False, compare=False)
+    """For a report. Only a single run has one; a batch keeps a few of its own."""
+
+    @classmethod
+    def of(cls, outcome: Outcome, trace: Trace | None = None) -> "Result":
+        error = outcome.error.message if outcome.error else None
+        costs = (outcome.calls, outcome.usd, outcome.seconds)
+        return cls(to_python(outcome.output), error, *costs, outcome.warnings, trace)
+
+    def to_json(self) -> dict[str, Any]:
+        shown = {name: value for name, value in vars(self).items() if name != "trace"}
+        return shown | {"output": to_python(self.output, str)}
+
+    def as_line(self, row: int, simulated: bool) -> dict[str, Any]:
+        """As a batch gives it."""
+        return {"row": row} | self.to_json() | ({"simulated": True} if simulated else {})
+
+
+class Session:
+    """Runs inputs through one set of connections, rate limits and limits on spending.
+
+    `Spec.open` makes one. It keeps the spec and the lock file as they were when it was opened.
+    One run's failure never reaches another run.
+    """
+
+    def __init__(self, loaded: Loaded, gateway: Gateway, runner: Runner) -> None:
+        self.loaded, self.gateway, self.runner = loaded, gateway, runner
+
+    @cached_property
+    def overlay(self) -> Overlay:
+        return self.loaded.learned().overlay
+
+    @cached_property
+    def plan(self) -> Plan:
+        return self.runner.plan(self.overlay)
+
+    @property
+    def spent(self) -> Spending:
+        """What the session has paid so far."""
+        return self.gateway.ledger.spent
+
+    async def run(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> Result:
+        """Runs one input. Raises `RunError` where the row fails.
+
+        >>> async def route(tickets):
+        ...     async with spec.open() as session:
+        ...         return await asyncio.gather(*(session.run(ticket=text) for text in tickets))
+        >>> len(asyncio.run(route(["Where is my parcel?", "I can't log in."])))
+        2
+        """
+        return succeeded(await self.result(named_inputs(inputs, named), self.loaded.options.seed))
+
+    async def result(self, inputs: Mapping[str, Any], seed: int) -> Result:
+        """Like `run`, but a row's failure is in the result."""
+        swarm = self.runner.swarm
+        row = row_from_arguments(inputs, swarm.inputs, swarm.name)
+        outcome = await self.outcome(row, seed)
+        error = outcome.error.message if outcome.error else None
+        return Result.of(outcome, Trace("the row", row.inputs, outcome, error))
+
+    async def outcome(self, row: Row, seed: int) -> Outcome:
+        """All that the nodes did for one row."""
+        return await self.runner.run(self.plan, self.runner.state(row, seed))
+
+
+def named_inputs(given: Any, named: Mapping[str, Any]) -> dict[str, Any]:
+    if given is not None and (hasattr(given, "columns") or not hasattr(given, "keys")):
+        hint = "name each input, as in run(question=...); `run_all` takes many rows"
+        raise UsageError(f"the inputs of a run can't be a {type(given).__name__}", hint)
+    return {**({} if given is None else given), **named}
+
+
+def succeeded(result: Result) -> Result:
+    if result.error:
+        raise RunError(result.error)
+    return result
+
+
+def models_for(loaded: Loaded, target: Target | None) -> dict[str, Provider]:
     names = {name for graph in _graphs(loaded, target) for name in graph.model_names()}
     stages = (target.stages if target else None) or ()
     names |= {stage.model for stage in stages if isinstance(stage, RewriteStage) and stage.model}
     options, specs = loaded.options, loaded.program.models
     simulate = options.backend == "simulate"
     return {
-        name: make_model(specs[name], loaded.folder, options.progress, simulate)
+        name: make_provider(specs[name], loaded.folder, options.progress, simulate)
         for name in sorted(names)
     }
 
 
-def budget_for(loaded: Loaded, target: Target | None) -> Budget:
+def limits_for(loaded: Loaded, target: Target | None) -> tuple[int | None, float | None]:
+    """`max_calls` and `max_usd`."""
     options = loaded.options
-    return Budget(
+    return (
         options.max_calls or (target.max_calls if target else None),
         options.max_usd or (target.max_usd if target else None),
     )
 
 
-@asynccontextmanager
-async def session(loaded: Loaded, target: Target | None = None) -> AsyncIterator[Runner]:
-    """A job with a `target` is scored, and always uses the cache."""
-    options = loaded.options
-    cached = target is not None or options.cache or options.offline
+def cache_folder(loaded: Loaded) -> Path:
+    chosen = loaded.options.cache_dir or os.environ.get("SWARM_CACHE_DIR")
+    return Path(chosen) if chosen else loaded.folder / PRIVATE_FOLDER
+
+
+async def sessions(
+    loaded: Loaded,
+    target: Target | None = None,
+    *,
+    ledger: Ledger | None = None,
+    store: Store | None = None,
+) -> AsyncGenerator[Session]:
+    """Yields one session, and then closes it. `open_session` is this as a context manager.
+
+    A job brings its own `ledger`, and stops once its models are found to be of no use. With a
+    `target` it is scored, and always uses the cache. `store` keeps its calls where no cache does.
+    """
+    options, folder, progress = loaded.options, loaded.folder, loaded.options.progress
     async with AsyncExitStack() as stack:
-        stack.callback(options.progress.finish)
-        models = models_for(loaded, target)
+        stack.callback(progress.finish)
+        models, memo, cluster = models_for(loaded, target), None, None
         for model in models.values():
             stack.push_async_callback(model.close)
-        if cache := Cache(loaded.folder) if cached else None:
-            stack.callback(cache.close)
-            if options.rerun_python:
-                forget_python_results(cache)
+        if target or options.cache or options.offline:
+            memo = Memo(stack.enter_context(closing(open_cache(cache_folder(loaded), options.offline))))
+        elif store:
+            memo = Memo(store, may_repeat=False)
+        if memo and options.rerun_python:
+            forget_python_results(memo.entries)
         if loaded.is_simulated:
-            options.progress.note(
-                "the models are simulated: replies, times and costs are stand-ins"
-            )
-        cluster = _cluster_for(loaded, models) if options.cluster else None
+            progress.note("the models are simulated: replies, times and costs are stand-ins")
+        if options.cluster:
+            from swarmlang.cluster.driver import Cluster
+
+            cluster = Cluster(str(options.cluster), progress)
+            models = {name: cluster.placed(name, model) for name, model in models.items()}
+        # A graph that costs nothing runs here, even with a cluster.
+        checks = [
+            partial(cluster.check_ops if cluster and not graph.is_free else check_ops, graph, folder)
+            for graph in _graphs(loaded, target)
+        ]
+        shared: dict[str, Any] = {"memo": memo, "progress": progress, "offline": options.offline}
+        shared |= {"concurrency": options.concurrency, "tracer": _tracer_for(loaded, stack)}
+        limits = limits_for(loaded, target)
         gateway = Gateway(
             models,
-            budget=budget_for(loaded, target),
-            cache=cache,
-            remember=cached,
-            offline=options.offline,
-            concurrency=options.concurrency,
-            progress=options.progress,
-            tracer=_tracer_for(loaded, stack),
+            ledger or Ledger(*limits),
+            CircuitBreaker(enabled=ledger is not None),
+            budget=Budget(*limits) if target else None,
+            checks=checks,
+            **shared,
         )
-        runner = Runner(loaded.wiring, gateway, loaded.folder, options.max_calls_per_row)
-        for graph in () if options.offline else _graphs(loaded, target):
-            # A graph that costs nothing runs here, even with a cluster.
-            check = cluster.check_ops if cluster and not graph.is_free else check_ops
-            gateway.checks.append(partial(check, graph, loaded.folder))
+        traits = {name: model.traits for name, model in models.items()}
+        services = Services(
+            folder, traits, gateway.call, max_calls_per_row=options.max_calls_per_row, **shared
+        )
+        runner = Runner(loaded.wiring, services, cluster.run if cluster else None)
         if cluster:
-            await stack.enter_async_context(cluster.joined(gateway, loaded.folder))
-        yield runner
+            await stack.enter_async_context(cluster.joined(gateway, services))
+        yield Session(loaded, gateway, runner)
 
 
-def _cluster_for(loaded: Loaded, models: dict[str, Model]) -> "Cluster":
-    """Also replaces the local models among `models` by ones that run on the workers."""
-    from swarmlang.cluster.driver import Cluster, OnWorkers
+open_session = asynccontextmanager(sessions)
 
-    options = loaded.options
-    cluster = Cluster(str(options.cluster), options.progress)
-    for name, model in models.items():
-        if (
-            isinstance(spec := loaded.program.models[name], LocalModel)
-            and options.backend == "real"
-        ):
-            models[name] = OnWorkers(name, spec, model, cluster)
-    return cluster
+
+@asynccontextmanager
+async def scored_job(loaded: Loaded, *identity: Value) -> AsyncGenerator[Session]:
+    """The session of `eval` or `optimize`. Runs with the same `identity` are one job."""
+    options, target = loaded.options, loaded.target
+    spec = [loaded.path.name, loaded.fingerprint.model_dump(mode="json"), loaded.model_labels]
+    path = cache_folder(loaded) / f"{digest([*spec, options.seed, *identity])}.spent"
+    is_paid = options.backend == "real" and not options.offline
+    with closing(Ledger(*limits_for(loaded, target), path if is_paid else None)) as ledger:
+        async with open_session(loaded, target, ledger=ledger) as session:
+            yield session
+        ledger.close(finished=True)
+
+
+@asynccontextmanager
+async def for_callers(loaded: Loaded) -> AsyncGenerator[Session]:
+    """A session that is ready: a missing key or a stale lock file is no news for the first caller."""
+    async with open_session(loaded) as session:
+        _ = session.plan
+        await session.gateway.prepare()
+        yield session
+
+
+async def run_one(loaded: Loaded, inputs: Mapping[str, Any]) -> Result:
+    async with open_session(loaded) as session:
+        return await session.result(inputs, loaded.options.seed)
+
+
+async def messages_of(
+    loaded: Loaded, node: str, inputs: Mapping[str, Any]
+) -> dict[str, list[tuple[Message, ...]]]:
+    """What a node sends under `start`, and under `optimized` where there is a lock file."""
+    swarm, wiring = loaded.swarm, loaded.wiring
+    calling = {n.name: index for index, n in enumerate(swarm.nodes) if swarm.ops[n.op].calls_model}
+    if node not in calling:
+        message = f"`{swarm.name}` has no node `{node}` that calls a model"
+        raise UsageError(message, suggest(node, calling, "nodes"))
+    row = row_from_arguments(inputs, swarm.inputs, swarm.name)
+    overlays = {"start": Overlay(edges=wiring.start_edges())}
+    if (learned := loaded.learned()).section or learned.overlay != overlays["start"]:
+        overlays["optimized"] = learned.overlay
+    found = {}
+    async with open_session(replace(loaded, options=replace(loaded.options, cache=True))) as session:
+        for name, overlay in overlays.items():
+            plan = Plan(wiring.graph(overlay.edges, calling[node]), overlay.tunings)
+            runs = name == "start" or calling[node] in wiring.graph(overlay.edges)
+            state = session.runner.state(row, loaded.options.seed)
+            found[name] = await session.runner.messages(plan, state) if runs else []
+    return found
+
+
+def _graphs(loaded: Loaded, target: Target | None) -> list[Swarm]:
+    return [loaded.swarm, *(target.graphs if target else ())]
 
 
 def _tracer_for(loaded: Loaded, stack: AsyncExitStack) -> Tracer | None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
     from swarmlang.api.evaluating import Evaluation
     from swarmlang.api.optimizing import Optimized
     from swarmlang.api.rows import Data
-    from swarmlang.api.running import Result
+    from swarmlang.api.session import Result, Session
+    from swarmlang.api.session_pool import SessionPool
     from swarmlang.contracts import Message
     from swarmlang.data.examples import Source
     from swarmlang.simulate.result import SimulationResult
@@ -53,6 +55,8 @@ class Spec:
     def __init__(self, loaded: Loaded, overrides: Mapping[str, str] | None = None) -> None:
         """With no `overrides` to compile it with, it stays as it was loaded."""
         self._overrides = overrides
+        self._origin: Spec | None = None
+        """The spec that `using` made this one from, whose sessions it shares."""
         self._take(loaded)
 
     def _take(self, loaded: Loaded) -> None:
@@ -86,9 +90,10 @@ class Spec:
 
     def using(self, **options: Any) -> Spec:
         """The same spec with other `Options`."""
-        return Spec(
-            replace(self.loaded, options=self.loaded.options.changed(options)), self._overrides
-        )
+        loaded = replace(self.loaded, options=self.loaded.options.changed(options))
+        other = Spec(loaded, self._overrides)
+        other._origin = self._origin or self
+        return other
 
     def compile(self, destination: FilePath | None = None) -> str:
         """The IR as JSON with the lock file applied, for a file in the folder `destination`."""
@@ -101,16 +106,44 @@ class Spec:
         return dump_program(program, loaded.folder, Path(destination or loaded.folder))
 
     def run(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> Result:
-        """Runs one input. Raises `RunError` where the row fails."""
-        return wait(self.arun(inputs, **named))
+        """Runs one input. Raises `RunError` where the row fails.
+
+        >>> spec.run(ticket="My parcel is late.").calls
+        3
+        """
+        from swarmlang.api.session import named_inputs, run_one, succeeded
+
+        return succeeded(wait(run_one(self.loaded, named_inputs(inputs, named))))
 
     async def arun(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> Result:
-        from swarmlang.api.running import run_one
+        """Like `run`, for async code. Calls in one event loop share connections and rate limits.
 
-        result = await run_one(self.loaded, _inputs(inputs, named))
-        if result.error:
-            raise RunError(result.error)
-        return result
+        >>> asyncio.run(spec.arun(ticket="My parcel is late.")).calls
+        3
+        """
+        from swarmlang.api.session import named_inputs, succeeded
+
+        return succeeded(await self._pool.run(self.loaded, named_inputs(inputs, named)))
+
+    def open(self) -> AbstractAsyncContextManager[Session]:
+        """Opens a session, whose runs also share one `max_calls` and one `max_usd`.
+
+        >>> async def serve():
+        ...     async with spec.using(max_usd=5).open() as session:
+        ...         await session.run(ticket="My parcel is late.")
+        ...         return session.spent.calls
+        >>> asyncio.run(serve())
+        3
+        """
+        from swarmlang.api.session import for_callers
+
+        return for_callers(self.loaded)
+
+    @cached_property
+    def _pool(self) -> SessionPool:
+        from swarmlang.api.session_pool import SessionPool
+
+        return self._origin._pool if self._origin else SessionPool()
 
     def run_all(self, data: Data) -> list[Result]:
         """Runs many rows, and returns their results in order. A row that fails has an `error`."""
@@ -168,9 +201,9 @@ class Spec:
 
         The nodes before it run.
         """
-        from swarmlang.api.running import messages_of
+        from swarmlang.api.session import messages_of, named_inputs
 
-        return wait(messages_of(self.using(cache=True).loaded, node, _inputs(inputs, named)))
+        return wait(messages_of(self.loaded, node, named_inputs(inputs, named)))
 
     def plan(self, data: Data | None = None) -> CostPlan:
         """The likely cost of a run, of a batch of `data`, and of an optimization.
@@ -222,13 +255,6 @@ class Spec:
         from swarmlang.api.rows import source_of
 
         return None if data is None else source_of(self.loaded, data)
-
-
-def _inputs(given: Any, named: Mapping[str, Any]) -> dict[str, Any]:
-    if given is not None and (hasattr(given, "columns") or not hasattr(given, "keys")):
-        hint = "name each input, as in run(question=...); `run_all` takes many rows"
-        raise UsageError(f"the inputs of a run can't be a {type(given).__name__}", hint)
-    return {**({} if given is None else given), **named}
 
 
 def _as_source(values: Mapping[str, Any] | None) -> dict[str, str]:

@@ -6,11 +6,11 @@ import click
 from swarmlang.cli.reporting import report_option, write_report
 from swarmlang.cli.shared import PATH, Job, job, job_options, read_inputs
 from swarmlang.diagnostics import RunError, UsageError, plural
-from swarmlang.report.numbers import spending
+from swarmlang.report.numbers import bill
 from swarmlang.semantics.values import to_json, to_python, to_text
 
 if TYPE_CHECKING:
-    from swarmlang.api.running import Result
+    from swarmlang.api.session import Result
 
 
 @click.command("run")
@@ -56,7 +56,7 @@ def command(
 
 
 def _run_one(current: Job, inputs: dict[str, str], report: Path | None) -> None:
-    from swarmlang.api.running import run_one
+    from swarmlang.api.session import run_one
     from swarmlang.api.waiting import wait
 
     loaded = current.spec.loaded
@@ -78,29 +78,34 @@ def _run_batch(
     waiting: dict[int, Result] = {}
     printed, simulated = 0, current.spec.loaded.is_simulated
 
+    def print_row(number: int) -> None:
+        line = waiting.pop(number).as_line(number, simulated)
+        print(to_json(line), file=current.stdout, flush=True)
+
     def print_in_order(number: int, result: "Result") -> None:
         nonlocal printed
         waiting[number] = result
         while printed in waiting:
-            print(
-                to_json(waiting.pop(printed).as_line(printed, simulated)),
-                file=current.stdout,
-                flush=True,
-            )
+            print_row(printed)
             printed += 1
 
     if out:
         batch = current.spec.run_batch(data, out, overwrite=overwrite)
     else:
-        batch = current.spec.run_batch(data, on_result=print_in_order)
+        try:
+            batch = current.spec.run_batch(data, on_result=print_in_order)
+        except KeyboardInterrupt:
+            click.echo("\nstopped; with --out, a batch can go on where it was", err=True)
+            raise click.exceptions.Exit(130) from None
+        finally:  # these are paid for, though a row before them never ended
+            for number in sorted(waiting):
+                print_row(number)
     current.finish()
     earlier = f", {batch.already_done:,} done before" if batch.already_done else ""
     earlier += f", {batch.empty:,} with no input" * bool(batch.empty)
-    click.echo(
-        f"{plural(batch.rows, 'row')}{earlier}, {batch.failed:,} failed; "
-        f"{spending(batch.calls, batch.usd)}",
-        err=True,
-    )
+    warned = f", {batch.warned:,} with warnings" * bool(batch.warned)
+    counts = f"{plural(batch.rows, 'row')}{earlier}, {batch.failed:,} failed{warned}"
+    click.echo(f"{counts}; {bill(batch.spent)}", err=True)
     if out and current.as_json:
         current.show(batch.to_json(), str)
     write_report(current, batch, report)

@@ -90,6 +90,7 @@ job_options = _options(
     ),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook in --data."),
     click.option("--encoding", metavar="NAME", help="Of --data, such as cp1252. UTF-8 by default."),
+    click.option("--cache-dir", type=PATH, help="The cache's folder, in place of .swarm/."),
     click.option("--rerun-python", is_flag=True, help="Drop the cached results of Python ops."),
     click.option("--offline", is_flag=True, help="Use only what is in the cache."),
     click.option(

@@ -10,11 +10,11 @@ from typing import Any
 from swarmlang.diagnostics import SwarmError
 
 
-class LineLostError(Exception):
+class ChannelLostError(Exception):
     """The other end is gone."""
 
 
-class Line:
+class Channel:
     """One end. Whoever owns it carries what `collect` gives to the other end's `receive`."""
 
     def __init__(self, handle: Callable[..., Awaitable[Any]]) -> None:
@@ -28,7 +28,7 @@ class Line:
 
     async def ask(self, *request: Any) -> Any:
         if self.is_lost:
-            raise LineLostError
+            raise ChannelLostError
         number = next(self._numbers)
         self._post("ask", number, request)
         self._asked[number] = asyncio.get_running_loop().create_future()
@@ -61,7 +61,7 @@ class Line:
             task.cancel()
         for future in self._asked.values():
             if not future.done():
-                future.set_exception(LineLostError())
+                future.set_exception(ChannelLostError())
 
     async def _answer(self, number: int, request: tuple[Any, ...]) -> None:
         try:

@@ -17,17 +17,17 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from swarmlang.cluster import connection
-from swarmlang.cluster.channel import LineLostError
-from swarmlang.cluster.remote_worker import Member
+from swarmlang.cluster.channel import ChannelLostError
+from swarmlang.cluster.remote_worker import RemoteWorker
 from swarmlang.cluster.worker import Setup, code_hashes
-from swarmlang.contracts import Model, Progress, Reply, Request
+from swarmlang.contracts import Provider, Progress, Reply, Request
 from swarmlang.diagnostics import OutageError, SwarmError
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.models import LocalModel
 from swarmlang.runtime.calls.gateway import Gateway
-from swarmlang.runtime.scheduler import Memo, Plan, Runner
-from swarmlang.runtime.tracing.tracer import Ran
-from swarmlang.runtime.nodes.node import RowState
+from swarmlang.runtime.services import Services
+from swarmlang.runtime.scheduler import SharedNodes, Plan, Runner
+from swarmlang.runtime.results import NodeResult, Ran, RowState
 
 Result = TypeVar("Result")
 
@@ -47,59 +47,62 @@ class _Row:
 class Cluster:
     def __init__(self, address: str, progress: Progress) -> None:
         self._address, self._progress = address, progress
-        self._members: dict[str, Member] = {}
+        self._workers: dict[str, RemoteWorker] = {}
         self._tickets = itertools.count()
         self._rows: dict[int | None, _Row] = {}
         self._graphs: dict[int, Swarm] = {}
-        self._homes: dict[int, Member] = {}
+        self._homes: dict[int, RemoteWorker] = {}
         self._sharing = Counter[int]()
         self._one_suspect = asyncio.Lock()
         self._failure: SwarmError | None = None
 
+    def placed(self, name: str, model: Provider) -> Provider:
+        """A local model is loaded on the workers. Any other is called from here."""
+        return _OnWorkers(name, model, self) if isinstance(model.spec, LocalModel) else model
+
     @asynccontextmanager
-    async def joined(self, gateway: Gateway, folder: Path) -> AsyncIterator[None]:
-        traits = {name: model.traits for name, model in gateway.models.items()}
+    async def joined(self, gateway: Gateway, services: Services) -> AsyncIterator[None]:
         setup = Setup(
             version("swarmlang"),
-            folder.resolve(),
-            traits,
-            gateway.concurrency,
-            cached=gateway.cache is not None,
-            offline=gateway.offline,
-            traced=gateway.tracer is not None,
+            services.folder.resolve(),
+            dict(services.traits),
+            services.concurrency,
+            cached=services.memo is not None,
+            offline=services.offline,
+            traced=services.tracer is not None,
         )
         client = await connection.connected(self._address)
-        self._gateway, gateway.cluster = gateway, self
+        self._gateway, self._services = gateway, services
         with client.as_current():  # an actor finds its client in the context of the task
             watching = asyncio.create_task(self._watch(client, setup))
         try:
             yield
         finally:
             watching.cancel()
-            await asyncio.gather(*(member.close() for member in self._members.values()))
+            await asyncio.gather(*(worker.close() for worker in self._workers.values()))
             await client.close()
 
     async def check_ops(self, swarm: Swarm, folder: Path) -> None:
         """Ops need their sandbox, packages and keys where they run, so one worker is asked."""
 
-        async def check_on(member: Member) -> None:
-            graph = await self._loaded(member, swarm, folder)
+        async def check_on(worker: RemoteWorker) -> None:
+            graph = await self._loaded(worker, swarm, folder)
             try:
-                await member.line.ask("check", graph)
+                await worker.channel.ask("check", graph)
             except SwarmError as error:
-                raise member.unfit(error) from None
+                raise worker.unfit(error) from None
 
         await self._anywhere("check", check_on)
 
-    async def run(self, runner: Runner, plan: Plan, state: RowState, memo: Memo | None) -> Ran:
+    async def run(self, runner: Runner, plan: Plan, state: RowState, memo: SharedNodes | None) -> Ran:
         ticket, shared = next(self._tickets), None if memo is None else id(memo)
         row = self._rows[ticket] = _Row()
 
-        async def run_on(member: Member) -> Ran:
+        async def run_on(worker: RemoteWorker) -> Ran:
             row.earlier |= row.calls
-            graph = await self._loaded(member, runner.swarm, runner.folder)
-            ran, tools = await member.line.ask("run", graph, ticket, plan, state, shared)
-            if tracer := self._gateway.tracer:
+            graph = await self._loaded(worker, runner.swarm, runner.folder)
+            ran, tools = await worker.channel.ask("run", graph, ticket, plan, state, shared)
+            if tracer := self._services.tracer:
                 tracer.adopt(tools)
             return cast(Ran, ran)
 
@@ -107,7 +110,7 @@ class Cluster:
         try:
             return await self._anywhere("run", run_on, shared)
         except _KillsWorkersError as error:
-            return Ran({}, {next(iter(plan.graph)): error}, {})
+            return Ran({}, {next(iter(plan.graph)): NodeResult({}, error=error)}, {})
         except asyncio.CancelledError:
             for task in [*row.calls.values(), *row.earlier.values()]:
                 task.cancel()
@@ -121,11 +124,11 @@ class Cluster:
 
     async def complete(self, name: str, spec: LocalModel, request: Request) -> Reply:
         return await self._anywhere(  # type: ignore[no-any-return]
-            "complete", lambda member: member.line.ask("complete", name, spec, request)
+            "complete", lambda worker: worker.channel.ask("complete", name, spec, request)
         )
 
     async def _anywhere(
-        self, kind: str, work: Callable[[Member], Awaitable[Result]], shared: int | None = None
+        self, kind: str, work: Callable[[RemoteWorker], Awaitable[Result]], shared: int | None = None
     ) -> Result:
         """Work that shares a memo goes to one worker. Work that has seen workers die goes one at
         a time, which tells what kills them from what only ran beside it.
@@ -133,81 +136,81 @@ class Cluster:
         for losses in range(LOSSES_TO_FAIL):
             suspect = losses >= LOSSES_TO_SUSPECT and kind == "run"
             async with self._one_suspect if suspect else nullcontext():
-                member = await self._least_busy(kind)
+                worker = await self._least_busy(kind)
                 if shared:
                     home = self._homes.get(shared)
-                    member = self._homes[shared] = (
-                        home if home and not home.line.is_lost else member
+                    worker = self._homes[shared] = (
+                        home if home and not home.channel.is_lost else worker
                     )
-                member.load[kind] += 1
+                worker.load[kind] += 1
                 try:
-                    return await work(member)
-                except LineLostError:
-                    if member.failure:
-                        raise member.failure from None
-                    self._progress.note(f"lost the worker {member.address}; its work goes on")
+                    return await work(worker)
+                except ChannelLostError:
+                    if worker.failure:
+                        raise worker.failure from None
+                    self._progress.note(f"lost the worker {worker.address}; its work goes on")
                 finally:
-                    member.load[kind] -= 1
+                    worker.load[kind] -= 1
         message = f"{LOSSES_TO_FAIL} workers died while they ran this row"
         raise _KillsWorkersError(message, "look in their logs for a crash or a lack of memory")
 
-    async def _least_busy(self, kind: str) -> Member:
+    async def _least_busy(self, kind: str) -> RemoteWorker:
         deadline = time.monotonic() + connection.NO_WORKER_SECONDS
-        while not (alive := [m for m in self._members.values() if not m.line.is_lost]):
-            unfit = (member.failure for member in self._members.values())
+        while not (alive := [m for m in self._workers.values() if not m.channel.is_lost]):
+            unfit = (worker.failure for worker in self._workers.values())
             if failure := self._failure or next(filter(None, unfit), None):
                 raise failure
             if time.monotonic() > deadline:
                 raise connection.no_workers(self._address)
             await asyncio.sleep(0.05)
-        return min(alive, key=lambda member: member.load[kind])
+        return min(alive, key=lambda worker: worker.load[kind])
 
-    async def _loaded(self, member: Member, swarm: Swarm, folder: Path) -> int:
+    async def _loaded(self, worker: RemoteWorker, swarm: Swarm, folder: Path) -> int:
         """The number by which the worker knows the graph, which it is sent once."""
         self._graphs[graph := id(swarm)] = swarm  # held, so that no other graph gets its id
-        if graph not in member.graphs:
-            member.graphs[graph] = asyncio.create_task(self._load(member, graph, folder))
-        await asyncio.shield(member.graphs[graph])
+        if graph not in worker.graphs:
+            worker.graphs[graph] = asyncio.create_task(self._load(worker, graph, folder))
+        await asyncio.shield(worker.graphs[graph])
         return graph
 
-    async def _load(self, member: Member, graph: int, folder: Path) -> None:
+    async def _load(self, worker: RemoteWorker, graph: int, folder: Path) -> None:
         swarm = self._graphs[graph]
         try:
-            await member.line.ask(
+            await worker.channel.ask(
                 "load", graph, swarm.model_dump_json(), code_hashes(swarm, folder)
             )
         except SwarmError as error:
-            raise member.unfit(error) from None
+            raise worker.unfit(error) from None
 
     async def _watch(self, client: Any, setup: Setup) -> None:
         """Workers may come and go while the job runs."""
         try:
             while True:
                 present = await client.nthreads()
-                for address in self._members.keys() - present.keys():
-                    self._members.pop(address).lose()
+                for address in self._workers.keys() - present.keys():
+                    self._workers.pop(address).lose()
                 for address in present:
-                    known = self._members.get(address)
-                    if known is None or (known.line.is_lost and not known.failure):
-                        self._members[address] = Member(client, address, setup, self._handle)
+                    known = self._workers.get(address)
+                    if known is None or (known.channel.is_lost and not known.failure):
+                        self._workers[address] = RemoteWorker(client, address, setup, self._handle)
                 if not present:
                     self._progress.note(f"waiting for a worker to join {self._address}")
                 await asyncio.sleep(_LOOK_SECONDS)
         except Exception as error:
             hint = "run the same command again when it is back; finished work is kept"
             self._failure = SwarmError(f"lost the cluster at {self._address}: {error}", hint)
-            for member in self._members.values():
-                member.failure = self._failure
-                member.lose()
+            for worker in self._workers.values():
+                worker.failure = self._failure
+                worker.lose()
 
     async def _handle(self, what: str, *arguments: Any) -> Any:
         if what == "call":
             return await self._call(*arguments)
-        assert self._gateway.cache
+        assert self._services.memo
         try:
-            return getattr(self._gateway.cache, what)(*arguments)
+            return getattr(self._services.memo.entries, what)(*arguments)
         except SwarmError as error:
-            self._gateway.stop(error)
+            self._gateway.breaker.trip(error)
             raise
 
     async def _call(self, ticket: int | None, name: str, request: Request) -> Reply:
@@ -226,19 +229,13 @@ class _KillsWorkersError(OutageError):
     """It says nothing of the swarm's answers, so like any outage it has no score."""
 
 
-class OnWorkers:
-    """A local model that is loaded on the workers, and not here."""
-
-    def __init__(self, name: str, spec: LocalModel, model: Model, cluster: Cluster) -> None:
-        self._name, self._spec, self._cluster = name, spec, cluster
-        self.traits = model.traits
-        self.price, self.likely_seconds = model.price, model.likely_seconds
-
-    async def prepare(self, probe: bool) -> None:
-        pass
+class _OnWorkers(Provider):
+    def __init__(self, name: str, model: Provider, cluster: Cluster) -> None:
+        super().__init__(model.spec, model.folder, model.progress)
+        self._name, self._model, self._cluster, self.traits = name, model, cluster, model.traits
 
     async def complete(self, request: Request) -> Reply:
-        return await self._cluster.complete(self._name, self._spec, request)
+        return await self._cluster.complete(self._name, self.spec, request)
 
-    async def close(self) -> None:
-        pass
+    def price(self, input_tokens: int, output_tokens: int) -> float | None:
+        return self._model.price(input_tokens, output_tokens)

@@ -1,4 +1,4 @@
-"""The driver's view of one worker: the line to its station, and how busy it is."""
+"""The driver's view of one worker: the channel to its actor, and how busy it is."""
 
 import asyncio
 import pickle
@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from swarmlang.cluster.channel import Line
-from swarmlang.cluster.worker import Setup, Station
+from swarmlang.cluster.channel import Channel
+from swarmlang.cluster.worker import Setup, WorkerActor
 from swarmlang.diagnostics import SwarmError
 
 SAME_EVERYWHERE = (
@@ -16,20 +16,20 @@ SAME_EVERYWHERE = (
 )
 
 
-class Member:
+class RemoteWorker:
     def __init__(
         self, client: Any, address: str, setup: Setup, handle: Callable[..., Awaitable[Any]]
     ) -> None:
-        self.address, self.line = address, Line(handle)
+        self.address, self.channel = address, Channel(handle)
         self.load = Counter[str]()
         self.graphs: dict[int, asyncio.Task[None]] = {}
         self.failure: SwarmError | None = None
         """Why it can't take part, as opposed to having died."""
-        self._station: Any = None
+        self._actor: Any = None
         self._carrying = asyncio.create_task(self._carry(client, setup))
 
     def lose(self) -> None:
-        self.line.lose()
+        self.channel.lose()
         self._carrying.cancel()
 
     def unfit(self, error: BaseException) -> SwarmError:
@@ -37,17 +37,17 @@ class Member:
         return SwarmError(f"the worker {self.address} can't run this job: {cause}", SAME_EVERYWHERE)
 
     async def close(self) -> None:
-        was_there = not self.line.is_lost
+        was_there = not self.channel.is_lost
         self.lose()
-        if was_there and self._station is not None:
+        if was_there and self._actor is not None:
             with suppress(Exception):
                 async with asyncio.timeout(2):
-                    await self._station.close()
+                    await self._actor.close()
 
     async def _carry(self, client: Any, setup: Setup) -> None:
         try:
-            self._station = await client.submit(
-                Station, pickle.dumps(setup), actor=True, workers=[self.address], pure=False
+            self._actor = await client.submit(
+                WorkerActor, pickle.dumps(setup), actor=True, workers=[self.address], pure=False
             )
             async with asyncio.TaskGroup() as both:
                 both.create_task(self._send())
@@ -59,12 +59,12 @@ class Member:
             if not died and type(error).__name__ != "KilledWorker":
                 self.failure = self.unfit(error)
         finally:
-            self.line.lose()
+            self.channel.lose()
 
     async def _send(self) -> None:
         while True:
-            await self._station.deliver(await self.line.collect())
+            await self._actor.deliver(await self.channel.collect())
 
     async def _listen(self) -> None:
         while True:
-            self.line.receive(await self._station.collect())
+            self.channel.receive(await self._actor.collect())

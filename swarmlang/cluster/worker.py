@@ -4,7 +4,7 @@ import asyncio
 import pickle
 import threading
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import AsyncExitStack
 from contextvars import ContextVar
@@ -16,19 +16,18 @@ from typing import Any, NamedTuple, cast
 from weakref import WeakValueDictionary
 
 from swarmlang import usercode
-from swarmlang.cluster.channel import Line
-from swarmlang.contracts import Model, Progress, Reply, Request, Traits
+from swarmlang.cluster.channel import Channel
+from swarmlang.contracts import Provider, Progress, Reply, Request, Traits
 from swarmlang.diagnostics import SwarmError
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.models import LocalModel
-from swarmlang.models.registry import make_model
-from swarmlang.runtime.calls.budget import Budget
-from swarmlang.runtime.calls.store import Cache
-from swarmlang.runtime.calls.gateway import Gateway
+from swarmlang.models.registry import make_provider
+from swarmlang.runtime.calls.store import Memo
+from swarmlang.runtime.services import Services
 from swarmlang.runtime.preflight import check_ops
-from swarmlang.runtime.scheduler import Memo, Plan, Runner
-from swarmlang.runtime.tracing.tracer import CallRecord, Ran, RunRecord, Tracer
-from swarmlang.runtime.nodes.node import RowState
+from swarmlang.runtime.scheduler import SharedNodes, Plan, Runner
+from swarmlang.runtime.tracing.tracer import CallRecord, RunRecord, Tracer
+from swarmlang.runtime.results import Ran, RowState
 from swarmlang.semantics.wiring import Wiring
 
 POLL_SECONDS = 5.0
@@ -56,11 +55,11 @@ def code_hashes(swarm: Swarm, folder: Path) -> dict[str, str]:
     return {str(function): usercode.code_hash(function, folder) for function in functions}
 
 
-class _Memo(Memo):
+class _Memo(SharedNodes):
     """A plain dict can't be held weakly."""
 
 
-class Station:
+class WorkerActor:
     """A Dask actor. Its public methods run on Dask's event loop.
 
     The rows have a loop and a thread of their own, so that a slow op doesn't silence the worker.
@@ -71,30 +70,44 @@ class Station:
         if self._setup.version != (own := version("swarmlang")):
             raise SwarmError(f"it has swarmlang {own}, and this machine {self._setup.version}")
         usercode.forget()
-        self._line = Line(self._handle)
+        self._channel = Channel(self._handle)
         self._runners: dict[int, Runner] = {}
-        self._local: dict[str, asyncio.Task[Model]] = {}
+        self._local: dict[str, asyncio.Task[Provider]] = {}
         self._memos: WeakValueDictionary[int, _Memo] = WeakValueDictionary()
         self._heard, self._closed = time.monotonic(), False
         self._closing = AsyncExitStack()
-        self._gateway = _Relay(self._setup, self)
+        self._services = Services(
+            self._setup.folder,
+            self._setup.traits,
+            self._call_through_driver,
+            Memo(_DriversEntries(self.ask_driver)) if self._setup.cached else None,
+            self._setup.offline,
+            self._setup.concurrency,
+            tracer=Tracer([_ToolRuns()]) if self._setup.traced else None,
+        )
         self._rows_loop = asyncio.new_event_loop()
         threading.Thread(target=self._serve, daemon=True).start()
 
     async def deliver(self, batch: list[bytes]) -> None:
         self._dask_loop = asyncio.get_running_loop()
-        self._line.receive(batch)
+        self._channel.receive(batch)
 
     async def collect(self) -> list[bytes]:
         self._heard = time.monotonic()
-        return await self._line.collect(POLL_SECONDS)
+        return await self._channel.collect(POLL_SECONDS)
 
     async def close(self) -> None:
         self._closed = True
-        self._line.lose()
+        self._channel.lose()
 
     def ask_driver(self, *request: Any) -> Future[Any]:
-        return asyncio.run_coroutine_threadsafe(self._line.ask(*request), self._dask_loop)
+        return asyncio.run_coroutine_threadsafe(self._channel.ask(*request), self._dask_loop)
+
+    async def _call_through_driver(self, name: str, request: Request) -> Reply:
+        """The driver keeps the one budget, cache and rate of the job."""
+        asked = self.ask_driver("call", _ticket.get(), name, request)
+        reply: Reply = await asyncio.wrap_future(asked)
+        return reply
 
     def _serve(self) -> None:
         async def until_the_job_ends() -> None:
@@ -115,7 +128,7 @@ class Station:
         for name, found in code_hashes(swarm, folder).items():
             if found != hashes[name]:
                 raise SwarmError(f"its {name} differs from the one on this machine")
-        self._runners[graph] = Runner(Wiring(swarm), self._gateway, folder)
+        self._runners[graph] = Runner(Wiring(swarm), self._services)
 
     async def _check(self, graph: int) -> None:
         await check_ops(self._runners[graph].swarm, self._setup.folder)
@@ -127,17 +140,17 @@ class Station:
         _ticket.set(ticket)
         _tool_runs.set(tools := list[RunRecord]())
         shared = None if memo is None else self._memos.setdefault(memo, _Memo())
-        return await self._runners[graph].run_here(plan, state, shared, self._setup.traced), tools
+        return await self._runners[graph].run_here(plan, state, shared), tools
 
     async def _complete(self, name: str, spec: LocalModel, request: Request) -> Reply:
         if name not in self._local:
             self._local[name] = asyncio.create_task(self._prepared(spec))
         return await (await self._local[name]).complete(request)
 
-    async def _prepared(self, spec: LocalModel) -> Model:
-        model = make_model(spec, self._setup.folder, Progress())
+    async def _prepared(self, spec: LocalModel) -> Provider:
+        model = make_provider(spec, self._setup.folder, Progress())
         self._closing.push_async_callback(model.close)
-        await model.prepare(probe=False)
+        await model.prepare()
         return model
 
 
@@ -149,27 +162,17 @@ class _ToolRuns:
         """The driver makes the calls, and traces them."""
 
 
-class _Relay(Gateway):
-    """Hands every call to the driver, which keeps the one budget, cache and rate of the job."""
+class _DriversEntries:
+    """The driver's store. An op reads it without `await`, so the rows' loop waits for the answer."""
 
-    def __init__(self, setup: Setup, station: Station) -> None:
-        models = {name: cast(Model, SimpleNamespace(traits=t)) for name, t in setup.traits.items()}
-        self._ask = station.ask_driver
-        # A Python op reads the cache without `await`, so the rows' loop waits for the answer.
-        cache = SimpleNamespace(
-            get=lambda key: self._ask("get", key).result(),
-            put=lambda key, result: self._ask("put", key, result).result(),
-            replace=partial(self._ask, "replace"),
-        )
-        super().__init__(
-            models,
-            budget=Budget(),
-            cache=cast(Cache, cache) if setup.cached else None,
-            offline=setup.offline,
-            concurrency=setup.concurrency,
-            tracer=Tracer([_ToolRuns()]) if setup.traced else None,
-        )
+    def __init__(self, ask: Callable[..., Future[Any]]) -> None:
+        self._ask = ask
 
-    async def call(self, name: str, request: Request) -> Reply:
-        reply: Reply = await asyncio.wrap_future(self._ask("call", _ticket.get(), name, request))
-        return reply
+    def get(self, key: str) -> Any:
+        return self._ask("get", key).result()
+
+    def put(self, key: str, value: Any) -> Any:
+        return self._ask("put", key, value).result()
+
+    def replace(self, key: str, value: Any) -> None:
+        self._ask("replace", key, value)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from swarmlang.compiler.code_check import check_expression
-from swarmlang.compiler.constructors import construct, match_arguments
+from swarmlang.compiler.constructors import construct, function_named, match_arguments
 from swarmlang.compiler.expressions import MAX_ITEMS, whole_number
 from swarmlang.compiler.findings import CompileError
 from swarmlang.compiler.values import (
@@ -87,6 +87,9 @@ def _mcp(positional: list[Given], named: dict[str, Given], span: Span) -> McpSer
 def _record(
     name: str, record: type[Frozen], positional: list[Given], named: dict[str, Given], span: Span
 ) -> Any:
+    if name == "stage" and positional:  # its other arguments are the user's to name
+        settings = {key: argument.value for key, argument in named.items()}
+        named = {"settings": positional[0]._replace(value=settings)}
     given = match_arguments(name, parameters_of(name), positional, named)
     given = {key: value._replace(value=_for_ir(record, key, value)) for key, value in given.items()}
     if name in STAGES:
@@ -102,6 +105,8 @@ def _for_ir(record: type[Frozen], key: str, given: Given) -> Any:
         case "truth", tree.Code():
             variables = {"input": types.ANY, "label": types.ANY}
             return check_expression(value, variables, module, "`truth`")[0]
+        case "python", _:
+            return function_named(value, given.span, module)
         case "swarm", SwarmRef():
             return value.name
         case "path", str():

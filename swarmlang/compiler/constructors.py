@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from swarmlang.compiler.findings import CompileError, Findings, defined_twice
-from swarmlang.compiler.values import Given, describe
+from swarmlang.compiler.values import Given, Module, describe
 from swarmlang.diagnostics import Span, listing, plural, suggest
 from swarmlang.ir.base import Frozen
+from swarmlang.ir.graph import Function
 from swarmlang.syntax import tree
 
 Record = TypeVar("Record", bound=Frozen)
@@ -66,6 +67,14 @@ def settings_of(
             else:
                 settings[name] = item
     return settings
+
+
+def function_named(value: Any, span: Span, module: Module) -> Function:
+    """The function or class that a text such as "file.py:name" names."""
+    path, _, name = value.rpartition(":") if isinstance(value, str) else ("", "", "")
+    if not path.endswith(".py") or not name.isidentifier():
+        raise CompileError(span, f'expected "file.py:function", found {describe(value)}')
+    return Function(path=module.path(path), name=name, library=module.library)
 
 
 def construct(

@@ -3,7 +3,7 @@
 from typing import Any
 
 from swarmlang.compiler.code_check import check_template, could_be
-from swarmlang.compiler.constructors import construct, settings_of
+from swarmlang.compiler.constructors import construct, function_named, settings_of
 from swarmlang.compiler.expressions import CALL_SETTINGS, evaluate
 from swarmlang.compiler.findings import CompileError, check_distinct
 from swarmlang.compiler.modules import Reader
@@ -70,7 +70,7 @@ class OpLowering:
         with self.findings.attempt(op.name.span):
             arguments = self._arguments()
             self.variables |= {
-                port.name: list_of(port.type) if port.mode == "gather" else port.type
+                port.name: list_of(port.type) if port.mode != "each" else port.type
                 for port in self.ports
             }
             with self.findings.attempt(op.name.span):
@@ -114,6 +114,11 @@ class OpLowering:
         if "python" in settings and "value" in settings:
             span = settings["value"].name.span
             raise CompileError(span, "an op has `python` or `value`, not both", "remove one")
+        lazy = [item for item in self.op.body if isinstance(item, tree.Port) and item.mode == "lazy"]
+        has_each = any(port.mode == "each" for port in self.ports)
+        if lazy and (has_each or "python" not in settings or "prompt" in settings):
+            message = "an op with a lazy port has `python`, and no `prompt` and no `each` port"
+            raise CompileError(lazy[0].name.span, message, "its Python asks the sources one by one")
         if "max_values" in settings and not self.op.many:
             message = "`max_values` means nothing in an op whose result is not `many`"
             self.findings.error(settings["max_values"].name.span, message)
@@ -161,7 +166,7 @@ class OpLowering:
         if self.sketch:
             return values
         models = models or _models(self.surroundings.default_model(self.op.name.span))
-        names = dict.fromkeys(map(self.surroundings.model_name, models))
+        names = dict.fromkeys(self.surroundings.model_name(m, self.op.name.span) for m in models)
         return values | {"models": Given(list(names), self.op.name.span, self.module)}
 
     def _value(self, name: str, expr: tree.Expr, reply: Type) -> Any:
@@ -185,7 +190,9 @@ class OpLowering:
                 value, variables, subject, self.whole_result if name == "value" else ANY
             )
         if name == "python":
-            return function_named(value, expr.span, self.module, self.surroundings.reader)
+            function = function_named(value, expr.span, self.module)
+            self.surroundings.check_exists(function, expr.span)
+            return function
         return value
 
     def _expression(
@@ -204,19 +211,3 @@ class OpLowering:
                     message = f"the port `{port.name.text}` is never read"
                     hint = "what arrives there changes nothing; use it, or remove the port"
                     self.findings.warn(port.name.span, message, hint)
-
-
-def function_named(value: Any, span: Span, module: Module, reader: Reader) -> Function:
-    path, _, name = value.rpartition(":") if isinstance(value, str) else ("", "", "")
-    if not path.endswith(".py") or not name.isidentifier():
-        raise CompileError(span, f'expected "file.py:function", found {describe(value)}')
-    if not module.library:
-        try:
-            names = reader.python_names(module.beside(path))
-        except SwarmError as error:
-            raise CompileError(span, error.message, error.hint) from None
-        if not names & {name, "*"}:
-            raise CompileError(
-                span, f"{path} has no function `{name}`", suggest(name, sorted(names))
-            )
-    return Function(path=module.path(path), name=name, library=module.library)

@@ -11,22 +11,20 @@ from swarmlang.compiler.findings import AlreadyReportedError, CompileError
 from swarmlang.compiler.insight import Insight
 from swarmlang.compiler.modules import Reader
 from swarmlang.compiler.values import Given, ModelRef, Module, Recipe, Scope
-from swarmlang.diagnostics import Span
-from swarmlang.ir.graph import Expression
-from swarmlang.ir.models import ModelSpec
+from swarmlang.diagnostics import Span, SwarmError, suggest
+from swarmlang.ir.graph import Expression, Function
+from swarmlang.ir.models import CustomModel, ModelSpec
 from swarmlang.ir.types import Type
 from swarmlang.syntax import tree
 
-if TYPE_CHECKING:
-    from swarmlang.compiler.ops import OpLowering
 
 
 @dataclass
 class Surroundings:
     reader: Reader
     root: Module
-    lower_tools: Callable[[Given, "OpLowering"], dict[str, Any]]
-    """Handed in, since a tool is a graph, and graphs are made of ops."""
+    lower_tools: Callable[[Given, Any], dict[str, Any]]
+    """It takes the op that is being lowered. It is handed in, since a tool is a graph, and graphs are made of ops."""
     insight: Insight = field(default_factory=Insight)
     open_tools: list[Recipe] = field(default_factory=list)
     """The tools that are being lowered, from the outermost."""
@@ -40,8 +38,20 @@ class Surroundings:
         self.insight.saw(code, variables)
         return check_expression(code, variables, module, subject)
 
-    def model_name(self, model: ModelRef) -> str:
+    def check_exists(self, function: Function, span: Span) -> None:
+        """Raises where a Python file doesn't define the name. None of the file is run."""
+        try:
+            names = {"*"} if function.library else self.reader.python_names(self.root.beside(function.path))
+        except SwarmError as error:
+            raise CompileError(span, error.message, error.hint) from None
+        if not names & {function.name, "*"}:
+            message = f"{function.path} has no function `{function.name}`"
+            raise CompileError(span, message, suggest(function.name, sorted(names)))
+
+    def model_name(self, model: ModelRef, span: Span) -> str:
         """Adds a model to the program. One that was not declared is named after itself."""
+        if isinstance(model.spec, CustomModel):
+            self.check_exists(model.spec.python, span)
         name = model.name or model.spec.name
         while self.models.setdefault(name, model.spec) != model.spec:
             name += "'"

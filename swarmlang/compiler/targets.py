@@ -22,7 +22,7 @@ from swarmlang.compiler.values import (
 from swarmlang.diagnostics import Span, listing
 from swarmlang.ir.base import Frozen
 from swarmlang.ir.graph import Swarm
-from swarmlang.ir.target import STAGES, EdgesStage, ModelsStage, ReinforceStage, Rows, Target
+from swarmlang.ir.target import STAGES, CustomStage, EdgesStage, ModelsStage, ReinforceStage, Rows, Target
 from swarmlang.ir.types import ANY, FLOAT, Type
 from swarmlang.syntax import tree
 
@@ -113,6 +113,8 @@ def _stages(
     for draft in drafts:
         if swarm:
             _check_applies(draft.stage, swarm, span)
+        if isinstance(draft.stage, CustomStage):
+            surroundings.check_exists(draft.stage.python, span)
         lowered: dict[str, Any] = {}
         if draft.signal and draft.signal.value is not None:
             takes = scored_type(draft.signal, swarm.op(swarm.output).result if swarm else ANY)
@@ -120,7 +122,7 @@ def _stages(
             lowered["signal"] = lower_score(draft.signal, variables, False, surroundings)
             lowered["signal_takes"] = takes
         if draft.model and draft.model.value is not None:
-            lowered["model"] = surroundings.model_name(as_model(draft.model))
+            lowered["model"] = surroundings.model_name(as_model(draft.model), span)
         stages.append(draft.stage.model_copy(update=lowered))
     return stages
 

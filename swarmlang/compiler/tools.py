@@ -79,7 +79,7 @@ def _lower(name: str, recipe: Recipe, host: OpLowering) -> GraphTool:
     graph = Expansion(findings, host.sketch)
     entries, last = ends_of(graph.make(recipe, name, span, {}))
     for port, nodes in _open_ports(graph, entries).items():
-        gathers, item = port.mode == "gather", substitute(port.type, {})
+        gathers, item = port.mode != "each", substitute(port.type, {})
         if gathers and port.name in parameters:
             continue
         type_ = list_of(item) if gathers else item

@@ -16,7 +16,7 @@ from swarmlang.diagnostics import DataError, suggest
 from swarmlang.ir.graph import Function
 from swarmlang.ir.target import Rows
 from swarmlang.semantics.values import digest
-from swarmlang.storage import atomic_file, private_folder
+from swarmlang.storage import PRIVATE_FOLDER, atomic_file, private_folder
 
 
 def records_of(
@@ -92,7 +92,7 @@ def _download(rows: Rows, folder: Path, offline: bool) -> Path:
     if url.scheme not in ("http", "https"):
         raise DataError(f"{shown}: a URL must start with http:// or https://")
     name = f"{digest([rows.source, rows.sha256])}-{PurePosixPath(url.path).name}"
-    path = private_folder(folder) / "downloads" / name
+    path = private_folder(folder / PRIVATE_FOLDER) / "downloads" / name
     if path.exists():
         return path
     if offline:

@@ -32,7 +32,7 @@ class Column(Frozen):
 
 class Port(Frozen):
     name: str
-    mode: Literal["gather", "each"]
+    mode: Literal["gather", "each", "lazy"]
     type: Type
 
 
@@ -162,6 +162,10 @@ class Op(Frozen):
         return bool(self.tools or self.servers)
 
     @property
+    def has_lazy_port(self) -> bool:
+        return any(port.mode == "lazy" for port in self.ports)
+
+    @property
     def is_free(self) -> bool:
         """Whether running it costs nothing and changes nothing."""
         return not self.calls_model and (self.python is None or self.pure)
@@ -219,6 +223,16 @@ class Swarm(Frozen):
     @property
     def private_inputs(self) -> frozenset[str]:
         return frozenset(column.name for column in self.inputs if column.private)
+
+    def ops_by_path(self) -> dict[str, Op]:
+        """Each node's op. A node inside a tool has the path `node/tool/inner node`."""
+        found = {}
+        for node in self.nodes:
+            op = found[node.name] = self.ops[node.op]
+            for tool in op.tools:
+                inside = tool.graph.ops_by_path().items()
+                found |= {f"{node.name}/{tool.name}/{path}": inner for path, inner in inside}
+        return found
 
     def graphs(self) -> Iterator["Swarm"]:
         """This graph, and those of its tools at any depth."""

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, JsonValue, NonNegativeFloat, field_validator
 
 from swarmlang.ir.base import Frozen
-from swarmlang.ir.graph import Count, Expression, Probability, Seconds, Temperature
+from swarmlang.ir.graph import Count, Expression, Function, Probability, Seconds, Temperature
 
 
 class Price(Frozen):
@@ -80,13 +80,30 @@ class SimulatedModel(Frozen):
     name: str = "simulated"
 
 
-ModelSpec = OpenAIModel | LocalModel | SimulatedModel
+class CustomModel(Frozen):
+    """A model that is reached through a `Provider` of the user's own."""
+
+    kind: Literal["provider"] = "provider"
+    python: Function
+    name: str
+    temperature: Temperature | None = None
+    max_tokens: Count | None = None
+    concurrency: Count | None = None
+    rpm: Count | None = None
+    tpm: Count | None = None
+    retries: Annotated[int, Field(ge=0, le=100)] = 6
+    price: Price | None = None
+    extra: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+ModelSpec = OpenAIModel | LocalModel | SimulatedModel | CustomModel
 TaggedModel = Annotated[ModelSpec, Field(discriminator="kind")]
 
 MODELS: dict[str, type[Frozen]] = {
     "openai": OpenAIModel,
     "local": LocalModel,
     "simulated": SimulatedModel,
+    "provider": CustomModel,
 }
 
 

@@ -1,5 +1,6 @@
 """What the optimizer learns, laid over a swarm that itself stays as it was compiled."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from pydantic import Field, JsonValue
@@ -39,13 +40,24 @@ class Tuning(Frozen):
     demonstrations: tuple[Demonstration, ...] = ()
     model: str | None = None
     """One of the models that `choose` offers."""
+    arguments: dict[str, JsonValue] = Field(default_factory=dict)
+    """Values for the op's parameters, such as a threshold, in place of the spec's."""
+
+
+UNTUNED = Tuning()
+
+
+def tunings_inside(tunings: Mapping[str, Tuning], node: str, tool: str) -> dict[str, Tuning]:
+    """The tunings of the nodes of one tool, by their names there."""
+    prefix = f"{node}/{tool}/"
+    return {p.removeprefix(prefix): tuning for p, tuning in tunings.items() if p.startswith(prefix)}
 
 
 class Overlay(Frozen):
     edges: tuple[Edge, ...] = ()
     """The potential edges that are on."""
     tunings: dict[str, Tuning] = Field(default_factory=dict)
-    """By node name."""
+    """By a node's name or, inside a tool, its path."""
 
     @property
     def shown_rows(self) -> set[str]:

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, JsonValue, PositiveFloat
 
 from swarmlang.ir.base import Frozen
-from swarmlang.ir.graph import Column, Count, Expression, Swarm
+from swarmlang.ir.graph import Column, Count, Expression, Function, Swarm
 from swarmlang.ir.types import Type
 
 
@@ -75,6 +75,14 @@ class ModelsStage(Frozen):
     rows: Count = 60
 
 
+class CustomStage(Frozen):
+    """A stage of the user's own."""
+
+    kind: Literal["stage"] = "stage"
+    python: Function
+    settings: dict[str, JsonValue] = Field(default_factory=dict)
+
+
 Stage = (
     EdgesStage
     | ReinforceStage
@@ -83,6 +91,7 @@ Stage = (
     | Ucb1Stage
     | RewriteStage
     | ModelsStage
+    | CustomStage
 )
 
 STAGES: dict[str, type[Frozen]] = {
@@ -93,6 +102,7 @@ STAGES: dict[str, type[Frozen]] = {
     "ucb1": Ucb1Stage,
     "rewrite": RewriteStage,
     "models": ModelsStage,
+    "stage": CustomStage,
 }
 
 

@@ -27,7 +27,7 @@ _BUILT_IN: Offers = {
     for name, value in BUILTINS.items()
 }
 _SETTINGS: dict[type, tuple[Iterable[str], Iterable[str]]] = {
-    tree.Op: (OP_SETTINGS, ("gather", "each", "reply")),
+    tree.Op: (OP_SETTINGS, ("gather", "each", "lazy", "reply")),
     tree.Optimize: (TARGET_SETTINGS, ("label",)),
     tree.Simulate: (SIMULATION_SETTINGS, ()),
 }

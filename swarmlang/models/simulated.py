@@ -3,8 +3,9 @@
 import random
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 
-from swarmlang.contracts import Model, Reply, Request, Row, Traits
+from swarmlang.contracts import Progress, Provider, Reply, Request, Row, Traits
 from swarmlang.diagnostics import ModelError
 from swarmlang.ir.models import Price, SimulatedModel
 from swarmlang.ir.types import Type
@@ -16,34 +17,38 @@ from swarmlang.semantics.tokens import likely_tokens
 from swarmlang.semantics.values import Value, seed_of, to_json
 
 
-class StandIn:
-    """With `real`, it takes that model's place, and keeps its price and likely speed."""
+class StandIn(Provider):
+    spec: SimulatedModel
 
-    def __init__(self, spec: SimulatedModel, real: Model | None = None) -> None:
-        self._spec, self._real = spec, real
-        self._pricing = stated(spec.price or Price(input=0, output=0))
-        self._truths: dict[str, Value] = {}
+    def __init__(
+        self, spec: SimulatedModel, folder: Path, progress: Progress, real: Provider | None = None
+    ) -> None:
+        super().__init__(spec, folder, progress)
+        self._real, self._truths = real, dict[str, Value]()
         max_tokens = real.traits.max_tokens if real else None
         self.traits = Traits(
             "the simulated model", identity=None, max_tokens=max_tokens, types_beside_tools=True
         )
 
+    @classmethod
+    def replacing(cls, real: Provider) -> Provider:
+        """A simulated model that has the price and the likely speed of a real one."""
+        spec = SimulatedModel(name=real.spec.name)
+        return real if isinstance(real, cls) else cls(spec, real.folder, real.progress, real)
+
     def tell(self, row: Row, labels: dict[str, Value]) -> None:
-        if self._spec.truth and row.key not in self._truths:
-            truth = expression(self._spec.truth.code)
+        if self.spec.truth and row.key not in self._truths:
+            truth = expression(self.spec.truth.code)
             try:
                 self._truths[row.key] = truth({"input": row.inputs, "label": labels})
             except Exception as error:
                 raise ModelError(f"the `truth` of the simulated model failed: {error}") from error
 
-    async def prepare(self, probe: bool) -> None:
-        pass
-
     async def complete(self, request: Request) -> Reply:
         # It calls no tool: a tool may change things, and its arguments would be made up.
         # Seeded by the draw alone: what a node hears changes its reply only by swaying it.
         rng, type_ = random.Random(seed_of(*request.draw)), request.reply_type
-        right, swayed = rng.random() < self._spec.accuracy, rng.random() < self._spec.sway
+        right, swayed = rng.random() < self.spec.accuracy, rng.random() < self.spec.sway
         truths = _fitting(
             [self._truths[request.draw.row]] if request.draw.row in self._truths else [], type_
         )
@@ -71,15 +76,12 @@ class StandIn:
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         if self._real:
             return self._real.price(input_tokens, output_tokens)
-        return self._pricing(Usage(input_tokens, output_tokens))
+        return super().price(input_tokens, output_tokens) or 0.0
 
     def likely_seconds(self, input_tokens: int, output_tokens: int) -> float:
         if self._real:
             return self._real.likely_seconds(input_tokens, output_tokens)
-        return self._spec.seconds
-
-    async def close(self) -> None:
-        pass
+        return self.spec.seconds
 
 
 def _fitting(values: list[Value], type_: Type) -> list[Value]:

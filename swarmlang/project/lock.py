@@ -10,11 +10,11 @@ from swarmlang.ir.base import Frozen
 from swarmlang.ir.graph import Probability
 from swarmlang.ir.overlay import Edge, Overlay, Tuning
 from swarmlang.project.formats import lay_out, read_document
-from swarmlang.semantics.coercion import MisfitError, coerce
+from swarmlang.semantics.coercion import tuning_problem
 from swarmlang.semantics.fingerprints import Fingerprint
 from swarmlang.semantics.values import digest
 from swarmlang.semantics.wiring import Wiring, link_suffix
-from swarmlang.storage import private_folder, write_text
+from swarmlang.storage import PRIVATE_FOLDER, private_folder, write_text
 
 LOCK_VERSION = 1
 _REMEDY = "run `swarm optimize` again, or pass --no-lock to run the spec as it is written"
@@ -69,7 +69,7 @@ def write_section(path: Path, swarm: str, section: Section) -> None:
     """Replaces one swarm's section. Another job may be writing its own at the same time."""
     from filelock import FileLock  # it imports asyncio, which reading a lock file doesn't need
 
-    with FileLock(private_folder(path.parent) / f"{digest(path.name)}.writing"):
+    with FileLock(private_folder(path.parent / PRIVATE_FOLDER) / f"{digest(path.name)}.writing"):
         sections = dict(sorted((read_lock(path) | {swarm: section}).items()))
         lock = Lock(version=LOCK_VERSION, swarms=sections)
         write_text(path, lay_out(lock.model_dump(mode="json", exclude_defaults=True)) + "\n")
@@ -90,21 +90,10 @@ def apply_section(
     if (admitted := wiring.admit(kept)) != tuple(kept):
         name = wiring.edge_name(min(set(kept) - set(admitted)))
         raise LockError(f"{path}: keeping `{name}` closes a cycle", _REMEDY)
-    ops = {node.name: swarm.ops[node.op] for node in swarm.nodes}
+    ops = swarm.ops_by_path() if section.nodes else {}
     for name, tuning in section.nodes.items():
-        if name not in ops or not ops[name].calls_model:
-            raise LockError(
-                f"{path}: `{swarm.name}` has no node `{name}` that calls a model", _REMEDY
-            )
-        if tuning.model and tuning.model not in ops[name].models:
-            raise LockError(
-                f"{path} is stale: `{name}` no longer offers the model `{tuning.model}`", _REMEDY
-            )
-        try:
-            for demonstration in tuning.demonstrations:
-                coerce(demonstration.reply, ops[name].reply_type)
-        except MisfitError as error:
-            raise LockError(f"{path}: a demonstration of `{name}`: {error}", _REMEDY) from None
+        if problem := tuning_problem(name, tuning, ops):
+            raise LockError(f"{path} is stale: {problem}", _REMEDY)
     probabilities = {edges[line.edge]: line.probability for line in section.edges}
     return Overlay(edges=admitted, tunings=section.nodes), probabilities
 

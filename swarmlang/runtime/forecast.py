@@ -7,16 +7,15 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from swarmlang.answers.formats import write_reply
-from swarmlang.contracts import Message, Model, Row
+from swarmlang.contracts import Message, Provider, Row
 from swarmlang.ir.graph import Op, Swarm
-from swarmlang.ir.overlay import Tuning
+from swarmlang.ir.overlay import UNTUNED, Tuning
 from swarmlang.runtime.nodes.model import build_messages, model_of
-from swarmlang.runtime.scheduler import UNTUNED
 from swarmlang.runtime.tools.calls import MAX_CALLS_PER_TURN, describe_tool
 from swarmlang.semantics.stand_ins import TYPICAL_ITEMS, stand_in
 from swarmlang.semantics.tokens import likely_tokens
 from swarmlang.semantics.values import Value, to_json
-from swarmlang.semantics.wiring import Feed, Graph, Wiring, in_order
+from swarmlang.semantics.wiring import Feed, Graph, Wiring, always_needed, in_order
 
 _HUGE = 1e15
 # Guesses at a tool loop, which only the model decides.
@@ -24,7 +23,7 @@ _LIKELY_TOOL_TURNS = 2
 _CALL_TOKENS, _RESULT_TOKENS, _SERVER_TOKENS = 40, 400, 600
 
 
-class Count(NamedTuple):
+class Range(NamedTuple):
     """How many of something: at least, as a guess, and at most (which may be infinite)."""
 
     least: float = 0
@@ -32,26 +31,26 @@ class Count(NamedTuple):
     most: float = 0
 
     @classmethod
-    def exactly(cls, count: float) -> "Count":
+    def exactly(cls, count: float) -> "Range":
         return cls(count, count, count)
 
-    def plus(self, other: "Count") -> "Count":
-        return Count(*(a + b for a, b in zip(self, other, strict=True)))
+    def plus(self, other: "Range") -> "Range":
+        return Range(*(a + b for a, b in zip(self, other, strict=True)))
 
-    def times(self, other: "Count") -> "Count":
+    def times(self, other: "Range") -> "Range":
         least, likely, most = (a * b if a and b else 0 for a, b in zip(self, other, strict=True))
-        return Count(min(least, _HUGE), min(likely, _HUGE), most if most < _HUGE else math.inf)
+        return Range(min(least, _HUGE), min(likely, _HUGE), most if most < _HUGE else math.inf)
 
 
-ONE = Count.exactly(1)
-_MAYBE = Count(0, 0.5, 1)
+ONE = Range.exactly(1)
+_MAYBE = Range(0, 0.5, 1)
 
 
 @dataclass
 class Forecast:
     """For one row. The calls assume that each reply is valid when first asked for."""
 
-    calls: Count = field(default_factory=Count)
+    calls: Range = field(default_factory=Range)
     input_tokens: float = 0
     output_tokens: float = 0
     usd: float | None = 0
@@ -72,7 +71,7 @@ class Forecast:
             self.call_seconds + other.call_seconds,
         )
 
-    def times(self, count: Count) -> "Forecast":
+    def times(self, count: Range) -> "Forecast":
         """This, done `count` times in a row."""
         likely = count.likely
         return Forecast(
@@ -89,31 +88,34 @@ def forecast(
     swarm: Swarm,
     graph: Graph,
     tunings: Mapping[str, Tuning],
-    models: Mapping[str, Model],
+    models: Mapping[str, Provider],
     rows: Sequence[Row],
 ) -> Forecast:
     """`rows` are a few typical ones, from which the length of prompts is estimated."""
     total, rng = Forecast(), random.Random(0)
-    runs: dict[int, Count] = {}
-    emits: dict[int, Count] = {}
+    runs: dict[int, Range] = {}
+    emits: dict[int, Range] = {}
     finished: dict[int, float] = {}
     node_seconds: dict[int, float] = {}
+    needed = always_needed(graph, next(iter(graph)))
     for node in in_order(graph):
         op, feeds = swarm.op(node), graph[node]
-        arriving = {port.name: Count() for port in op.ports}
+        arriving = {port.name: Range() for port in op.ports}
         for feed in feeds:
             if feed.port:
                 arriving[feed.port] = arriving[feed.port].plus(_travelling(feed, emits))
         runs[node] = calls = _chance_to_run(feeds, runs, emits)
+        if node not in needed:  # it runs only if a lazy port asks for it
+            runs[node] = calls = Range(0, min(calls.likely, _MAYBE.likely), calls.most)
         for port in op.ports:
             if port.mode == "each":
                 count = arriving[port.name]
                 # What arrives already reflects the chance that the sources ran.
                 calls = calls._replace(likely=math.ceil(calls.likely)).times(count)
-                runs[node] = Count(*map(min, runs[node], count))
-        calls = calls.times(Count.exactly(op.samples))
+                runs[node] = Range(*map(min, runs[node], count))
+        calls = calls.times(Range.exactly(op.samples))
         most = op.max_values or math.inf
-        emits[node] = calls.times(Count(0, min(TYPICAL_ITEMS, most), most)) if op.many else calls
+        emits[node] = calls.times(Range(0, min(TYPICAL_ITEMS, most), most)) if op.many else calls
         finished[node] = max((finished[feed.source] for feed in feeds), default=0.0)
         if op.calls_model:
             tuning = tunings.get(swarm.nodes[node].name, UNTUNED)
@@ -128,13 +130,13 @@ def forecast(
     return replace(total, seconds=finished[next(iter(graph))], node_seconds=node_seconds)
 
 
-def _request(model: Model, read: int, written: int) -> Forecast:
+def _request(model: Provider, read: int, written: int) -> Forecast:
     seconds = model.likely_seconds(read, written)
     return Forecast(ONE, read, written, model.price(read, written), seconds, seconds)
 
 
 def _tool_loop(
-    op: Op, model: Model, read: int, written: int, models: Mapping[str, Model], rows: Sequence[Row]
+    op: Op, model: Provider, read: int, written: int, models: Mapping[str, Provider], rows: Sequence[Row]
 ) -> Forecast:
     """The guess is a few turns of one call each. The bound is every turn full of the dearest."""
     wirings = [Wiring(tool.graph) for tool in op.tools]
@@ -145,34 +147,34 @@ def _tool_loop(
     for _ in range(min(_LIKELY_TOOL_TURNS, op.max_turns - 1)):
         total = total.then(_request(model, read, _CALL_TOKENS))
         for tool in tools:
-            total = total.then(tool.times(Count.exactly(1 / (len(tools) + len(op.servers)))))
+            total = total.then(tool.times(Range.exactly(1 / (len(tools) + len(op.servers)))))
         read += _CALL_TOKENS + _RESULT_TOKENS
     total = total.then(_request(model, read, written))
     dearest = max((tool.calls.most for tool in tools), default=0)
     most = op.max_turns + (op.max_turns - 1) * MAX_CALLS_PER_TURN * dearest
-    return replace(total, calls=Count(1, total.calls.likely, most))
+    return replace(total, calls=Range(1, total.calls.likely, most))
 
 
-def _travelling(feed: Feed, emits: dict[int, Count]) -> Count:
+def _travelling(feed: Feed, emits: dict[int, Range]) -> Range:
     return emits[feed.source].times(ONE if feed.when in (None, "true") else _MAYBE)
 
 
 def _chance_to_run(
-    feeds: tuple[Feed, ...], runs: dict[int, Count], emits: dict[int, Count]
-) -> Count:
-    open_ports: dict[str | None, Count] = {}
+    feeds: tuple[Feed, ...], runs: dict[int, Range], emits: dict[int, Range]
+) -> Range:
+    open_ports: dict[str | None, Range] = {}
     for feed in feeds:
-        if feed.fixed:
+        if feed.fixed and not feed.lazy:
             passes = _travelling(feed, emits) if feed.when else runs[feed.source]
-            open_ports[feed.port] = open_ports.get(feed.port, Count()).plus(passes)
-    return Count(*map(min, zip(ONE, *open_ports.values(), strict=True)))
+            open_ports[feed.port] = open_ports.get(feed.port, Range()).plus(passes)
+    return Range(*map(min, zip(ONE, *open_ports.values(), strict=True)))
 
 
 def _tokens(
     op: Op,
     tuning: Tuning,
-    model: Model,
-    arriving: dict[str, Count],
+    model: Provider,
+    arriving: dict[str, Range],
     rows: Sequence[Row],
     rng: random.Random,
 ) -> tuple[int, int]:
@@ -181,6 +183,7 @@ def _tokens(
     variables: dict[str, Value] = {
         a.name: stand_in(a.type, rng) if a.expression else a.value for a in op.arguments
     }
+    variables |= tuning.arguments
     for port in op.ports:
         value, count = stand_in(port.type, rng), round(min(arriving[port.name].likely, 1000))
         variables[port.name] = [value] * count if port.mode == "gather" else value

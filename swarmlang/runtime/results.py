@@ -1,17 +1,45 @@
-"""What a node and a row come to."""
+"""The state of a row while it runs, and what its nodes and the row come to."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from swarmlang.contracts import Message, Reply
+from swarmlang.contracts import Message, Reply, Row
 from swarmlang.diagnostics import RunError
 from swarmlang.semantics.values import File, Value
 from swarmlang.semantics.wiring import Graph
 
 Received = dict[str, list[Value]]
 """The values that arrived at each port."""
+
+
+@dataclass(slots=True)
+class RowState:
+    """What the nodes of one row share."""
+
+    row: Row
+    seed: int
+    max_calls: int
+    outer: dict[str, Value] = field(default_factory=dict)
+    """What a score's expressions see besides `input`."""
+    calls: int = 0
+    caller: "RowState | None" = None
+    """Inside a tool, the state of the row itself, which keeps the count."""
+
+    def within(self, seed: int, variable: str, arguments: Value) -> "RowState":
+        """The state of one call of a tool."""
+        outer = {**self.outer, variable: arguments}
+        return RowState(self.row, seed, self.max_calls, outer, caller=self.caller or self)
+
+    def check_room(self, calls: int) -> None:
+        if (self.caller or self).calls + calls > self.max_calls:
+            message = f"this row is past the limit of {self.max_calls:,} calls"
+            raise RunError(message, "if that is meant, raise --max-calls-per-row")
+
+    def count_call(self) -> None:
+        self.check_room(1)
+        (self.caller or self).calls += 1
 
 
 class ToolUse(NamedTuple):
@@ -28,15 +56,16 @@ class ToolUse(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-class Exchange(NamedTuple):
+@dataclass(slots=True)
+class Exchange:
     """One draw from a model: its first messages, and a reply for each time it was asked."""
 
     model: str
     messages: tuple[Message, ...]
-    replies: list[Reply]
-    valid: bool
+    replies: list[Reply] = field(default_factory=list)
+    valid: bool = False
     value: Value = None
-    turns: Sequence[Sequence[ToolUse]] = ()
+    turns: list[list[ToolUse]] = field(default_factory=list)
     """The tools that it called, turn by turn."""
 
     @property
@@ -62,13 +91,18 @@ class NodeResult:
     """What it took when it first ran, cached or not."""
     exchanges: list[Exchange] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    error: BaseException | None = None
+    waves: Sequence[Sequence[int]] = ()
+    """The nodes that it asked through lazy ports. Those of one wave were asked together."""
 
 
-class Failure(NamedTuple):
-    """Why one node failed, and on what."""
+class Ran(NamedTuple):
+    """What became of the nodes of one row."""
 
-    error: str
-    received: Received
+    results: dict[int, NodeResult]
+    failures: dict[int, NodeResult]
+    times: dict[int, tuple[float, float]]
+    """When each started and ended, in seconds since the epoch. Empty where nothing is traced."""
 
 
 @dataclass
@@ -80,8 +114,8 @@ class Outcome:
     """In the order in which the nodes finished."""
     output: Value = None
     error: RunError | None = None
-    failures: dict[int, Failure] = field(default_factory=dict)
-    """By node. `error` is the gravest of them."""
+    failures: dict[int, NodeResult] = field(default_factory=dict)
+    """The nodes that failed. `error` is the gravest of their errors."""
 
     @cached_property
     def used(self) -> dict[int, NodeResult]:
@@ -96,7 +130,9 @@ class Outcome:
 
     @property
     def exchanges(self) -> list[Exchange]:
-        return [exchange for node in sorted(self.used) for exchange in self.used[node].exchanges]
+        """Those of nodes that failed are among them, since they were paid for too."""
+        results = self.used | self.failures if self.failures else self.used
+        return [exchange for node in sorted(results) for exchange in results[node].exchanges]
 
     @cached_property
     def replies(self) -> list[Reply]:
@@ -122,8 +158,10 @@ class Outcome:
         for node, result in self.used.items():
             start = 0.0
             for feed in self.graph[node]:  # `max` here would be a tenth of what a node costs
-                if finished[feed.source] > start:
+                if not feed.lazy and finished[feed.source] > start:
                     start = finished[feed.source]
+            for wave in result.waves:
+                start += max(finished.get(source, 0.0) for source in wave)
             finished[node] = start + result.seconds
         return max(finished.values(), default=0.0)
 

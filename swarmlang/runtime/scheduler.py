@@ -3,28 +3,27 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
-from typing import Any, Protocol
+from functools import partial
+from typing import Any
 
-from swarmlang.contracts import Message, Row
+from swarmlang.contracts import Message, Row, Source
 from swarmlang.diagnostics import RunError
+from swarmlang.ir.graph import Swarm
 from swarmlang.ir.overlay import Edge, Overlay, Tuning
-from swarmlang.runtime.calls.gateway import Gateway
-from swarmlang.runtime.results import Failure, NodeResult, Outcome, Received
 from swarmlang.runtime.concurrency import mildness
-from swarmlang.runtime.tracing.tracer import Ran
-from swarmlang.runtime.nodes.node import RowState, Worker, guarded
+from swarmlang.runtime.nodes.model import guarded
+from swarmlang.runtime.nodes.node import OpRunner
+from swarmlang.runtime.results import NodeResult, Outcome, Ran, Received, RowState
+from swarmlang.runtime.services import Services
+from swarmlang.runtime.tools.toolbox import RunGraph
 from swarmlang.semantics.templates import expression
-from swarmlang.semantics.values import Value, canonical
-from swarmlang.semantics.wiring import Feed, Graph, Wiring
+from swarmlang.semantics.values import File, Value, canonical, to_python
+from swarmlang.semantics.wiring import Feed, Graph, Wiring, always_needed
 
-MAX_CALLS_PER_ROW = 10_000
-UNTUNED = Tuning()
-
-Memo = dict[tuple[int, str], asyncio.Task[NodeResult]]
-"""Shared by runs of one row, seed and tuning, so that a node runs once for what it sees."""
+SharedNodes = dict[tuple[int, str], asyncio.Task[NodeResult]]
+"""Shared by runs of one row, seed and tuning, so that a node runs once for what it receives."""
 
 
 class Plan:
@@ -33,38 +32,57 @@ class Plan:
     def __init__(self, graph: Graph, tunings: Mapping[str, Tuning]) -> None:
         self.graph, self.tunings = graph, tunings
         self.successors: dict[int, list[int]] = defaultdict(list)
+        self.waiting = dict.fromkeys(graph, 0)
+        """For each node, how many edges it waits for."""
+        self.asking: set[int] = set()
+        """The nodes that have an edge into a lazy port."""
         for node, feeds in graph.items():
             for feed in feeds:
-                self.successors[feed.source].append(node)
-        self.waiting = {node: len(feeds) for node, feeds in graph.items()}
-        self.roots = sorted((node for node, feeds in graph.items() if not feeds), reverse=True)
+                if feed.lazy:
+                    self.asking.add(node)
+                else:
+                    self.successors[feed.source].append(node)
+                    self.waiting[node] += 1
+        # A node that is not needed yet also waits to be asked for.
+        self.dormant = graph.keys() - always_needed(graph, next(iter(graph))) if self.asking else ()
+        for node in self.dormant:
+            self.waiting[node] += 1
+        self.roots = sorted((n for n, count in self.waiting.items() if not count), reverse=True)
 
 
-class Elsewhere(Protocol):
-    """Runs rows on other machines, by `Runner.run_here`."""
-
-    async def run(
-        self, runner: "Runner", plan: Plan, state: RowState, memo: Memo | None
-    ) -> Ran: ...
+RunElsewhere = Callable[["Runner", Plan, RowState, SharedNodes | None], Awaitable[Ran]]
+"""Runs a row on another machine, by `Runner.run_here`."""
 
 
 class Runner:
+    """Runs rows through the graphs of one swarm."""
+
     def __init__(
-        self,
-        wiring: Wiring,
-        gateway: Gateway,
-        folder: Path,
-        max_calls_per_row: int = MAX_CALLS_PER_ROW,
+        self, wiring: Wiring, services: Services, elsewhere: RunElsewhere | None = None
     ) -> None:
-        self.wiring, self.swarm, self.gateway = wiring, wiring.swarm, gateway
-        self.folder, self.max_calls_per_row = folder, max_calls_per_row
+        self.wiring, self.swarm, self.services = wiring, wiring.swarm, services
+        self._elsewhere, self._tools = elsewhere, list[Runner]()
         private = self.swarm.private_inputs
-        by_op = [Worker(op, gateway, folder, private) for op in self.swarm.ops]
-        self.workers = [by_op[node.op] for node in self.swarm.nodes]
+        self._by_op = [OpRunner(op, services, private, self._tool) for op in self.swarm.ops]
+        self.ops = [self._by_op[node.op] for node in self.swarm.nodes]
         self.names = [node.name for node in self.swarm.nodes]
         ports = [[port.name for port in op.ports] for op in self.swarm.ops]
         self._ports = [ports[node.op] for node in self.swarm.nodes]
         self._is_free = self.swarm.is_free
+
+    def for_graph(self, graph: Swarm) -> "Runner":
+        """A runner for another graph of the same session, such as a score."""
+        return Runner(Wiring(graph), self.services, self._elsewhere)
+
+    def _tool(self, graph: Swarm) -> RunGraph:
+        self._tools.append(runner := Runner(Wiring(graph), self.services))
+        plan = runner.plan_of(runner.wiring.start_edges(), {})
+        return lambda state, tuned: runner.run(Plan(plan.graph, tuned) if tuned else plan, state)
+
+    def fixed_files(self) -> list[File]:
+        """The files that the spec itself names, in its tools too."""
+        parts: list[OpRunner | Runner] = [*self._by_op, *self._tools]
+        return [file for part in parts for file in part.fixed_files()]
 
     def plan(self, overlay: Overlay) -> Plan:
         return self.plan_of(overlay.edges, overlay.tunings)
@@ -73,59 +91,58 @@ class Runner:
         return Plan(self.wiring.graph(edges), tunings)
 
     def state(self, row: Row, seed: int, outer: dict[str, Value] | None = None) -> RowState:
-        return RowState(row, seed, self.max_calls_per_row, outer or {})
+        return RowState(row, seed, self.services.max_calls_per_row, outer or {})
 
-    async def run(self, plan: Plan, state: RowState, memo: Memo | None = None) -> Outcome:
+    async def run(self, plan: Plan, state: RowState, shared: SharedNodes | None = None) -> Outcome:
         """Runs one row. A failure of the row is in the outcome; one of the job is raised."""
-        if tracer := self.gateway.tracer:
+        if tracer := self.services.tracer:
             with tracer.run(self.swarm, state.row, state.seed) as record:
-                ran = record.ran = await self._run_anywhere(plan, state, memo)
+                ran = record.ran = await self._run_anywhere(plan, state, shared)
         else:
-            ran = await self._run_anywhere(plan, state, memo)
+            ran = await self._run_anywhere(plan, state, shared)
         return self._outcome(plan.graph, ran)
 
-    def _run_anywhere(self, plan: Plan, state: RowState, memo: Memo | None) -> Awaitable[Ran]:
-        """A graph that costs nothing, as most scores do, is not worth the trip to a cluster."""
-        if self.gateway.cluster and not self._is_free:
-            return self.gateway.cluster.run(self, plan, state, memo)
-        return self.run_here(plan, state, memo, timed=self.gateway.tracer is not None)
+    def _run_anywhere(
+        self, plan: Plan, state: RowState, shared: SharedNodes | None
+    ) -> Awaitable[Ran]:
+        # A graph that costs nothing, as most scores do, is not worth the trip to a cluster.
+        if self._elsewhere and not self._is_free:
+            return self._elsewhere(self, plan, state, shared)
+        return self.run_here(plan, state, shared)
 
-    async def run_here(self, plan: Plan, state: RowState, memo: Memo | None, timed: bool) -> Ran:
-        run = (_TimedRun if timed else _Run)(self, plan, state, memo)
+    async def run_here(self, plan: Plan, state: RowState, shared: SharedNodes | None) -> Ran:
+        run = (_TimedRun if self.services.tracer else _Run)(self, plan, state, shared)
         await run.to_the_end()
         return run.ran()
 
     async def messages(self, plan: Plan, state: RowState) -> list[tuple[Message, ...]]:
         """What the plan's last node would send, one entry a call. Only the nodes before it run."""
-        (node, feeds), *upstream = plan.graph.items()
-        run = _Run(self, Plan(dict(upstream), plan.tunings), state, None)
+        node, feeds = next(iter(plan.graph.items()))
+        run = _Run(self, plan, state, None)
+        run.waiting[node] += 1
         await run.to_the_end()
-        for error in run.errors.values():
-            raise error
+        for failure in run.failures.values():
+            assert failure.error
+            raise failure.error
         if (received := self.receive(node, feeds, run.results, state)) is None:
             return []
-        worker, name = self.workers[node], self.names[node]
-        tuning = plan.tunings.get(name, UNTUNED)
-        return [worker.messages(*call, tuning) for call in worker.calls(name, received, state)]
+        return self.ops[node].messages(self.names[node], received, state, plan.tunings)
 
-    def rerun_output(self, outcome: Outcome, feeds: tuple[Feed, ...], state: RowState) -> Outcome:
-        """The outcome had the output, which runs inline, been fed by other nodes of the same
-        run.
-        """
-        output = self.swarm.output
-        errors: dict[int, BaseException] = {}
-        results = {**outcome.results}
+    def rerun_output(
+        self, plan: Plan, outcome: Outcome, feeds: tuple[Feed, ...], state: RowState
+    ) -> Outcome:
+        """Runs an inline output node again, on other edges from the nodes of a finished run."""
+        output, results, failures = self.swarm.output, {**outcome.results}, {}
         try:
-            received = self.receive(output, feeds, results, state)
-            worker = self.workers[output]
+            received, name = self.receive(output, feeds, results, state), self.names[output]
             results[output] = (
                 _SKIPPED
                 if received is None
-                else worker.run_inline(self.names[output], received, state)
+                else self.ops[output].run_inline(name, received, state, plan.tunings)
             )
         except RunError as error:
-            errors[output] = error
-        return self._outcome({**outcome.graph, output: feeds}, Ran(results, errors, {}))
+            failures[output] = NodeResult({}, error=error)
+        return self._outcome({**outcome.graph, output: feeds}, Ran(results, failures, {}))
 
     def receive(
         self, node: int, feeds: tuple[Feed, ...], results: dict[int, NodeResult], state: RowState
@@ -136,38 +153,37 @@ class Runner:
         for name in self._ports[node]:
             received[name] = []
         is_open: dict[str | None, bool] = {}
-        for _, _, source, port, when, fixed in feeds:
+        for _, _, source, port, when, fixed, lazy in feeds:
+            if lazy:
+                continue
             result = results[source]
             values, passed = result.values, not result.skipped
             if when is not None:
-                values = self._passing(node, when, values, state)
+                values = self.passing(node, when, values, state)
                 passed = bool(values)
             if fixed:
                 is_open[port] = passed or is_open.get(port, False)
             if port is not None:
                 received[port] += values
-        for name in self.workers[node].each_ports:
+        for name in self.ops[node].each_ports:
             if not received[name]:
                 return None
         return None if False in is_open.values() else received
 
-    def _passing(self, node: int, when: str, values: list[Value], state: RowState) -> list[Value]:
+    def passing(self, node: int, when: str, values: list[Value], state: RowState) -> list[Value]:
+        """The values that meet an edge's condition."""
         name, holds, inputs = self.names[node], expression(when), state.row.inputs
         return [v for v in values if guarded(name, "`when`", holds, {"value": v, "input": inputs})]
 
     def _outcome(self, graph: Graph, ran: Ran) -> Outcome:
-        end, results, errors = next(iter(graph)), ran.results, ran.errors
-        outcome = Outcome(graph, results)
-        if errors:
+        end, results = next(iter(graph)), ran.results
+        outcome = Outcome(graph, results, failures=ran.failures)
+        if ran.failures:
             # The gravest is chosen, then the first by place, so that timing decides nothing.
-            error = min(errors.items(), key=lambda item: (mildness(item[1]), item[0]))[1]
-            if not isinstance(error, RunError):
+            errors = [result.error for _, result in sorted(ran.failures.items()) if result.error]
+            if not isinstance(error := min(errors, key=mildness), RunError):
                 raise error
             outcome.error = error
-            outcome.failures = {
-                node: Failure(str(cause), ran.failed_on.get(node, {}))
-                for node, cause in errors.items()
-            }
         elif self.swarm.output_many:
             outcome.output = results[end].values
         elif results[end].values:
@@ -181,33 +197,39 @@ class Runner:
 
 _SKIPPED = NodeResult({}, skipped=True)
 
-
 _Waits = tuple[int, Received, asyncio.Task[NodeResult] | None]
-"""A node that can't run inline, what it received, and its task where a memo shares one."""
+"""A node that can't run inline, what it received, and its task where runs share one."""
 
 
 class _Run:
-    """After a node fails, all that doesn't depend on it still runs, whatever the timing."""
+    """One row's pass through a plan. After a node fails, all that doesn't need it still runs."""
 
-    def __init__(self, runner: Runner, plan: Plan, state: RowState, memo: Memo | None) -> None:
-        self.runner, self.plan, self.state, self.memo = runner, plan, state, memo
+    def __init__(
+        self, runner: Runner, plan: Plan, state: RowState, shared: SharedNodes | None
+    ) -> None:
+        self.runner, self.plan, self.state, self.shared = runner, plan, state, shared
         self.waiting = dict(plan.waiting)
         self.results: dict[int, NodeResult] = {}
-        self.errors: dict[int, BaseException] = {}
+        self.failures: dict[int, NodeResult] = {}
         self.tasks: dict[int, asyncio.Task[None]] = {}
         """By the node that each began with."""
         self.idle: asyncio.Future[None] | None = None
+        if plan.asking:
+            self.dormant, self.changed = set(plan.dormant), asyncio.Event()
 
     async def to_the_end(self) -> None:
-        self._branch(self._advance(list(self.plan.roots)))
+        self._branch(self._advance([node for node in self.plan.roots if not self.waiting[node]]))
         if self.tasks:
             self.idle = asyncio.get_running_loop().create_future()
             try:
                 await self.idle
             except asyncio.CancelledError:
-                for task in [*self.tasks.values(), *(self.memo or {}).values()]:
+                for task in [*self.tasks.values(), *(self.shared or {}).values()]:
                     task.cancel()
                 raise
+
+    def ran(self) -> Ran:
+        return Ran(self.results, self.failures, {})
 
     def _advance(self, ready: list[int]) -> list[_Waits]:
         """Runs all that needs no waiting, and gives the nodes that do."""
@@ -217,8 +239,7 @@ class _Run:
             try:
                 started = self._start(node)
             except BaseException as error:  # such as a panic in an extension module
-                self._fail(node, error)
-                continue
+                started = self._failure(node, error)
             if isinstance(started, NodeResult):
                 self._finish(node, started, ready)
             else:
@@ -226,63 +247,66 @@ class _Run:
         return later
 
     def _start(self, node: int) -> NodeResult | _Waits:
-        runner = self.runner
-        received = runner.receive(node, self.plan.graph[node], self.results, self.state)
+        runner, plan = self.runner, self.plan
+        received = runner.receive(node, plan.graph[node], self.results, self.state)
         if received is None:
             return _SKIPPED
-        if (worker := runner.workers[node]).is_inline:
-            return worker.run_inline(runner.names[node], received, self.state)
-        if self.memo is None:
+        if (op := runner.ops[node]).is_inline:
+            return op.run_inline(runner.names[node], received, self.state, plan.tunings)
+        if self.shared is None or node in plan.asking:
             return node, received, None
         key = (node, canonical(received) if any(received.values()) else "")
-        if (task := self.memo.get(key)) is None:
-            task = self.memo[key] = asyncio.create_task(self._work(node, received))
+        if (task := self.shared.get(key)) is None:
+            task = self.shared[key] = asyncio.create_task(self._work(node, received))
         return task.result() if task.done() else (node, received, task)
 
     def _work(self, node: int, received: Received) -> Coroutine[Any, Any, NodeResult]:
-        name = self.runner.names[node]
-        tuning = self.plan.tunings.get(name, UNTUNED)
-        return self.runner.workers[node].run(name, received, self.state, tuning)
+        if node in self.plan.asking:
+            return self._work_lazily(node, received)
+        runner = self.runner
+        return runner.ops[node].run(runner.names[node], received, self.state, self.plan.tunings)
 
     def _branch(self, nodes: list[_Waits]) -> None:
         for waits in nodes:
             self.tasks[waits[0]] = asyncio.create_task(self._follow(waits))
 
     async def _follow(self, first: _Waits) -> None:
-        """Runs a node, then one that it made ready, and so on: a task for each would cost more
-        than a short Python op does.
+        """Runs a node, then one that it made ready, and so on.
+
+        A task for each node would cost more than a short Python op does.
         """
         assert self.idle
         later = [first]
         while later:
             node, received, shared = later.pop(0)
             self._branch(later)
-            ready: list[int] = []
             try:
-                self._finish(node, await (shared or self._work(node, received)), ready)
+                result = await (shared or self._work(node, received))
             except GeneratorExit:  # the loop is gone
                 raise
             except BaseException as error:
-                self._fail(node, error)
+                result = NodeResult(received, error=error)
             if self.idle.done():  # the row was cancelled
                 return
+            ready: list[int] = []
+            self._finish(node, result, ready)
             later = self._advance(ready)
         del self.tasks[first[0]]
         if not self.tasks:
             self.idle.set_result(None)
 
-    def ran(self) -> Ran:
-        failed_on = {}
-        for node in self.errors:
-            with suppress(RunError):  # it was a `when` that failed
-                feeds = self.plan.graph[node]
-                failed_on[node] = self.runner.receive(node, feeds, self.results, self.state) or {}
-        return Ran(self.results, self.errors, {}, failed_on)
-
-    def _fail(self, node: int, error: BaseException) -> None:
-        self.errors[node] = error
+    def _failure(self, node: int, error: BaseException) -> NodeResult:
+        received = None
+        with suppress(RunError):  # it was a `when` that failed
+            received = self.runner.receive(node, self.plan.graph[node], self.results, self.state)
+        return NodeResult(received or {}, error=error)
 
     def _finish(self, node: int, result: NodeResult, ready: list[int]) -> None:
+        if self.plan.asking:
+            self.changed.set()
+        if result.error:
+            self.failures[node] = result
+            return
         self.results[node] = result
         waiting = self.waiting
         for successor in self.plan.successors.get(node, ()):
@@ -290,27 +314,66 @@ class _Run:
             if not waiting[successor]:
                 ready.append(successor)
 
+    async def _work_lazily(self, node: int, received: Received) -> NodeResult:
+        """Runs a node whose Python decides which of its sources run."""
+        runner, waves, heard = self.runner, list[list[int]](), dict[Feed, list[Value]]()
+
+        async def ask(feed: Feed) -> Any:
+            if node in self.results or node in self.failures:
+                raise RunError(f"{runner.names[node]}: it asked a source after it had returned")
+            if not waves or all(source in self.results for source in waves[-1]):
+                waves.append([])
+            if feed not in heard:
+                waves[-1].append(feed.source)
+                values = (await self._demand(feed.source)).values
+                when = feed.when
+                heard[feed] = runner.passing(node, when, values, self.state) if when else values
+            return to_python(heard[feed])
+
+        sources: dict[str, list[Source]] = defaultdict(list)
+        for feed in self.plan.graph[node]:
+            if feed.lazy and feed.port:
+                sources[feed.port].append(Source(runner.names[feed.source], partial(ask, feed)))
+        name, tunings = runner.names[node], self.plan.tunings
+        result = await runner.ops[node].run(name, received, self.state, tunings, sources)
+        result.waves = list(filter(None, waves))
+        for feed in sorted(heard):
+            received[feed.port or ""] += heard[feed]
+        return result
+
+    async def _demand(self, source: int) -> NodeResult:
+        """Starts a node and those that it needs, unless they have started, and waits for it."""
+        needed, ready = always_needed(self.plan.graph, source), []
+        for node in sorted(needed & self.dormant, reverse=True):
+            self.waiting[node] -= 1
+            ready += [node] * (not self.waiting[node])
+        self.dormant -= needed
+        self._branch(self._advance(ready))
+        while source not in self.results:
+            if failed := needed & self.failures.keys():
+                raise RunError(f"its source `{self.runner.names[min(failed)]}` failed")
+            self.changed.clear()
+            await self.changed.wait()
+        return self.results[source]
+
 
 class _TimedRun(_Run):
-    """Kept apart so that a run with no trace never reads the clock."""
+    """A run that notes when each node starts and ends. Only a trace pays for reading the clock."""
 
-    def __init__(self, runner: Runner, plan: Plan, state: RowState, memo: Memo | None) -> None:
-        super().__init__(runner, plan, state, memo)
+    def __init__(
+        self, runner: Runner, plan: Plan, state: RowState, shared: SharedNodes | None
+    ) -> None:
+        super().__init__(runner, plan, state, shared)
         self._started: dict[int, float] = {}
-        self._ended: dict[int, float] = {}
+        self._times: dict[int, tuple[float, float]] = {}
 
     def ran(self) -> Ran:
-        times = {node: (self._started[node], ended) for node, ended in self._ended.items()}
-        return super().ran()._replace(times=times)
+        return Ran(self.results, self.failures, self._times)
 
     def _start(self, node: int) -> NodeResult | _Waits:
         self._started[node] = time.time()
         return super()._start(node)
 
-    def _fail(self, node: int, error: BaseException) -> None:
-        self._ended[node] = time.time()
-        super()._fail(node, error)
-
     def _finish(self, node: int, result: NodeResult, ready: list[int]) -> None:
-        self._ended[node] = time.time()
+        self._times[node] = (self._started[node], time.time())
         super()._finish(node, result, ready)

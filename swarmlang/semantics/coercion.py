@@ -13,6 +13,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from swarmlang.ir.graph import Op
+from swarmlang.ir.overlay import Tuning
 from swarmlang.ir.types import ANY, Type
 from swarmlang.semantics.values import File, Value, shorten, to_python
 
@@ -118,6 +120,26 @@ def coerce(
         case ("any", dict()):
             return {str(k): _part(k, item, ANY, lenient, find_file) for k, item in value.items()}
     raise MisfitError(f"expected {describe(type_)}, found {shorten(value)}")
+
+
+def tuning_problem(node: str, tuning: Tuning, ops: Mapping[str, Op]) -> str | None:
+    """Why what was learned for a node doesn't fit it, if it doesn't. `ops` are by path."""
+    op, has_prompt = ops.get(node), tuning.instruction is not None or tuning.demonstrations
+    if op is None or (has_prompt and not op.calls_model):
+        return f"there is no node `{node}`{' that calls a model' * bool(has_prompt)}"
+    if tuning.model and tuning.model not in op.models:
+        return f"`{node}` no longer offers the model `{tuning.model}`"
+    constants = {a.name: a.type for a in op.arguments if not a.expression}
+    if unknown := tuning.arguments.keys() - constants.keys():
+        return f"`{node}` has no constant argument `{min(unknown)}`"
+    parts = [("a demonstration", shown.reply, op.reply_type) for shown in tuning.demonstrations]
+    parts += [(f"the argument `{n}`", value, constants[n]) for n, value in tuning.arguments.items()]
+    for what, value, type_ in parts:
+        try:
+            coerce(value, type_, find_file=OwnFiles([]))
+        except MisfitError as error:
+            return f"{what} of `{node}`: {error}"
+    return None
 
 
 def is_blank(value: Any) -> bool:

@@ -33,6 +33,8 @@ class Feed(NamedTuple):
     port: str | None
     when: str | None
     fixed: bool
+    lazy: bool
+    """Whether its source runs only when the target asks for it."""
 
 
 Graph = dict[int, tuple[Feed, ...]]
@@ -133,9 +135,9 @@ class Wiring:
     def _fixed_feeds(self) -> list[list[Feed]]:
         feeds: list[list[Feed]] = [[] for _ in self.swarm.nodes]
         for fan in self.fixed:
-            feed = self._feed(fan.link, fan.source, fan.port)
-            for target in members(fan.targets):
-                feeds[target].append(feed)
+            for targets, feed in self._feeds(fan):
+                for target in members(targets):
+                    feeds[target].append(feed)
         return feeds
 
     @cached_property
@@ -145,14 +147,28 @@ class Wiring:
     @cached_property
     def _potential_feeds(self) -> dict[tuple[int, int], list[tuple[int, Feed]]]:
         feeds = defaultdict(list)
-        for link, source, port, targets in self.potential:
-            feeds[link, source].append((targets, self._feed(link, source, port)))
+        for fan in self.potential:
+            feeds[fan.link, fan.source] += self._feeds(fan)
         return dict(feeds)
 
-    def _feed(self, index: int, source: int, port: str | None) -> Feed:
-        link = self.swarm.links[index]
-        when = link.when.code if link.when else None
-        return Feed(index, self._positions[index][source], source, port, when, not link.potential)
+    @cached_property
+    def _with_lazy_port(self) -> dict[str | None, int]:
+        """By a port's name, the nodes at which it is lazy."""
+        found: dict[str | None, int] = defaultdict(int)
+        for node in range(len(self.swarm.nodes)):
+            for port in self.swarm.op(node).ports:
+                found[port.name] |= (port.mode == "lazy") << node
+        return found
+
+    def _feeds(self, fan: Fan) -> list[tuple[int, Feed]]:
+        """A fan's edges as their targets see them, each with those targets."""
+        link, lazy = self.swarm.links[fan.link], self._with_lazy_port[fan.port]
+        when, position = link.when.code if link.when else None, self._positions[fan.link][fan.source]
+        return [
+            (targets, Feed(fan.link, position, fan.source, fan.port, when, not link.potential, flag))
+            for targets, flag in ((fan.targets & ~lazy, False), (fan.targets & lazy, True))
+            if targets
+        ]
 
     def feed(self, edge: Edge) -> Feed | None:
         """A potential edge as its target sees it, or None where the swarm has no such edge."""
@@ -229,3 +245,14 @@ def in_order(graph: Graph) -> list[int]:
     """The nodes of a graph, each after all that feed it."""
     parents = {node: [feed.source for feed in feeds] for node, feeds in graph.items()}
     return list(TopologicalSorter(parents).static_order())
+
+
+def always_needed(graph: Graph, end: int) -> set[int]:
+    """`end`, and the nodes that must run before it can: all but those behind a lazy port."""
+    needed, pending = {end}, [end]
+    while pending:
+        for feed in graph[pending.pop()]:
+            if not feed.lazy and feed.source not in needed:
+                needed.add(feed.source)
+                pending.append(feed.source)
+    return needed

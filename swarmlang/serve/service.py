@@ -8,8 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from swarmlang.api.loading import Loaded
-from swarmlang.api.running import result_of
-from swarmlang.api.session import session
+from swarmlang.api.session import Result, for_callers
 from swarmlang.diagnostics import BudgetError, ModelError, OutageError, SwarmError
 from swarmlang.semantics.values import to_python
 from swarmlang.serve.inputs import RequestError, Uploads, row_of
@@ -20,15 +19,13 @@ class Service:
 
     def __init__(self, loaded: Loaded) -> None:
         self.swarm, self._loaded = loaded.swarm, loaded
-        self._overlay, self._simulated = loaded.learned().overlay, loaded.is_simulated
+        self._simulated = loaded.is_simulated
+        loaded.learned()  # a stale lock file stops the server before it listens
         self._under_way: set[asyncio.Task[Any]] = set()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        async with session(self._loaded) as runner:
-            if not self._loaded.options.offline:
-                await runner.gateway.prepare()  # a missing key is no news for the first caller
-            self._runner, self._plan = runner, runner.plan(self._overlay)
+        async with for_callers(self._loaded) as self._session:
             try:
                 yield
             finally:  # no request outlives the session, or leaves its uploads behind
@@ -43,20 +40,18 @@ class Service:
         return await task
 
     async def _answer(self, given: Mapping[str, Any], lenient: bool) -> dict[str, Any]:
-        runner, options = self._runner, self._loaded.options
+        options = self._loaded.options
         with TemporaryDirectory(prefix="swarm-uploads-") as folder:
             row = row_of(given, self.swarm, Uploads(Path(folder)), lenient)
-            # What ends a job for good only fails a request here: the model may be back by now.
-            runner.gateway.resume()
             try:
-                outcome = await runner.run(self._plan, runner.state(row, options.seed))
+                outcome = await self._session.outcome(row, options.seed)
                 if outcome.error:
                     raise outcome.error
             except SwarmError as error:
                 if (status := _status(error)) != 500:  # a row's own error may quote its inputs
-                    options.progress.note(error.message)
+                    options.progress.note(error.brief)
                 raise RequestError(status, error.message) from None
-        answer = result_of(outcome).to_json()
+        answer = Result.of(outcome).to_json()
         del answer["error"]
         output = to_python(outcome.output, lambda file: file.name)
         return answer | {"output": output, "simulated": self._simulated}

@@ -114,6 +114,9 @@ class Builder(Transformer[Token, Any]):
     def each(self, name: Any, type_: Any) -> Any:
         return tree.Port("each", name, type_)
 
+    def lazy(self, name: Any, type_: Any) -> Any:
+        return tree.Port("lazy", name, type_)
+
     def private_input(self, name: Any, type_: Any) -> Any:
         return tree.Field(name, type_, private=True)
 

@@ -15,13 +15,13 @@ _SIGNS = {
 }  # fmt: skip
 
 _STATEMENTS = {
-    "op": "`gather name: T`, `each name: T`, `reply: T` or `setting = value`",
+    "op": "`gather name: T`, `each name: T`, `lazy name: T`, `reply: T` or `setting = value`",
     "agent": "`name = Recipe()`, `a -> b`, `a ~> b`, `for` or `output node`",
     "swarm": "`input name: T`, `name = Recipe()`, `a -> b`, `a ~> b`, `for` or `output node`",
     "optimize": "`label name: T` or `setting = value`",
     "simulate": "`setting = value`",
 }
-_STATEMENT_WORDS = ("gather", "each", "input", "output", "label", "for", "let")
+_STATEMENT_WORDS = ("gather", "each", "lazy", "input", "output", "label", "for", "let")
 
 _STRAY_HINTS = {
     ";": "a statement ends at the end of its line",

@@ -154,7 +154,7 @@ class Param(Syntax):
 
 
 class Port(Syntax):
-    mode: Literal["gather", "each"]
+    mode: Literal["gather", "each", "lazy"]
     name: Name
     type: TypeExpr
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from swarmlang.contracts import Progress, Reply, Request, Traits
+from swarmlang.contracts import Progress, Provider, Reply, Request, Traits
 from swarmlang.diagnostics import ModelError
 from swarmlang.ir.models import LocalModel
 from swarmlang.models.local.tools import as_plain_chat, read_turn
@@ -30,9 +30,11 @@ class _Call:
     """Its share of the passes that it took part in."""
 
 
-class Local:
+class Local(Provider):
+    spec: LocalModel
+
     def __init__(self, spec: LocalModel, folder: Path, progress: Progress) -> None:
-        self._spec, self._progress = spec, progress
+        super().__init__(spec, folder, progress)
         beside = folder / Path(spec.name).expanduser()
         self._source = str(beside.resolve()) if beside.is_dir() else spec.name
         # Weights in a folder can be retrained in place, and must not then meet the old replies.
@@ -50,13 +52,13 @@ class Local:
         self._calls: list[_Call] = []
         self._dispatcher: asyncio.Task[None] | None = None
 
-    async def prepare(self, probe: bool) -> None:
-        spec = self._spec
+    async def prepare(self) -> None:
+        spec = self.spec
         if self._source == spec.name and spec.name.startswith((".", "/", "~")):
             raise ModelError(f"there is no model folder at {spec.name}")
         if self._source not in _announced:  # a model stays loaded between jobs
             _announced.add(self._source)
-            self._progress.note(f"loading {spec.name}")
+            self.progress.note(f"loading {spec.name}")
         stop_threads_spinning()
         from swarmlang.models.local.loading import load_engine
 
@@ -68,7 +70,7 @@ class Local:
                 f"{self.traits.label} can't read images", "use a vision model through openai(...)"
             )
         if request.temperature is None:
-            request = request._replace(temperature=self._spec.temperature)
+            request = request._replace(temperature=self.spec.temperature)
         if request.tools:
             request = as_plain_chat(request)
         call = _Call(request, asyncio.get_running_loop().create_future())

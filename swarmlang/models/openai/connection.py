@@ -22,7 +22,7 @@ _SHORTEST_KEY = 8
 _PROXIES = "HTTP_PROXY, HTTPS_PROXY and ALL_PROXY take an http:// or https:// address"
 
 
-class Link:
+class Connection:
     def __init__(self, url: str, key: str, openais_account: bool) -> None:
         import aiohttp
         import httpx2
@@ -88,7 +88,7 @@ class Link:
                     if not response.is_closed:
                         await response.aclose()
         except TimeoutError as error:
-            raise TransientError(f"no reply within {timeout:g} s") from error
+            raise TransientError(f"no reply within {timeout:g} s", timed_out=True) from error
         except self._failures as error:
             cause, unreachable = _describe(error)
             raise TransientError(self._redacted(cause), unreachable=unreachable) from error

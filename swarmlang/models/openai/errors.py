@@ -10,7 +10,9 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
-Verdict = Literal["transient", "fatal", "bad request", "too long", "refused", "cut off"]
+from swarmlang.contracts import TransientError
+
+Verdict = Literal["transient", "outage", "fatal", "rejected", "too long", "refused", "cut off"]
 
 _SPENT = re.compile(
     r"insufficient[ _](quota|credits)|billing_(hard_limit|not_active)|credit[ _]balance"
@@ -23,7 +25,7 @@ _TOO_LONG = re.compile(
 _FILTERED = re.compile(r"content[ _](filter|policy|management)|usage policy|moderation|flagged")
 _CUT_OFF = re.compile(r"could not finish the message|max_tokens_exceeded")
 _SCHEMA = re.compile(r"response_format|schema|structured output|grammar|response mime type")
-# What is wrong with the model's settings or key is wrong with every request.
+# These suggest a mistake in the model's settings or key, and not in one request.
 _SETTINGS = re.compile(
     r"parameter|request argument|unknown (name|field)|extra inputs|max_(completion_)?tokens"
     r"|temperature|tool[ _]choice|invalid 'tools|api[ _]key|(not a valid|invalid|unknown) model"
@@ -56,7 +58,7 @@ class Fault:
             return "fatal"
         # These are limits of an account or a proxy, and one generation that went wrong.
         if status == 413 or "request too large" in words or self.code == "tool_use_failed":
-            return "bad request"
+            return "rejected"
         if status in _INVALID and _TOO_LONG.search(words):
             return "too long"
         if status in _INVALID and _CUT_OFF.search(words):
@@ -64,11 +66,20 @@ class Fault:
         if status in (400, 403) and _FILTERED.search(words):
             return "refused"
         if advice == "false" and status >= 500:
-            return "bad request"
+            return "outage"
         passes = status in (200, 408, 409, 425, 429) or status >= 500
         if advice == "true" or (passes and advice != "false"):
             return "transient"
-        return "bad request" if status in _INVALID and not _SETTINGS.search(words) else "fatal"
+        return "rejected" if status in (*_INVALID, 403) else "fatal"
+
+    @property
+    def may_be_general(self) -> bool:
+        return self.status == 403 or bool(self.status in _INVALID and _SETTINGS.search(self._words))
+
+    def as_transient(self) -> TransientError:
+        is_refused = self.status in (409, 425, *_OVERLOADED)
+        limited = self.status == 429
+        return TransientError(self.cause, self.retry_after, limited, may_be_billed=not is_refused)
 
     @property
     def rejects_schema(self) -> bool:

@@ -4,16 +4,17 @@ import json
 import os
 import time
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from swarmlang.contracts import BilledOutageError, Progress, Reply, Request, Traits, TransientError
+from swarmlang.contracts import Progress, Provider, Reply, Request, Traits, TransientError
 from swarmlang.diagnostics import ModelError, OutageError
 from swarmlang.ir.models import OpenAIModel
 from swarmlang.ir.types import Type
-from swarmlang.models import openai_wire as wire
+from swarmlang.models.openai import wire
 from swarmlang.models.openai.errors import Fault, error_in
-from swarmlang.models.openai.connection import Link
+from swarmlang.models.openai.connection import Connection
 from swarmlang.models.prices import Pricing, Usage, published, stated, unknown
 from swarmlang.semantics.values import digest
 
@@ -27,9 +28,11 @@ _HINTS = {
 }
 
 
-class OpenAIChat:
-    def __init__(self, spec: OpenAIModel, progress: Progress) -> None:
-        self._spec, self._progress = spec, progress
+class OpenAIChat(Provider):
+    spec: OpenAIModel
+
+    def __init__(self, spec: OpenAIModel, folder: Path, progress: Progress) -> None:
+        super().__init__(spec, folder, progress)
         self._url = (spec.base_url or os.environ.get("OPENAI_BASE_URL") or _DEFAULT_URL).rstrip("/")
         # OPENAI_API_KEY is for OpenAI: a server that the spec names gets only a key that it names.
         self._variable = spec.api_key_env or (None if spec.base_url else "OPENAI_API_KEY")
@@ -47,7 +50,7 @@ class OpenAIChat:
         self._takes_temperature = True
         self._rejected_schemas: set[tuple[Type, bool]] = set()
         """By the reply's type, and by whether tools were sent beside it."""
-        self._link: Link | None = None
+        self._connection: Connection | None = None
         self.traits = Traits(
             label=f"{spec.name} at {address.scheme}://{address.netloc.rpartition('@')[2]}",
             identity=digest([self._url, spec.name, spec.temperature, spec.extra]),
@@ -59,7 +62,7 @@ class OpenAIChat:
             retries=spec.retries,
         )
 
-    async def prepare(self, probe: bool) -> None:
+    async def prepare(self) -> None:
         if not self._key:
             hint = (
                 f"set it, as in `export {self._variable}=...`; "
@@ -71,17 +74,16 @@ class OpenAIChat:
         if not (self._key.isascii() and self._key.isprintable()):
             raise ModelError(f"the key in {self._variable} has characters that no key has")
         if not self._has_address:
-            setting = "`base_url`" if self._spec.base_url else "OPENAI_BASE_URL"
+            setting = "`base_url`" if self.spec.base_url else "OPENAI_BASE_URL"
             raise ModelError(f"{setting} must be an address such as http://localhost:8000/v1")
-        self._link = Link(self._url, self._key, openais_account=not self._spec.base_url)
+        if self._connection is None:
+            self._connection = Connection(self._url, self._key, not self.spec.base_url)
         self.price(1, 1)  # loads the price list now, and not while replies wait to be read
-        if probe:
-            await self._probe(self._link)
 
-    async def _probe(self, link: Link) -> None:
-        """A free request, so that another model isn't paid before this one is found unusable."""
+    async def probe(self) -> None:
+        assert self._connection
         try:
-            fault = Fault(*await link.send("/models", None, timeout=15))
+            fault = Fault(*await self._connection.send("/models", None, timeout=15))
         except TransientError as error:
             if error.unreachable:
                 raise self.traits.unreachable(error.cause) from error
@@ -93,10 +95,10 @@ class OpenAIChat:
                 raise self._fatal(fault)
 
     async def complete(self, request: Request) -> Reply:
-        assert self._link
+        assert self._connection
         body, started = self._body(request), time.perf_counter()
-        status, headers, answer = await self._link.send(
-            "/chat/completions", json.dumps(body).encode(), self._spec.timeout
+        status, headers, answer = await self._connection.send(
+            "/chat/completions", json.dumps(body).encode(), self.spec.timeout
         )
         seconds = time.perf_counter() - started
         if status == 200 and not error_in(answer):
@@ -104,29 +106,32 @@ class OpenAIChat:
         fault = Fault(status, headers, answer)
         match verdict := fault.verdict:
             case "too long" | "refused":
-                return Reply("", verdict, 0, 0, 0.0, seconds)
+                return Reply("", verdict, 0, 0, 0.0, seconds, error=fault.cause)
             case "cut off":
-                return Reply("", verdict, seconds=seconds)
+                return Reply("", verdict, seconds=seconds, error=fault.cause)
             case "transient":
-                raise TransientError(fault.cause, fault.retry_after)
+                raise fault.as_transient()
+            case "outage":
+                raise OutageError(f"{self.traits.label} failed", cause=fault.cause)
         self._learn(fault, request)
         if self._body(request) != body:
             return await self.complete(request)
         if verdict == "fatal":
             raise self._fatal(fault)
-        node = request.draw.node
-        raise OutageError(f"{self.traits.label} rejected the request of `{node}`: {fault.cause}")
+        rejection = self.traits.rejected(request.draw.node, fault.cause)
+        rejection.may_be_general, rejection.hint = fault.may_be_general, self._hint(fault)
+        raise rejection
 
     def _reply(self, request: Request, answer: Any, seconds: float) -> Reply:
         text, finish, calls, usage, billed = wire.read_completion(answer)
         if usage is None:
             return Reply(text, finish, None, None, billed, seconds, calls)
         if wire.dropped_part(answer, usage, request.messages):
-            raise BilledOutageError(
+            raise OutageError(
                 f"{self.traits.label} read only {usage.read:,} tokens of the prompt of "
                 f"`{request.draw.node}`; raise OLLAMA_CONTEXT_LENGTH where it runs"
             )
-        usd = self._pricing(usage) if billed is None or self._spec.price else billed
+        usd = self._pricing(usage) if billed is None or self.spec.price else billed
         return Reply(text, finish, usage.read, usage.written, usd, seconds, calls)
 
     def _learn(self, fault: Fault, request: Request) -> None:
@@ -138,17 +143,19 @@ class OpenAIChat:
         # An op is written for any model. A model's own temperature is a mistake for its author.
         elif request.temperature is not None and fault.names("temperature", "support"):
             if self._takes_temperature:
-                self._progress.note(f"{self.traits.label} takes no temperature from an op")
+                self.progress.note(f"{self.traits.label} takes no temperature from an op")
             self._takes_temperature = False
 
     def _fatal(self, fault: Fault) -> ModelError:
+        return ModelError(f"{self.traits.label} can't be used", self._hint(fault), fault.cause)
+
+    def _hint(self, fault: Fault) -> str | None:
         variable = self._variable or "the variable that `api_key_env` names"
-        hint = _HINTS.get(fault.status, "").format(variable=variable)
-        return ModelError(f"{self.traits.label} answered with {fault.cause}", hint or None)
+        return _HINTS.get(fault.status, "").format(variable=variable) or None
 
     def _body(self, request: Request) -> dict[str, Any]:
         """Only what the spec sets is sent, since some models reject each of the options."""
-        spec = self._spec
+        spec = self.spec
         body: dict[str, Any] = {
             "model": spec.name,
             "messages": list(map(wire.wire_message, request.messages)),
@@ -170,19 +177,16 @@ class OpenAIChat:
 
     @cached_property
     def _pricing(self) -> Pricing:
-        spec = self._spec
+        spec = self.spec
         if spec.price:
             return stated(spec.price)
         # A server that takes no key is the user's own, whatever its model is called.
         return published(spec.name, self._url) if self._variable else unknown
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
-        tier = self._spec.extra.get("service_tier")
+        tier = self.spec.extra.get("service_tier")
         return self._pricing(Usage(input_tokens, output_tokens, tier=str(tier) if tier else None))
 
-    def likely_seconds(self, input_tokens: int, output_tokens: int) -> float:
-        return 0.5 + input_tokens / 10_000 + output_tokens / 60
-
     async def close(self) -> None:
-        if self._link:
-            await self._link.close()
+        if self._connection:
+            await self._connection.close()

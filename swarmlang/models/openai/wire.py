@@ -25,6 +25,7 @@ _CARRIED = "reasoning_of_turn"
 _BROKEN = ("error", "abort", "insufficient_system_resource")
 _CUT_OFF = ("length", "model_length", "max_tokens", "model_context_window")
 _REFUSED = ("content_filter", "refusal", "safety", "recitation", "prohibited", "blocklist", "spii")
+_MOST_TOKENS = 10**9
 
 
 class Completion(NamedTuple):
@@ -86,7 +87,7 @@ def read_completion(body: Any) -> Completion:
     except (KeyError, IndexError, TypeError, AttributeError):
         raise TransientError(f"its reply is not a chat completion: {excerpt(body)}") from None
     if reason.startswith(_BROKEN):
-        raise TransientError(f"it broke off its reply: {excerpt(reason)}", billed=True)
+        raise TransientError(f"it broke off its reply: {excerpt(reason)}")
     if calls and (kept := {name: message[name] for name in _REASONING if name in message}):
         calls[0][_CARRIED] = kept
     if message.get("refusal") or reason.startswith(_REFUSED):
@@ -96,9 +97,11 @@ def read_completion(body: Any) -> Completion:
 
 
 def _usage(counts: dict[str, Any], tier: Any) -> Usage | None:
-    """No prompt is of 0 tokens, so a server that says so has not counted."""
+    """The tokens of a call. A server that says 0, or billions, has not counted."""
     read, written = _count(counts, "prompt_tokens"), _count(counts, "completion_tokens")
     total = _count(counts, "total_tokens")
+    if max(read, written, total) > _MOST_TOKENS:
+        return None
     if not read or (not total and counts.get("completion_tokens") is None):
         return None
     details = counts.get("prompt_tokens_details") or {}

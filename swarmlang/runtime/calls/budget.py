@@ -1,15 +1,18 @@
-"""Hard limits on calls and dollars, reserved before each call."""
+"""Shares out the calls and dollars of a scored job among its parts."""
 
 import asyncio
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import NamedTuple
 
 from swarmlang.diagnostics import BudgetError
+from swarmlang.runtime.calls.ledger import billionths
 
 
 class Amount(NamedTuple):
+    """A number of model calls, and their dollars."""
+
     calls: float = 0
     usd: float = 0
 
@@ -33,19 +36,17 @@ class Amount(NamedTuple):
 
 
 class Budget:
-    """Counts each distinct request of a job once, cached or not.
+    """Counts each distinct request of a job once, at its reply's cost, whether cached or not.
 
-    So a job that resumes makes the same decisions as one that was never stopped.
+    Retries, outages and restarts change nothing here, so a job that met them makes the same
+    decisions as one that did not. The money that they cost is the `Ledger`'s to count.
     """
 
     def __init__(self, max_calls: int | None = None, max_usd: float | None = None) -> None:
-        self.total = Amount(max_calls or math.inf, max_usd or math.inf)
-        self.limits_usd = max_usd is not None
-        self._limit = self.total
-        self._calls = 0
-        # In billionths of a dollar: sums of floats would depend on the order of the replies.
-        self._spent = self._reserved = self._largest = 0
+        self.total = self._limit = Amount(max_calls or math.inf, max_usd or math.inf)
+        self._calls = self._spent = self._reserved = 0
         self._counted: dict[str, None] = {}
+        self._held: set[str] = set()
         self._settled = asyncio.Event()
 
     @property
@@ -56,42 +57,48 @@ class Budget:
     def left(self) -> Amount:
         return self._limit.minus(self.used)
 
-    def has_counted(self, key: str | None) -> bool:
+    def has_counted(self, key: str) -> bool:
         return key in self._counted
 
-    async def reserve(self, key: str | None, most_usd: float) -> None:
-        most = _billionths(most_usd)
-        self._largest = max(self._largest, most)
-        while self._spent + self._reserved + most > self._limit.usd * 1e9:
-            if not self._reserved:
-                raise self._past_usd()
-            self._settled.clear()
-            await self._settled.wait()  # calls in flight will cost less than was set aside
-        if self._calls + 1 > self._limit.calls:
-            raise self._exceeded(f"max_calls = {self.total.calls:,.0f}")
-        self._calls += 1
-        self._reserved += most
-        if key:
+    def count(self, key: str, usd: float) -> None:
+        """Counts a request that has been answered, unless it has been counted before."""
+        if key not in self._counted:
+            if key not in self._held:
+                self._check_room()
+            self._held.discard(key)
             self._counted[key] = None
+            self._calls += 1
+            self._spent += billionths(usd)
 
-    def settle(self, most_usd: float, usd: float | None) -> None:
-        """Replaces a reservation by what the call cost; by all of it where that is unknown."""
-        self._reserved -= _billionths(most_usd)
-        self._spent += _billionths(most_usd if usd is None else usd)
-        self._settled.set()
+    @asynccontextmanager
+    async def holding(self, key: str, most_usd: float) -> AsyncIterator[None]:
+        """Keeps a place for a request while it is paid for.
 
-    def forget(self, key: str | None) -> None:
-        """A request that got no reply counts anew when it is made again."""
-        self._counted.pop(key or "", None)
+        Near the limit, requests go one at a time, so the limit is passed by one reply at most.
+        """
+        most = billionths(most_usd)
+        if key not in self._counted:
+            while self._reserved and self._spent + self._reserved + most > self._limit.usd * 1e9:
+                self._settled.clear()
+                await self._settled.wait()
+            self._check_room()
+            self._held.add(key)
+        self._reserved += most
+        try:
+            yield
+        finally:
+            self._held.discard(key)
+            self._reserved -= most
+            self._settled.set()
 
-    def forfeit(self, most_usd: float) -> None:
-        """Counts a try that may have been billed, though no reply says for how much."""
-        self._spent += _billionths(most_usd)
-
-    def check_reserved(self) -> None:
-        """After a forfeit, what is set aside may no longer fit."""
-        if self._spent + self._reserved > self._limit.usd * 1e9:
-            raise self._past_usd()
+    def _check_room(self, calls: int = 1) -> None:
+        if self._calls + len(self._held) + calls > self._limit.calls:
+            limit = f"max_calls = {self.total.calls:,.0f}"
+        elif self._spent > self._limit.usd * 1e9:
+            limit = f"max_usd = {self.total.usd:g}"
+        else:
+            return
+        raise BudgetError(f"the next call would go past {limit}", "raise the limit to go on")
 
     @contextmanager
     def allow(self, amount: Amount) -> Iterator[None]:
@@ -111,27 +118,15 @@ class Budget:
         Which calls of an unfinished step got through depends on timing. So such a step is
         forgotten and uses up the whole allowance, and what follows is the same at any concurrency.
         """
-        before, self._largest = len(self._counted), 0
+        before = len(self._counted)
         try:
             yield
-            if self._largest and self._spent + self._largest > self._limit.usd * 1e9:
-                # In another order, the last reservation would not have fitted.
-                raise self._past_usd()
+            self._check_room(calls=0)
         except BudgetError:
             while len(self._counted) > before:
                 self._counted.popitem()
             if math.isfinite(self._limit.calls):
                 self._calls = math.floor(self._limit.calls)
-            if self.limits_usd:
-                self._spent = max(self._spent, math.floor(self._limit.usd * 1e9))
+            if math.isfinite(self._limit.usd):
+                self._spent = math.floor(self._limit.usd * 1e9)
             raise
-
-    def _past_usd(self) -> BudgetError:
-        return self._exceeded(f"max_usd = {self.total.usd:g}")
-
-    def _exceeded(self, limit: str) -> BudgetError:
-        return BudgetError(f"the next call would go past {limit}", "raise the limit to go on")
-
-
-def _billionths(usd: float) -> int:
-    return math.ceil(usd * 1e9)

@@ -1,71 +1,90 @@
-"""The one way from a node to a model: through the budget, the cache and the model's lane."""
+"""The one way from a node to a model: the stored replies, then the limits, then the provider."""
 
 import asyncio
-import math
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING
+from typing import Any
 
-from swarmlang.contracts import Model, Progress, Reply, Request
-from swarmlang.diagnostics import ModelError, OutageError, SwarmError
+from swarmlang.contracts import Progress, Provider, RejectedError, Reply, Request
+from swarmlang.diagnostics import ModelError, OutageError
 from swarmlang.ir.types import Type
+from swarmlang.runtime.calls.breaker import CircuitBreaker
 from swarmlang.runtime.calls.budget import Budget
-from swarmlang.runtime.calls.store import Cache, Journal, Store, StoreError
 from swarmlang.runtime.calls.lane import Lane
-from swarmlang.runtime.concurrency import InFlight
+from swarmlang.runtime.calls.ledger import Ledger
+from swarmlang.runtime.calls.store import Entry, Memo, StoreError
 from swarmlang.runtime.tracing.tracer import CallRecord, Tracer
 from swarmlang.semantics.tokens import most_tokens
 from swarmlang.semantics.values import digest
-
-if TYPE_CHECKING:
-    from swarmlang.runtime.scheduler import Elsewhere
 
 MAX_TOKENS_UNDER_MAX_USD = (4096, 256)
 """A dollar limit is hard only if replies are bounded, so this applies where the spec sets none.
 
 The second is for a prompt that leaves no room for the first in the model's context.
 """
+_TOKENS_ROUNDED_TO = 64
+"""Bounds are rounded up, so that a provider can remember their prices."""
+
+# A field that is added to `Request` enters the key by its name, wherever it is set.
+_FIELDS_BY_PLACE = ("messages", "temperature", "max_tokens", "draw", "tools")
+_FIELDS_SHOWN_IN_MESSAGES = ("heard", "must_answer")
+_FIELDS_BY_NAME = sorted(
+    {*Request._fields} - {"reply_type", *_FIELDS_BY_PLACE, *_FIELDS_SHOWN_IN_MESSAGES}
+)
+
+_type_name = lru_cache(maxsize=1024)(Type.__str__)
+_own_ledger: ContextVar[tuple["Gateway", Ledger] | None] = ContextVar("ledger", default=None)
 
 
 class Gateway:
-    """One job has one, so it also holds what all the job's runners share."""
+    """A session has one, which all its rows, tools and scores call through."""
 
     def __init__(
         self,
-        models: Mapping[str, Model],
+        models: Mapping[str, Provider],
+        ledger: Ledger,
+        breaker: CircuitBreaker,
         *,
-        budget: Budget,
-        cache: Cache | None = None,
-        remember: bool = False,
+        memo: Memo | None = None,
+        budget: Budget | None = None,
         offline: bool = False,
         concurrency: int = 32,
         progress: Progress | None = None,
         tracer: Tracer | None = None,
+        checks: Sequence[Callable[[], Awaitable[None]]] = (),
     ) -> None:
-        """With `remember`, a request that repeats is made and counted once."""
-        self.models, self.budget, self.cache = models, budget, cache
-        self.concurrency, self.tracer = concurrency, tracer
-        self.journal: Journal | None = None
-        """Keeps the calls of unfinished rows, where there is no cache."""
-        self.cluster: Elsewhere | None = None
-        self.paid_calls = 0
-        self.paid_usd: float | None = 0.0
-        self.checks: list[Callable[[], Awaitable[None]]] = []
-        """Each raises where something that the job needs is missing."""
-        self._remember, self.offline = remember, offline
-        self.progress = progress or Progress()
+        """A `budget` needs a `memo`. Each of the `checks` raises where the job lacks something."""
+        self.models, self.ledger, self.breaker, self.budget = models, ledger, breaker, budget
+        self._memo, self._offline, self._tracer, self._checks = memo, offline, tracer, checks
+        self._progress = progress or Progress()
         permits = asyncio.Semaphore(concurrency)
         self._lanes = {
-            name: Lane(model, permits, concurrency, budget, self.progress.note)
+            name: Lane(model, permits, concurrency, breaker, self._progress.note)
             for name, model in models.items()
         }
-        self._in_flight = InFlight[Reply]()
         self._preparing: asyncio.Task[None] | None = None
-        self._prepared = False
-        self._capped: set[str] = set()
-        if budget.limits_usd:
+        self._is_prepared = offline
+        if ledger.max_usd:
             self.need_prices("`max_usd`")
-            self._capped = {name for name, model in models.items() if model.price(0, 1_000)}
+
+    async def call(self, name: str, request: Request) -> Reply:
+        traits = self.models[name].traits
+        if request.max_tokens is None and traits.max_tokens:
+            request = request._replace(max_tokens=traits.max_tokens)
+        if self._tracer is None:
+            return await self._reply(name, request, None)
+        with self._tracer.call(name, request) as record:
+            record.reply = await self._reply(name, request, record)
+            return record.reply
+
+    def key(self, name: str, request: Request) -> str:
+        """Two calls with the same key are the same call."""
+        parts: list[Any] = [self.models[name].traits.identity or name]
+        parts += [_type_name(request.reply_type), *(getattr(request, f) for f in _FIELDS_BY_PLACE)]
+        parts += [{f: value} for f in _FIELDS_BY_NAME if (value := getattr(request, f))]
+        return digest(parts, 16)
 
     def need_prices(self, reader: str) -> None:
         for model in self.models.values():
@@ -75,129 +94,130 @@ class Gateway:
                     "give it in dollars per million tokens: price = { input = 0.15, output = 0.6 }",
                 )
 
-    def stop(self, error: SwarmError) -> None:
-        """No call is paid for from here on, since its reply could not be kept."""
-        for lane in self._lanes.values():
-            lane.stop(error)
+    @contextmanager
+    def billed_to(self, ledger: Ledger) -> Iterator[None]:
+        """Gives the calls that this task makes limits of their own, in place of the session's."""
+        if ledger.max_usd:
+            self.need_prices("`max_usd`")
+        token = _own_ledger.set((self, ledger))
+        try:
+            yield
+        finally:
+            _own_ledger.reset(token)
 
-    def resume(self) -> None:
-        """Tries again the models that were given up on: a server has to outlive their outages."""
-        for lane in self._lanes.values():
-            lane.resume()
+    async def prepare(self) -> None:
+        """Makes sure that the job has all that it needs. The first call to be paid waits for it."""
+        if self._is_prepared:
+            return
+        if self._preparing is None or self._preparing.done():  # what was missing may be there now
+            self._preparing = asyncio.create_task(self._prepare())
+        await asyncio.shield(self._preparing)
 
-    async def call(self, name: str, request: Request) -> Reply:
-        traits = self.models[name].traits
-        if request.max_tokens is None and traits.max_tokens:
-            request = request._replace(max_tokens=traits.max_tokens)
-        if request.max_tokens is not None or name not in self._capped:
-            return await self._traced(name, request)
+    async def _prepare(self) -> None:
+        for check in self._checks:
+            await check()
+        for model in self.models.values():
+            await model.prepare()
+            if len(self.models) > 1:  # so that one isn't paid before another is found unusable
+                await model.probe()
+        self._is_prepared = True
+
+    async def _reply(self, name: str, request: Request, record: CallRecord | None) -> Reply:
+        budget, model = self.budget, self.models[name]
+        if self._memo is None:
+            return await self._bounded(name, request, record)
+        key = self.key(name, request)
+        if budget is None:
+            return await self._once(name, key, partial(self._bounded, name, request, record))
+        if model.traits.identity is None and budget.has_counted(key):
+            return await model.complete(request)  # a stand-in gives the same reply again
+
+        async def within_budget() -> Reply:
+            async with budget.holding(key, self._most_usd(name, request)):
+                return self._counted(name, request, key, await self._bounded(name, request, record))
+
+        return self._counted(name, request, key, await self._once(name, key, within_budget))
+
+    def _counted(self, name: str, request: Request, key: str, reply: Reply) -> Reply:
+        assert self.budget
+        self.budget.count(key, self._most_usd(name, request) if reply.usd is None else reply.usd)
+        if not reply.error:
+            self.breaker.answered(name, request.draw.node, just_now=False)
+        return reply
+
+    async def _once(
+        self, name: str, key: str, work: Callable[[], Coroutine[Any, Any, Reply]]
+    ) -> Reply:
+        """The stored reply, or else that of `work`, which is then stored."""
+        if self._memo is None or self.models[name].traits.identity is None:
+            return await (self._memo.in_flight.share(key, work) if self._memo else work())
+
+        async def as_entry() -> Entry:
+            return {field: v for field, v in (await work())._asdict().items() if v is not None}
+
+        try:
+            entry = await self._memo.once(key, as_entry, _is_an_answer)
+        except StoreError as error:
+            self.breaker.trip(error)
+            raise
+        return self.models[name].priced(Reply(**entry))
+
+    async def _bounded(self, name: str, request: Request, record: CallRecord | None) -> Reply:
+        """Pays for a reply, with a cap on its tokens where `max_usd` needs one."""
+        model = self.models[name]
+        if request.max_tokens or not self._ledger().max_usd or not model.price(0, 1_000):
+            return await self._pay(name, request, record)
         for most in MAX_TOKENS_UNDER_MAX_USD:
-            reply = await self._traced(name, request._replace(max_tokens=most))
+            capped = request._replace(max_tokens=most)
+            pay = partial(self._pay, name, capped, record)
+            reply = await self._once(name, self.key(name, capped), pay)
             if reply.finish != "too long":
                 break
         if reply.finish == "cut off":  # by the budget and not by the spec, so it has no score
             raise OutageError(
-                f"{traits.label} passed the {most:,} tokens that `max_usd` "
+                f"{model.traits.label} passed the {most:,} tokens that `max_usd` "
                 f"allows `{request.draw.node}`; give the model a `max_tokens` of its own",
                 "a model that reasons needs tens of thousands",
             )
         return reply
 
-    async def _traced(self, name: str, request: Request) -> Reply:
-        call = self._shared if self._remember else self._charged
-        if self.tracer is None:
-            return await call(name, request, None)
-        with self.tracer.call(name, request) as record:
-            record.reply = await call(name, request, record)
-            return record.reply
-
-    def key(self, name: str, request: Request) -> str:
-        """Two calls with the same key are the same call."""
-        identity = self.models[name].traits.identity or name
-        return digest([identity, _type_name(request.reply_type), request[0], *request[2:6]], 16)
-
-    async def _shared(self, name: str, request: Request, record: CallRecord | None) -> Reply:
-        key = self.key(name, request)
-        return await self._in_flight.share(key, partial(self._charged, name, request, record, key))
-
-    async def _charged(
-        self, name: str, request: Request, record: CallRecord | None, key: str | None = None
-    ) -> Reply:
-        model, budget = self.models[name], self.budget
-        if budget.has_counted(key):
-            return await self._answer(name, request, record, key, most_usd=None)
-        most = 0.0
-        if budget.limits_usd:
-            bound = model.price(
-                most_tokens(request.messages, request.tools), request.max_tokens or 0
-            )
-            most = math.inf if bound is None else bound
-        await budget.reserve(key, most)
-        usd: float | None = 0.0
-        try:
-            reply = await self._answer(name, request, record, key, most)
-            usd = reply.usd
-            return reply
-        except BaseException:
-            budget.forget(key)
-            raise
-        finally:
-            budget.settle(most, usd)
-
-    async def _answer(
-        self,
-        name: str,
-        request: Request,
-        record: CallRecord | None,
-        key: str | None,
-        most_usd: float | None,
-    ) -> Reply:
-        """`most_usd` is None for a request that has been counted before."""
-        model = self.models[name]
-        traits = model.traits
-        store: Store | None = self.cache if traits.identity else None
-        if self.journal and traits.identity:
-            store, key = self.journal, request.draw.row + self.key(name, request)
-        if store and key and (stored := store.get(key)):
-            return _priced(Reply(**stored), model)
-        if self.offline and traits.identity:
-            message = f"the cache has no reply from {traits.label} for `{request.draw.node}`"
+    async def _pay(self, name: str, request: Request, record: CallRecord | None) -> Reply:
+        traits, ledger, breaker = self.models[name].traits, self._ledger(), self.breaker
+        _, row, node, *_ = request.draw
+        if self._offline and traits.identity:
+            message = f"the cache has no reply from {traits.label} for `{node}`"
             raise ModelError(message, "run it once without --offline")
-        if not self._prepared:
-            self._preparing = self._preparing or asyncio.create_task(self.prepare())
-            await self._preparing
-        reply = await self._lanes[name].send(request, most_usd or 0)
-        if most_usd is not None:
-            self._count_paid(reply, record)
+        if not self._is_prepared:
+            await self.prepare()
         try:
-            earlier = store and key and store.put(key, reply._asdict())
-        except StoreError as error:
-            self.stop(error)
+            with breaker.waiting_for(name, node):
+                reply = await self._lanes[name].send(request, ledger, self._most_usd(name, request))
+        except RejectedError as error:
+            await breaker.rejected(name, node, row, error)
             raise
-        return Reply(**earlier) if earlier else reply
+        except OutageError as error:
+            raise breaker.outage(name, error) from error.__cause__
+        if reply.error:
+            await breaker.rejected(name, node, row, traits.rejected(node, reply.error))
+        else:
+            breaker.answered(name, node, just_now=True)
+        if record and self._tracer:
+            self._tracer.paid(record, request, reply)
+        self._progress.spent((spent := ledger.spent).calls, spent.usd)
+        return reply
 
-    def _count_paid(self, reply: Reply, record: CallRecord | None) -> None:
-        self.paid_calls += 1
-        known = self.paid_usd is not None and reply.usd is not None
-        self.paid_usd = (self.paid_usd or 0) + (reply.usd or 0) if known else None
-        self.progress.spent(self.paid_calls, self.paid_usd)
-        if record:
-            record.paid = True
+    def _ledger(self) -> Ledger:
+        own = _own_ledger.get()
+        return own[1] if own and own[0] is self else self.ledger
 
-    async def prepare(self) -> None:
-        """Before the first call is paid for, makes sure that the job has all that it needs."""
-        for check in self.checks:
-            await check()
-        for model in self.models.values():
-            await model.prepare(probe=len(self.models) > 1)
-        self._prepared = True
-
-
-def _priced(reply: Reply, model: Model) -> Reply:
-    """A stored reply keeps its cost, unless it had none and the model has got a price since."""
-    if reply.usd is None and reply.input_tokens is not None and reply.output_tokens is not None:
-        return reply._replace(usd=model.price(reply.input_tokens, reply.output_tokens))
-    return reply
+    def _most_usd(self, name: str, request: Request) -> float:
+        """The greatest cost of one try. For a reply with no bound, it is only a generous guess."""
+        read = -(-most_tokens(request.messages, request.tools) // _TOKENS_ROUNDED_TO)
+        written = request.max_tokens or MAX_TOKENS_UNDER_MAX_USD[0]
+        return self.models[name].price(read * _TOKENS_ROUNDED_TO, written) or 0.0
 
 
-_type_name = lru_cache(maxsize=1024)(Type.__str__)
+def _is_an_answer(entry: Entry) -> bool:
+    """False for a server's error. Version 0.1 stored those as empty replies that read no tokens."""
+    is_empty = not entry["text"] and entry["finish"] != "stop" and not entry.get("input_tokens")
+    return not (entry.get("error") or is_empty)

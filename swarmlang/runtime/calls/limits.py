@@ -1,6 +1,7 @@
-"""How many requests a server is sent at once: fewer when it says that it is overloaded."""
+"""Limits on how many requests a server is sent: at once, and in a minute."""
 
 import asyncio
+import time
 from collections import deque
 
 # Growth speeds up with each answer in a row. A server at its capacity then refuses about one
@@ -8,8 +9,8 @@ from collections import deque
 _ANSWERS_TO_FULL_SPEED = 200
 
 
-class Window:
-    """A semaphore whose size changes, which asyncio's can't."""
+class AdaptiveLimit:
+    """A semaphore that shrinks when the server is overloaded, and grows as it answers."""
 
     def __init__(self, most: int) -> None:
         self._most = most
@@ -44,3 +45,22 @@ class Window:
         """Each refusal gives up one place, so the size falls to what the server accepted."""
         self._streak = 0
         self._size = max(1.0, self._size - 1)
+
+    @property
+    def is_lowest(self) -> bool:
+        return self._size < 2
+
+
+class Rate:
+    """A limit per minute. A request is charged after it is sent, so its own size never holds it."""
+
+    def __init__(self, per_minute: int | None) -> None:
+        # Servers apply the limit over shorter spans too, so it is spread over seconds. The first
+        # second's share and one request come on top of the steady rate, hence the margin.
+        self._seconds_each = 62 / per_minute if per_minute else 0.0
+        self.ready = 0.0
+        """When the next request may go, on the clock of `time.monotonic`."""
+
+    def spend(self, amount: int) -> None:
+        if self._seconds_each and amount > 0:
+            self.ready = max(self.ready, time.monotonic() - 1) + amount * self._seconds_each

@@ -1,22 +1,27 @@
 """A node's model call: its messages, its turns with tools, and re-asks until the reply is valid."""
 
-from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 from swarmlang.answers.formats import format_note, write_reply
 from swarmlang.answers.replies import read_reply
-from swarmlang.contracts import Draw, Message, Reply, Request
+from swarmlang.contracts import Draw, Message, Reply, Request, Row
+from swarmlang.diagnostics import RunError
 from swarmlang.ir.graph import Op
-from swarmlang.ir.overlay import Tuning
+from swarmlang.ir.overlay import UNTUNED, Tuning
 from swarmlang.ir.types import TEXT, Type
-from swarmlang.runtime.calls.gateway import Gateway
-from swarmlang.runtime.results import Exchange, ToolUse
+from swarmlang.runtime.results import Exchange, NodeResult, RowState, ToolUse
+from swarmlang.runtime.services import Services
 from swarmlang.runtime.tools.calls import Call, read_call
+from swarmlang.runtime.tools.toolbox import Subgraphs, Toolbox
 from swarmlang.semantics.coercion import MisfitError, OwnFiles, coerce
 from swarmlang.semantics.fitting import holds
 from swarmlang.semantics.schema import naming_files
 from swarmlang.semantics.templates import Variables, expression, render
 from swarmlang.semantics.values import File, Value
+
+Result = TypeVar("Result")
 
 REASKS = 2
 SAME_TURNS = 3
@@ -29,6 +34,58 @@ _UNUSABLE = {
 }
 
 
+class ModelCall:
+    """The step of an op that asks a model."""
+
+    def __init__(
+        self, op: Op, services: Services, private: frozenset[str], subgraphs: Subgraphs
+    ) -> None:
+        self._op, self._services, self._private = op, services, private
+        self._toolbox = Toolbox(op, services, subgraphs) if op.has_tools else None
+
+    def messages(self, draw: Draw, variables: Variables, tuning: Tuning) -> tuple[Message, ...]:
+        wraps, row = self._services.traits[model_of(self._op, tuning)].wraps, draw.row
+        if tuning.demonstrations:
+            row = Row(inputs=variables["input"], key=row).public_key(self._private)
+        return guarded(draw.node, "prompt", build_messages, self._op, tuning, variables, row, wraps)
+
+    async def call(
+        self,
+        draw: Draw,
+        variables: Variables,
+        state: RowState,
+        tunings: Mapping[str, Tuning],
+        result: NodeResult,
+    ) -> Exchange:
+        """Makes one draw. It is added to `result` first, so that a failure loses no paid reply."""
+        op, name, loop = self._op, draw.node, None
+        tuning = tunings.get(name, UNTUNED)
+        heard = tuple(value for values in result.received.values() for value in values)
+        messages, type_ = self.messages(draw, variables, tuning), asked_type(op, variables)
+        request = Request(messages, type_, op.temperature, op.max_tokens, draw, heard=heard)
+        meets = partial(guarded, name, "`require`", requirement, op, variables)
+        if toolbox := self._toolbox:
+            files = own_files(op, variables)
+            request = request._replace(tools=await toolbox.offer(files))
+            loop = ToolLoop(op.max_turns, partial(toolbox.use, state, files, tunings))
+        result.exchanges.append(exchange := Exchange(model_of(op, tuning), messages))
+        problem = await converse(self._services, exchange, request, meets, state.count_call, loop)
+        result.seconds = exchange.seconds
+        if problem:
+            result.warnings.append(f"{name}: {problem}")  # a failed row quotes the first warning
+        for turn in exchange.turns:
+            result.warnings += [f"{name}: {text}" for use in turn for text in use.warnings]
+        return exchange
+
+
+def guarded(node: str, part: str, code: Callable[..., Result], *arguments: Any) -> Result:
+    """Runs a spec's Jinja code, whose failure is the row's and not the job's."""
+    try:
+        return code(*arguments)
+    except Exception as error:
+        raise RunError(f"{node}: in its {part}: {error or type(error).__name__}") from error
+
+
 def model_of(op: Op, tuning: Tuning) -> str:
     return tuning.model or op.models[0]
 
@@ -36,7 +93,7 @@ def model_of(op: Op, tuning: Tuning) -> str:
 def build_messages(
     op: Op, tuning: Tuning, variables: Variables, row: str, wraps: frozenset[str]
 ) -> tuple[Message, ...]:
-    """What never changes comes first, so that servers and local models can reuse the prefix."""
+    """The messages of one call. What never changes comes first, so that servers can cache it."""
     images: list[File] = []
     system = tuning.instruction
     if system is None and op.system is not None:
@@ -64,37 +121,37 @@ class ToolLoop(NamedTuple):
     use: Callable[[list[Call], Draw], Awaitable[list[ToolUse]]]
 
 
-async def ask(
-    gateway: Gateway,
-    model: str,
+async def converse(
+    services: Services,
+    exchange: Exchange,
     request: Request,
     meets: Callable[[Value], str | None],
-    count_call: Callable[[], None],
+    count_call: Callable[[], None] = lambda: None,
     loop: ToolLoop | None = None,
-) -> tuple[Exchange, str | None]:
-    """One draw, and why it gave nothing. `meets` says what is wrong with a well-typed reply."""
-    first, replies, turns, reasks = request.messages, list[Reply](), list[list[ToolUse]](), 0
-    traits = gateway.models[model].traits
+) -> str | None:
+    """Asks until a reply is valid, and fills in `exchange`. Returns why none was, if none was.
+
+    `meets` says what is wrong with a reply that has the right type.
+    """
+    first, replies, turns, reasks = request.messages, exchange.replies, exchange.turns, 0
+    traits = services.traits[exchange.model]
     typed = loop is None or traits.types_beside_tools
-    problem: str | None
     while True:
         count_call()
         # Held to a schema, many servers can no longer call a tool. The prompt states the format.
         sent = (
             request if typed or reasks or request.must_answer else request._replace(reply_type=TEXT)
         )
-        replies.append(reply := await gateway.call(model, sent))
+        replies.append(reply := await services.call_model(exchange.model, sent))
         if reply.finish != "stop":
-            problem = _UNUSABLE[reply.finish]
-            break
+            return _UNUSABLE[reply.finish] + (f" ({reply.error})" if reply.error else "")
         if loop and reply.tool_calls:
             if request.must_answer:
-                problem = (
+                return (
                     "it kept making the same tool calls"
                     if _is_stuck(turns)
                     else f"it was still calling tools after `max_turns = {loop.max_turns}`"
                 )
-                break
             calls = [
                 read_call(raw, f"call{len(turns):03}{i:02}")
                 for i, raw in enumerate(reply.tool_calls)
@@ -108,21 +165,20 @@ async def ask(
             try:
                 value = read_reply(reply.text, request.reply_type, (m.text for m in first))
                 if (problem := meets(value)) is None:
-                    return Exchange(model, first, replies, True, value, turns), None
+                    exchange.valid, exchange.value = True, value
+                    return None
             except MisfitError as error:
                 problem = str(error)
                 if note := format_note(request.reply_type, traits.wraps):
                     again = f"Give your final answer alone, with no explanation. {note}"
             if (reasks := reasks + 1) > REASKS:
-                problem = f"no valid reply in {reasks} tries: {problem}"
-                break
+                return f"no valid reply in {reasks} tries: {problem}"
             added = [
                 Message("assistant", reply.text.strip() or "..."),
                 Message("user", f"That reply can't be used: {problem}. {again}"),
             ]
         draw = request.draw._replace(attempt=len(replies))
         request = request._replace(messages=(*request.messages, *added), draw=draw)
-    return Exchange(model, first, replies, False, None, turns), problem
 
 
 def _is_stuck(turns: list[list[ToolUse]]) -> bool:

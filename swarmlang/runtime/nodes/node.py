@@ -1,74 +1,33 @@
-"""Runs one node on the values that arrived at its ports."""
+"""Runs one node on the values that arrived at its ports.
+
+An op has up to two steps: a model's reply, and then Python or a value. Either may be absent.
+"""
 
 import itertools
 import math
-from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, field
+from collections.abc import Coroutine, Mapping
 from functools import lru_cache, partial
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from swarmlang.contracts import Draw, Message, Request, Row
+from swarmlang.contracts import Draw, Message, Source
 from swarmlang.diagnostics import RunError
 from swarmlang.ir.graph import Expression, Op
-from swarmlang.ir.overlay import Tuning
+from swarmlang.ir.overlay import UNTUNED, Tuning
 from swarmlang.ir.types import Type
-from swarmlang.runtime.nodes.model import (
-    ToolLoop,
-    ask,
-    asked_type,
-    build_messages,
-    model_of,
-    own_files,
-    requirement,
-    with_files,
-)
+from swarmlang.runtime.concurrency import gather, mildness
+from swarmlang.runtime.nodes.model import ModelCall, guarded, own_files, with_files
 from swarmlang.runtime.nodes.python import PythonCall
-from swarmlang.runtime.calls.gateway import Gateway
-from swarmlang.runtime.results import Exchange, NodeResult, Received
-from swarmlang.runtime.concurrency import gather
+from swarmlang.runtime.results import NodeResult, Received, RowState
+from swarmlang.runtime.services import Services
+from swarmlang.runtime.tools.toolbox import Subgraphs
 from swarmlang.semantics.coercion import FindFile, MisfitError, OwnFiles, coerce, files_in
+from swarmlang.semantics.fitting import holds
 from swarmlang.semantics.reading import as_template, variables_of
 from swarmlang.semantics.templates import DRAW, Variables, expression
-from swarmlang.semantics.values import Value
+from swarmlang.semantics.values import File, Value, to_python
 
-Result = TypeVar("Result")
-
-
-@dataclass(slots=True)
-class RowState:
-    """What the nodes of one row share."""
-
-    row: Row
-    seed: int
-    max_calls: int
-    outer: dict[str, Value] = field(default_factory=dict)
-    """What a score's expressions see besides `input`."""
-    calls: int = 0
-    caller: "RowState | None" = None
-    """Inside a tool, the state of the row itself, which keeps the count."""
-
-    def within(self, seed: int, variable: str, arguments: Value) -> "RowState":
-        """The state of one call of a tool."""
-        outer = {**self.outer, variable: arguments}
-        return RowState(self.row, seed, self.max_calls, outer, caller=self.caller or self)
-
-    def check_room(self, calls: int) -> None:
-        if (self.caller or self).calls + calls > self.max_calls:
-            message = f"this row is past the limit of {self.max_calls:,} calls"
-            raise RunError(message, "if that is meant, raise --max-calls-per-row")
-
-    def count_call(self) -> None:
-        self.check_room(1)
-        (self.caller or self).calls += 1
-
-
-def guarded(node: str, part: str, code: Callable[..., Result], *arguments: Any) -> Result:
-    """Runs a spec's Jinja code, whose failure is the row's and not the job's."""
-    try:
-        return code(*arguments)
-    except Exception as error:
-        raise RunError(f"{node}: in its {part}: {error or type(error).__name__}") from error
+Tunings = Mapping[str, Tuning]
+Call = tuple[Draw, Variables]
 
 
 @lru_cache(maxsize=4096)
@@ -76,35 +35,45 @@ def _reads(code: Expression) -> frozenset[str]:
     return variables_of(as_template(code.code))
 
 
-class Worker:
+class OpRunner:
     """One op, ready to run for any of its nodes."""
 
-    def __init__(self, op: Op, gateway: Gateway, folder: Path, private: frozenset[str]) -> None:
-        self._private = private
-        self.op, self._gateway, self._find_file = op, gateway, files_in(folder)
-        self.python = PythonCall(op, folder, gateway) if op.python else None
-        self.is_inline = not op.calls_model and (self.python is None or self.python.is_inline)
+    def __init__(
+        self, op: Op, services: Services, private: frozenset[str], subgraphs: Subgraphs
+    ) -> None:
+        self.op, self._find_file = op, files_in(services.folder)
+        self._model = ModelCall(op, services, private, subgraphs) if op.calls_model else None
+        self._python = PythonCall(op, services) if op.python else None
+        self.is_inline = not op.calls_model and (self._python is None or self._python.is_inline)
+        """Whether it runs at once, with no task of its own."""
         self.each_ports = [port.name for port in op.ports if port.mode == "each"]
         self._computed = [argument for argument in op.arguments if argument.expression]
-        self._toolbox = None
-        if op.has_tools:
-            from swarmlang.runtime.tools.toolbox import Toolbox  # a tool is a graph of workers
-
-            self._toolbox = Toolbox(op, gateway, folder)
-        self._constants: dict[str, Value] = {}
-        for argument in op.arguments:
-            if not argument.expression:
-                self._constants[argument.name] = self._typed(
-                    op.name, argument.name, argument.value, argument.type, self._find_file
-                )
+        self._constants: dict[str, Value] = {
+            name: self._typed(op.name, name, value, type_, self._find_file)
+            for name, type_, value in (
+                (a.name, a.type, a.value) for a in op.arguments if not a.expression
+            )
+        }
         # A path that the spec spells out may be any file. One made from a row or a reply may not.
         self._value_is_fixed = op.value is None or _reads(op.value) <= self._constants.keys()
 
-    def calls(self, name: str, received: Received, state: RowState) -> list[tuple[Draw, Variables]]:
+    def fixed_files(self) -> list[File]:
+        """The files that the spec itself names for this op."""
+        values, found = [self._constants], list[File]()
+        if self.op.value and self._value_is_fixed and holds(self.op.result, "file"):
+            values += self._compute(self.op.name, self._constants)
+        to_python(values, found.append)
+        return found
+
+    def calls(
+        self, name: str, received: Mapping[str, Any], state: RowState, tunings: Tunings
+    ) -> list[Call]:
         """The variables of each call: one for each combination of values at the `each` ports."""
         row = state.row
         outer = {**state.outer, "input": row.inputs, DRAW: (state.seed, row.key, name)}
         variables = {**outer, **self._constants, **received}
+        if name in tunings:
+            variables |= tunings[name].arguments
         for argument in self._computed:
             assert argument.expression
             value = guarded(
@@ -116,47 +85,53 @@ class Worker:
             return [(Draw(state.seed, row.key, name), variables)]
         lists = [received[port] for port in self.each_ports]
         state.check_room(math.prod(map(len, lists)))
-        calls: list[tuple[Draw, Variables]] = []
+        calls: list[Call] = []
         for item, values in enumerate(itertools.product(*lists)):
             draw = Draw(state.seed, row.key, name, item)
             own = dict(zip(self.each_ports, values, strict=True))
             calls.append((draw, {**variables, **own, DRAW: draw}))
         return calls
 
-    def messages(self, draw: Draw, variables: Variables, tuning: Tuning) -> tuple[Message, ...]:
-        wraps = self._gateway.models[model_of(self.op, tuning)].traits.wraps
-        row = draw.row
-        if tuning.demonstrations:
-            row = Row(inputs=variables["input"], key=row).public_key(self._private)
-        return guarded(draw.node, "prompt", build_messages, self.op, tuning, variables, row, wraps)
+    def messages(
+        self, name: str, received: Received, state: RowState, tunings: Tunings
+    ) -> list[tuple[Message, ...]]:
+        """What a node that calls a model would send, one entry for each call."""
+        assert self._model
+        tuning = tunings.get(name, UNTUNED)
+        calls = self.calls(name, received, state, tunings)
+        return [self._model.messages(*call, tuning) for call in calls]
 
-    def run_inline(self, name: str, received: Received, state: RowState) -> NodeResult:
+    def run_inline(
+        self, name: str, received: Received, state: RowState, tunings: Tunings
+    ) -> NodeResult:
         result = NodeResult(received)
-        for draw, variables in self.calls(name, received, state):
-            if self.python:
+        for draw, variables in self.calls(name, received, state, tunings):
+            if self._python:
                 emit = partial(self._emit, name, self._find_file)
-                result.values += self.python.call_inline(variables, draw, emit, result.warnings)
+                result.values += self._python.call_inline(variables, draw, emit, result.warnings)
             else:
                 result.values += self._compute(name, variables)
         return result
 
     def run(
-        self, name: str, received: Received, state: RowState, tuning: Tuning
-    ) -> Coroutine[Any, Any, NodeResult]:
-        calls = self.calls(name, received, state)
-        if len(calls) == 1 == self.op.samples:
-            return self._run_once(*calls[0], received, state, tuning)
-        return self._run_all(calls, received, state, tuning)
-
-    async def _run_all(
         self,
-        calls: list[tuple[Draw, Variables]],
+        name: str,
         received: Received,
         state: RowState,
-        tuning: Tuning,
+        tunings: Tunings,
+        sources: Mapping[str, list[Source]] | None = None,
+    ) -> Coroutine[Any, Any, NodeResult]:
+        """`sources` are for the lazy ports. A failure is in the result, beside what was paid."""
+        calls = self.calls(name, {**received, **sources} if sources else received, state, tunings)
+        if len(calls) == 1 == self.op.samples:
+            return self._run_once(*calls[0], received, state, tunings)
+        return self._run_all(calls, received, state, tunings)
+
+    async def _run_all(
+        self, calls: list[Call], received: Received, state: RowState, tunings: Tunings
     ) -> NodeResult:
         parts = await gather(
-            self._run_once(draw._replace(sample=sample), variables, received, state, tuning)
+            self._run_once(draw._replace(sample=sample), variables, received, state, tunings)
             for draw, variables in calls
             for sample in range(self.op.samples)
         )
@@ -166,46 +141,32 @@ class Worker:
             result.exchanges += part.exchanges
             result.warnings += part.warnings
             result.seconds = max(result.seconds, part.seconds)
+        result.error = min((part.error for part in parts if part.error), key=mildness, default=None)
         return result
 
     async def _run_once(
-        self, draw: Draw, variables: Variables, received: Received, state: RowState, tuning: Tuning
+        self, draw: Draw, variables: Variables, received: Received, state: RowState, tunings: Tunings
     ) -> NodeResult:
         op, name, result = self.op, draw.node, NodeResult(received)
-        if op.calls_model:
-            exchange, problem = await self._ask(draw, variables, received, state, tuning)
-            result.exchanges.append(exchange)
-            result.seconds = exchange.seconds
-            for turn in exchange.turns:
-                result.warnings += [f"{name}: {text}" for use in turn for text in use.warnings]
-            if problem:
-                result.warnings.insert(0, f"{name}: {problem}")  # a failed row quotes the first
-                return result
-            variables = {**variables, "reply": with_files(op, variables, exchange.value)}
-        if self.python:
-            emit = partial(self._emit, name, self._find_file)
-            result.values, seconds = await self.python.call(variables, draw, emit, result.warnings)
-            result.seconds += seconds
-        elif op.value:
-            result.values = self._compute(name, variables)
-        else:
-            result.values = variables["reply"][: op.max_values] if op.many else [variables["reply"]]
+        try:
+            if self._model:
+                exchange = await self._model.call(draw, variables, state, tunings, result)
+                if not exchange.valid:
+                    return result
+                variables = {**variables, "reply": with_files(op, variables, exchange.value)}
+            if self._python:
+                emit = partial(self._emit, name, self._find_file)
+                called = await self._python.call(variables, draw, emit, result.warnings)
+                result.values = called[0]
+                result.seconds += called[1]
+            elif op.value:
+                result.values = self._compute(name, variables)
+            else:
+                reply = variables["reply"]
+                result.values = reply[: op.max_values] if op.many else [reply]
+        except RunError as error:
+            result.error = error
         return result
-
-    async def _ask(
-        self, draw: Draw, variables: Variables, received: Received, state: RowState, tuning: Tuning
-    ) -> tuple[Exchange, str | None]:
-        op, loop = self.op, None
-        heard = tuple(value for values in received.values() for value in values)
-        messages, type_ = self.messages(draw, variables, tuning), asked_type(op, variables)
-        request = Request(messages, type_, op.temperature, op.max_tokens, draw, heard=heard)
-        meets = partial(guarded, draw.node, "`require`", requirement, op, variables)
-        if toolbox := self._toolbox:
-            files = own_files(op, variables)
-            request = request._replace(tools=await toolbox.offer(files))
-            loop = ToolLoop(op.max_turns, partial(toolbox.use, state, files))
-        model = model_of(op, tuning)
-        return await ask(self._gateway, model, request, meets, state.count_call, loop)
 
     def _compute(self, name: str, variables: Variables) -> list[Value]:
         assert self.op.value

@@ -1,11 +1,11 @@
-"""Calls the Python function of an op."""
+"""Calls the Python function of an op, and keeps its results where the job has a store."""
 
 import asyncio
 import inspect
 import secrets
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from types import AsyncGeneratorType, GeneratorType
@@ -14,36 +14,44 @@ from typing import Any
 from swarmlang import usercode
 from swarmlang.contracts import Context, Draw
 from swarmlang.diagnostics import RunError, SetupError, SwarmError, listing
+from swarmlang.file_reads import Stamps, any_changed, watching
 from swarmlang.ir.graph import Op
-from swarmlang.runtime.calls.gateway import Gateway
-from swarmlang.runtime.python_results import Edition
+from swarmlang.runtime.calls.store import Entries, Entry
+from swarmlang.runtime.services import Services
 from swarmlang.runtime.threads import in_thread
-from swarmlang.runtime.concurrency import InFlight
 from swarmlang.semantics.templates import Variables
 from swarmlang.semantics.values import Value, digest, to_python
 
 Emit = Callable[[Any], list[Value]]
+"""Checks what a function returned against the op's type, and gives the values to emit."""
+
+_EVERY_OP = "python results"
 
 
 class PythonCall:
-    def __init__(self, op: Op, folder: Path, gateway: Gateway) -> None:
+    def __init__(self, op: Op, services: Services) -> None:
         assert op.python
-        self._op, self._named, self._folder = op, op.python, folder
-        self._gateway, self._job = gateway, secrets.token_hex(4)
-        self._function = usercode.load_function(op.python, folder)
-        self._permits = asyncio.Semaphore(gateway.concurrency)
-        self._in_flight = InFlight[dict[str, Any]]()
+        self._op, self._named, self._services = op, op.python, services
+        self._function = usercode.load_function(op.python, services.folder)
+        services.files_read.append(usercode.files_of(op.python, services.folder))
+        self._job = secrets.token_hex(4)
+        self._permits = asyncio.Semaphore(services.concurrency)
         self._is_async = inspect.iscoroutinefunction(self._function)
         self.is_inline = op.pure and not self._is_async and op.timeout is None
-        self.takes = self._arguments_taken()
-        self._given = [name for name in self.takes if name != "ctx"]
+        self._takes = self._arguments_taken()
+        self._given = [name for name in self._takes if name != "ctx"]
+        # With a lazy port, its result depends on nodes that have not run when it is called.
+        self._is_lazy = op.has_lazy_port
+        self._memo = None if op.pure or self._is_lazy else services.memo
+        if self._is_lazy and not self._is_async:
+            message = f"`{op.name}` has a lazy port, so {op.python} must be an `async def`"
+            raise SwarmError(message, "it gets a source's values with `await source.ask()`")
 
     def _arguments_taken(self) -> list[str]:
         op = self._op
         offered = [argument.name for argument in op.arguments] + [port.name for port in op.ports]
         offered += ["input", "reply", "ctx"] if op.calls_model else ["input", "ctx"]
-        parameters = inspect.signature(self._function).parameters
-        for name, parameter in parameters.items():
+        for name, parameter in inspect.signature(self._function).parameters.items():
             gathers = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
             if name not in offered and parameter.default is parameter.empty and not gathers:
                 raise SwarmError(
@@ -54,9 +62,9 @@ class PythonCall:
 
     def _arguments(self, variables: Variables, draw: Draw, warnings: list[str]) -> dict[str, Any]:
         arguments = {name: to_python(variables[name]) for name in self._given}
-        if len(self._given) < len(self.takes):
+        if len(self._given) < len(self._takes):
             arguments["ctx"] = Context(
-                draw, lambda text: warnings.append(f"{draw.node}: {text}"), self._gateway.offline
+                draw, lambda text: warnings.append(f"{draw.node}: {text}"), self._services.offline
             )
         return arguments
 
@@ -75,51 +83,50 @@ class PythonCall:
         """The values that it emits, and the seconds that it took when it first ran."""
         if self.is_inline:
             return self.call_inline(variables, draw, emit, warnings), 0.0
-        if not (cache := self._gateway.cache) or self._op.pure:
+        if self._memo is None:
             values, seconds = await self._run(variables, draw, emit, warnings)
             return values or [], seconds
-        key = digest([self._edition.name, [variables[name] for name in self._given], draw], 16)
-        values, stored = None, cache.get(key)
-        if stored:
-            with suppress(RunError):  # it named a file that is gone, so it runs again
-                values = emit(stored["returned"])
-                if stored["job"] != self._job and not self._named.library:
-                    self._note_reuse()
 
-        async def run_and_store() -> dict[str, Any]:
+        async def as_entry() -> Entry:
             own: list[str] = []
-            with self._edition.running():
+            with self._version.watching():
                 emitted, seconds = await self._run(variables, draw, emit, own)
             entry = {"warnings": own, "seconds": seconds, "job": self._job}
             if emitted is None:
                 return entry
-            plain = to_python(emitted if self._op.many else next(iter(emitted), None), _absolute)
-            entry["returned"] = plain
-            if stored:
-                cache.replace(key, entry)
-            return entry if stored else cache.put(key, entry) or entry
+            returned = emitted if self._op.many else next(iter(emitted), None)
+            return entry | {"returned": to_python(returned, lambda file: str(Path(file)))}
 
-        if values is None:
-            stored = await self._in_flight.share(key, run_and_store)
-            values = emit(stored["returned"]) if "returned" in stored else []
-        warnings += stored["warnings"]
-        return values, stored["seconds"]
+        def is_usable(entry: Entry) -> bool:
+            try:
+                return "returned" in entry and emit(entry["returned"]) is not None
+            except RunError:  # it names a file that is gone
+                return False
+
+        key = digest([self._version.name, [variables[name] for name in self._given], draw], 16)
+        entry = await self._memo.once(key, as_entry, is_usable)
+        if entry["job"] != self._job and not self._named.library:
+            self._services.progress.note(
+                f"results of {self._named} come from the cache; if a database or a service that "
+                f"it asks has changed, pass --rerun-python"
+            )
+        warnings += entry["warnings"]
+        return emit(entry["returned"]) if "returned" in entry else [], entry["seconds"]
 
     async def _run(
         self, variables: Variables, draw: Draw, emit: Emit, warnings: list[str]
     ) -> tuple[list[Value] | None, float]:
         """The values are None after an exception that the op skips."""
-        await self._permits.acquire()
-        started = time.perf_counter()
-        try:
-            running = self._start(self._arguments(variables, draw, warnings))
-            returned = await (running if self._op.timeout is None else self._in_time(running))
-        except (Exception, SystemExit) as error:
-            self._failed(error, draw, warnings)
-            return None, 0.0
-        finally:
-            self._permits.release()
-        seconds = 0.0 if self._op.pure else time.perf_counter() - started
+        # A lazy node holds no permit, since the nodes that it waits for may need one.
+        async with nullcontext() if self._is_lazy else self._permits:
+            started = time.perf_counter()
+            try:
+                running = self._start(self._arguments(variables, draw, warnings))
+                returned = await (running if self._op.timeout is None else self._in_time(running))
+            except (Exception, SystemExit) as error:
+                self._failed(error, draw, warnings)
+                return None, 0.0
+        seconds = 0.0 if self._op.pure or self._is_lazy else time.perf_counter() - started
         return emit(returned), seconds
 
     def _start(self, arguments: dict[str, Any]) -> Awaitable[Any]:
@@ -141,18 +148,14 @@ class PythonCall:
             raise
 
     @cached_property
-    def _edition(self) -> Edition:
-        named, op, cache = self._named, self._op, self._gateway.cache
-        assert cache
+    def _version(self) -> "_Version":
+        named, op, folder = self._named, self._op, self._services.folder
+        assert self._memo
         emits = f"{op.max_values} {op.result}" if op.max_values else str(op.result)
-        code = [str(named), usercode.code_hash(named, self._folder), emits]
-        return Edition(cache, code, self._folder, usercode.read_at_import(named, self._folder))
-
-    def _note_reuse(self) -> None:
-        self._gateway.progress.note(
-            f"results of {self._named} come from the cache; if a database or a service that it "
-            f"asks has changed, pass --rerun-python"
-        )
+        code = [str(named), usercode.code_hash(named, folder), emits]
+        version = _Version(self._memo.entries, code, folder, usercode.read_at_import(named, folder))
+        self._services.files_read.append(version.stamps)
+        return version
 
     def _failed(self, error: BaseException, draw: Draw, warnings: list[str]) -> list[Value]:
         if isinstance(error, SetupError):
@@ -164,10 +167,32 @@ class PythonCall:
         return []
 
 
+def forget_python_results(entries: Entries) -> None:
+    entries.replace(_EVERY_OP, secrets.token_hex(8))
+
+
+class _Version:
+    """A name for an op's code and the files that it reads, which is part of each result's key."""
+
+    def __init__(self, entries: Entries, code: list[str], folder: Path, at_import: Stamps) -> None:
+        self._entries, self._folder = entries, folder.resolve()
+        self._key = digest(["files", code, entries.get(_EVERY_OP)], 16)
+        stored: tuple[str, Stamps] = entries.get(self._key) or (self._key, {})
+        self.name, stamps = stored
+        self._saved: Stamps = stamps
+        if any_changed(stamps):
+            self.name, stamps = secrets.token_hex(8), {}
+        self.stamps: Stamps = stamps | at_import
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        with watching(self._folder, self.stamps):
+            yield
+        if self.stamps != self._saved:
+            self._saved = dict(self.stamps)
+            self._entries.replace(self._key, (self.name, self._saved))
+
+
 def _drained(returned: Any) -> Any:
     """A generator's own exceptions must come while it still counts as the user's code."""
     return list(returned) if isinstance(returned, GeneratorType) else returned
-
-
-def _absolute(file: Any) -> str:
-    return str(Path(file))

@@ -12,7 +12,7 @@ from swarmlang.contracts import Tool
 from swarmlang.diagnostics import OutageError, SwarmError, listing
 from swarmlang.extras import require
 from swarmlang.ir.graph import McpServer
-from swarmlang.runtime.calls.gateway import Gateway
+from swarmlang.runtime.services import Services
 from swarmlang.semantics.values import digest, to_json
 
 MAX_PAGES = 100
@@ -32,17 +32,18 @@ async def connect(server: McpServer, folder: Path) -> "Connection":
     return connection
 
 
-async def tools_of(server: McpServer, folder: Path, gateway: Gateway) -> list[Tool]:
+async def tools_of(server: McpServer, services: Services) -> list[Tool]:
     """The latest list is kept in the cache, so that an offline job needs no server."""
-    cache, key = gateway.cache, digest(["mcp tools", server.server, server.folder, server.only], 16)
-    if gateway.offline:
+    cache = services.memo.entries if services.memo else None
+    key = digest(["mcp tools", server.server, server.folder, server.only], 16)
+    if services.offline:
         if (stored := cache.get(key) if cache else None) is None:
             raise not_cached(server, "list of tools")
         return [Tool(*tool) for tool in stored]
-    connection = await connect(server, folder)
+    connection = await connect(server, services.folder)
     if connection.withheld:
         cause, remedy = _withholding(server, connection.withheld)
-        gateway.progress.note(f"some tools are not offered: {cause}; {remedy}")
+        services.progress.note(f"some tools are not offered: {cause}; {remedy}")
     if cache:
         cache.replace(key, connection.tools)
     return connection.tools

@@ -3,42 +3,51 @@
 import asyncio
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from swarmlang.contracts import Draw, Tool
 from swarmlang.diagnostics import OutageError, SwarmError, listing, suggest
-from swarmlang.ir.graph import GraphTool, McpServer, Op
-from swarmlang.runtime.calls.gateway import Gateway
-from swarmlang.runtime.tools.mcp import connect, not_cached, tools_of
-from swarmlang.runtime.results import ToolUse
-from swarmlang.runtime.scheduler import Runner
-from swarmlang.runtime.concurrency import InFlight, gather
+from swarmlang.ir.graph import GraphTool, McpServer, Op, Swarm
+from swarmlang.ir.overlay import Tuning, tunings_inside
+from swarmlang.runtime.calls.store import Entry
+from swarmlang.runtime.concurrency import gather
+from swarmlang.runtime.results import Outcome, RowState, ToolUse
+from swarmlang.runtime.services import Services
 from swarmlang.runtime.tools.arguments import unknown_arguments
 from swarmlang.runtime.tools.calls import MAX_CALLS_PER_TURN, Call, clipped, describe_tool
-from swarmlang.runtime.nodes.node import RowState
+from swarmlang.runtime.tools.mcp import connect, not_cached, tools_of
 from swarmlang.semantics.coercion import MisfitError, OwnFiles, coerce, fold
 from swarmlang.semantics.schema import json_schema
 from swarmlang.semantics.templates import render
 from swarmlang.semantics.values import File, digest, seed_of
-from swarmlang.semantics.wiring import Wiring
 
-Action = Callable[[Call, int, RowState, OwnFiles], Awaitable[ToolUse]]
-"""Carries out a call, given the seed that makes it a draw of its own."""
+RunGraph = Callable[[RowState, Mapping[str, Tuning]], Awaitable[Outcome]]
+Subgraphs = Callable[[Swarm], RunGraph]
+"""Makes a tool's graph ready to run. The scheduler supplies it."""
+
+
+class _Caller(NamedTuple):
+    """The node and the row that a tool is called for."""
+
+    state: RowState
+    files: OwnFiles
+    tunings: Mapping[str, Tuning]
+    node: str
+    seed: int
+    """Makes the call a draw of its own."""
 
 
 class Toolbox:
-    def __init__(self, op: Op, gateway: Gateway, folder: Path) -> None:
-        self._op, self._gateway, self._folder = op, gateway, folder
-        self._actions: dict[str, Action] = {
-            tool.name: _Graph(tool, gateway, folder).run for tool in op.tools
+    def __init__(self, op: Op, services: Services, subgraphs: Subgraphs) -> None:
+        self._op, self._services, self._folder = op, services, services.folder
+        self._actions: dict[str, Callable[[Call, _Caller], Awaitable[ToolUse]]] = {
+            tool.name: partial(_call_graph, tool, subgraphs(tool.graph)) for tool in op.tools
         }
         self._remote: list[Tool] | None = None
-        self._in_flight = InFlight[dict[str, Any]]()
         self._listing = asyncio.Lock()
-        self._permits = asyncio.Semaphore(gateway.concurrency)
+        self._permits = asyncio.Semaphore(services.concurrency)
 
     async def offer(self, files: OwnFiles) -> tuple[Tool, ...]:
         async with self._listing:
@@ -47,7 +56,7 @@ class Toolbox:
         return (*(describe_tool(tool, files.names) for tool in self._op.tools), *self._remote)
 
     async def use(
-        self, state: RowState, files: OwnFiles, calls: list[Call], draw: Draw
+        self, state: RowState, files: OwnFiles, tunings: Mapping[str, Tuning], calls: list[Call], draw: Draw
     ) -> list[ToolUse]:
         """One turn's calls, at once. What the model got wrong goes back to it as an error."""
 
@@ -58,7 +67,8 @@ class Toolbox:
                 return _failed(call, f"there is no such tool, only {listing(self._actions)}")
             if call.problem:
                 return _failed(call, call.problem)
-            return await self._actions[call.name](call, seed_of(*draw, index), state, files)
+            caller = _Caller(state, files, tunings, draw.node, seed_of(*draw, index))
+            return await self._actions[call.name](call, caller)
 
         return await gather([one(index, call) for index, call in enumerate(calls)])
 
@@ -66,7 +76,7 @@ class Toolbox:
         offered, actions = [], dict(self._actions)
         for server in self._op.servers:
             tools = {
-                tool.name: tool for tool in await tools_of(server, self._folder, self._gateway)
+                tool.name: tool for tool in await tools_of(server, self._services)
             }
             if missing := [name for name in server.only or () if name not in tools]:
                 message = f"the MCP server `{server}` has no tool {listing(missing)}"
@@ -86,15 +96,15 @@ class Toolbox:
         return offered
 
     async def _call_server(
-        self, server: McpServer, tool: Tool, call: Call, seed: int, state: RowState, files: OwnFiles
+        self, server: McpServer, tool: Tool, call: Call, caller: _Caller
     ) -> ToolUse:
         if problem := unknown_arguments(call.arguments, tool.parameters):
             return _failed(call, problem)
-        cache, name = self._gateway.cache, tool.name
-        key = digest(["mcp", server.server, server.folder, name, call.arguments, seed], 16)
+        memo, name = self._services.memo, tool.name
+        key = digest(["mcp", server.server, server.folder, name, call.arguments, caller.seed], 16)
 
-        async def call_and_store() -> dict[str, Any]:
-            if self._gateway.offline:
+        async def as_entry() -> Entry:
+            if self._services.offline:
                 raise not_cached(server, f"result of `{name}`")
             async with self._permits:
                 try:
@@ -103,58 +113,43 @@ class Toolbox:
                     raise OutageError(error.message, error.hint) from error
                 started = time.perf_counter()
                 text, failed = await connection.call(name, call.arguments)
-            entry = {
-                "text": clipped(text),
-                "failed": failed,
-                "seconds": time.perf_counter() - started,
-            }
-            return (cache and cache.put(key, entry)) or entry
+            return {"text": clipped(text), "failed": failed, "seconds": time.perf_counter() - started}
 
-        if cache:
-            stored = cache.get(key) or await self._in_flight.share(key, call_and_store)
-        else:
-            stored = await call_and_store()
+        stored = await (memo.once(key, as_entry) if memo else as_entry())
         if stored["failed"]:
             return _failed(call, stored["text"])._replace(seconds=stored["seconds"])
         return ToolUse(call.name, call.arguments, stored["text"], seconds=stored["seconds"])
 
 
-class _Graph:
-    """An op or an agent as a tool. It runs on the same scheduler as the swarm."""
-
-    def __init__(self, tool: GraphTool, gateway: Gateway, folder: Path) -> None:
-        wiring = Wiring(tool.graph)
-        self._tool, self._runner = tool, Runner(wiring, gateway, folder)
-        self._plan = self._runner.plan_of(wiring.start_edges(), {})
-
-    async def run(self, call: Call, seed: int, state: RowState, files: OwnFiles) -> ToolUse:
-        tool = self._tool
-        if problem := unknown_arguments(call.arguments, json_schema(tool.parameters), fold):
-            return _failed(call, problem)
+async def _call_graph(tool: GraphTool, run: RunGraph, call: Call, caller: _Caller) -> ToolUse:
+    """Calls an op or an agent, which runs on the same scheduler as the swarm."""
+    if problem := unknown_arguments(call.arguments, json_schema(tool.parameters), fold):
+        return _failed(call, problem)
+    try:
+        arguments = coerce(call.arguments, tool.parameters, True, caller.files)
+    except MisfitError as error:
+        return _failed(call, str(error))
+    state = caller.state.within(caller.seed, tool.variable, arguments)
+    outcome = await run(state, tunings_inside(caller.tunings, caller.node, tool.name))
+    if isinstance(outcome.error, OutageError):
+        raise outcome.error
+    use = ToolUse(call.name, call.arguments, "")
+    if outcome.error:
+        use = _failed(call, outcome.error.message.removeprefix(f"{tool.name}: "))
+    elif outcome.output:
+        images: list[File] = []
         try:
-            arguments = coerce(call.arguments, tool.parameters, True, files)
-        except MisfitError as error:
-            return _failed(call, str(error))
-        outcome = await self._runner.run(self._plan, state.within(seed, tool.variable, arguments))
-        if isinstance(outcome.error, OutageError):
-            raise outcome.error
-        use = ToolUse(call.name, call.arguments, "")
-        if outcome.error:
-            use = _failed(call, outcome.error.message.removeprefix(f"{tool.name}: "))
-        elif outcome.output:
-            images: list[File] = []
-            try:
-                text = render('{{ values | join("\\n\\n") }}', {"values": outcome.output}, images)
-                use = use._replace(text=clipped(text), images=tuple(images))
-            except (ValueError, OSError) as error:  # a file that no prompt can hold
-                use = _failed(call, str(error))
-        else:
-            use = use._replace(text=clipped("\n".join(["No result.", *outcome.warnings])))
-        return use._replace(
-            exchanges=outcome.exchanges,
-            seconds=outcome.seconds,
-            warnings=(*outcome.warnings, *use.warnings),
-        )
+            text = render('{{ values | join("\\n\\n") }}', {"values": outcome.output}, images)
+            use = use._replace(text=clipped(text), images=tuple(images))
+        except (ValueError, OSError) as error:  # a file that no prompt can hold
+            use = _failed(call, str(error))
+    else:
+        use = use._replace(text=clipped("\n".join(["No result.", *outcome.warnings])))
+    return use._replace(
+        exchanges=outcome.exchanges,
+        seconds=outcome.seconds,
+        warnings=(*outcome.warnings, *use.warnings),
+    )
 
 
 def _failed(call: Call, cause: str) -> ToolUse:

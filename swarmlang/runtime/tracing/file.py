@@ -1,13 +1,11 @@
 """A trace as JSON Lines: one line for each node that ran, and one for each model call."""
 
-import uuid
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from swarmlang.contracts import Message, Reply
 from swarmlang.diagnostics import SwarmError, UsageError
-from swarmlang.runtime.results import NodeResult
 from swarmlang.runtime.tracing.tracer import CallRecord, RunRecord, describe
 from swarmlang.storage import append, json_line
 
@@ -37,12 +35,10 @@ class TraceFile:
             file.write(b"\n")  # a job was killed in the middle of a line
 
     def run(self, run: RunRecord) -> None:
-        name = uuid.uuid4().hex[:16]
-        nodes = (self._node(run, node) for node in run.ran.times)
-        self._write(name, [*map(self._call, run.calls), *nodes])
+        self._write(run.id(run.seed), [self._node(run, node) for node in run.ran.times])
 
     def call(self, call: CallRecord) -> None:
-        self._write(None, [self._call(call)])
+        self._write(call.run, [self._call(call)])
 
     def close(self) -> None:
         self._file.close()
@@ -56,11 +52,8 @@ class TraceFile:
 
     def _node(self, run: RunRecord, node: int) -> dict[str, Any]:
         name, (started, ended) = run.swarm.nodes[node].name, run.ran.times[node]
-        if result := run.ran.results.get(node):
-            replies = [reply for exchange in result.exchanges for reply in exchange.replies]
-        else:
-            result = NodeResult(run.ran.failed_on.get(node, {}))
-            replies = [c.reply for c in run.calls if c.reply and c.request.draw.node == name]
+        result = run.ran.results.get(node) or run.ran.failures[node]
+        replies = [reply for exchange in result.exchanges for reply in exchange.replies]
         return {
             "kind": "node",
             "swarm": run.swarm.name,
@@ -73,7 +66,7 @@ class TraceFile:
             "output": result.values,
             "skipped": result.skipped,
             "warnings": result.warnings,
-            "error": describe(run.ran.errors.get(node)),
+            "error": describe(result.error),
             "calls": len(replies),
             **_costs(replies),
             "started": started,
@@ -90,7 +83,7 @@ class TraceFile:
             "reply": reply and reply.text,
             "tool_calls": reply.tool_calls if reply else [],
             "finish": reply and reply.finish,
-            "error": describe(call.error),
+            "error": describe(call.error) or (reply and reply.error),
             "cached": bool(reply) and not call.paid,
             **_costs([reply] if reply else []),
             "started": call.started,

@@ -25,33 +25,38 @@ class Spans:
 
     def run(self, run: RunRecord) -> None:
         swarm, ran = run.swarm, run.ran
+        errors = {node: result.error for node, result in ran.failures.items()}
         whole = self._span(
             ("invoke_workflow", swarm.name),
             None,
             (run.started, run.ended),
             {"gen_ai.workflow.name": swarm.name, "swarmlang.row": run.row.key},
-            next(iter(ran.errors.values()), None),
+            next(iter(errors.values()), None),
         )
         parents = {}
         for node, times in ran.times.items():
             name, op = swarm.nodes[node].name, swarm.op(node)
-            if node in ran.errors or not ran.results[node].skipped:
+            if node in errors or not ran.results[node].skipped:
                 operation, key = (
                     ("invoke_agent", "gen_ai.agent.name")
                     if op.calls_model
                     else ("execute_tool", "gen_ai.tool.name")
                 )
                 attributes = {key: name, "swarmlang.op": op.name}
-                error = ran.errors.get(node)
+                error = errors.get(node)
                 parents[name] = self._span((operation, name), whole, times, attributes, error)
         for call in run.calls:
-            self.call(call, parents.get(call.request.draw.node, whole))
+            self._call(call, parents.get(call.request.draw.node, whole))
 
-    def call(self, call: CallRecord, parent: Any = None) -> None:
+    def call(self, call: CallRecord) -> None:
+        if call.run is None:  # the others wait for their run, which holds their parents
+            self._call(call, None)
+
+    def _call(self, call: CallRecord, parent: Any) -> None:
         spec, request = self._specs[call.model], call.request
         temperature = request.temperature
         attributes: dict[str, Any] = {
-            "gen_ai.provider.name": spec.kind,
+            "gen_ai.provider.name": str(spec.kind),
             "gen_ai.request.model": spec.name,
             "gen_ai.request.max_tokens": request.max_tokens,
             "gen_ai.request.temperature": (

@@ -1,32 +1,24 @@
 """Records what each node and each model call did, for a trace file or for telemetry."""
 
+import secrets
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from swarmlang.contracts import Reply, Request, Row
 from swarmlang.ir.graph import Swarm
-from swarmlang.runtime.results import NodeResult, Received
-
-
-class Ran(NamedTuple):
-    """What became of the nodes of one row."""
-
-    results: dict[int, NodeResult]
-    errors: dict[int, BaseException]
-    times: dict[int, tuple[float, float]]
-    """When each started and ended, in seconds since the epoch. Empty where nothing is traced."""
-    failed_on: Mapping[int, Received] = {}
-    """What had arrived at each node that failed, where the run is traced."""
+from swarmlang.runtime.results import Ran
 
 
 @dataclass
 class CallRecord:
     model: str
     request: Request
+    run: str | None
+    """The id of its run. None for a call that the optimizer makes for itself."""
     started: float = field(default_factory=time.time)
     ended: float = 0
     reply: Reply | None = None
@@ -40,17 +32,24 @@ class RunRecord:
     swarm: Swarm
     row: Row
     seed: int
+    root: int
+    """A random number that a row's run shares with the runs of its tools."""
     started: float = field(default_factory=time.time)
     ended: float = 0
     ran: Ran = field(default_factory=lambda: Ran({}, {}, {}))
     calls: list[CallRecord] = field(default_factory=list)
 
+    def id(self, seed: int) -> str:
+        """The id of this run, or of a tool's: each call of a tool has a seed of its own."""
+        return f"{(self.root ^ seed) % 2**64:016x}"
+
 
 class Sink(Protocol):
-    def run(self, run: RunRecord) -> None: ...
+    """Hears of each call as it ends, and of each run as it ends."""
 
-    def call(self, call: CallRecord) -> None:
-        """A call that belongs to no run, such as the optimizer's request for a new prompt."""
+    def call(self, call: CallRecord) -> None: ...
+
+    def run(self, run: RunRecord) -> None: ...
 
 
 _run: ContextVar[RunRecord | None] = ContextVar("run", default=None)
@@ -62,7 +61,8 @@ class Tracer:
 
     @contextmanager
     def run(self, swarm: Swarm, row: Row, seed: int) -> Iterator[RunRecord]:
-        token = _run.set(record := RunRecord(swarm, row, seed))
+        root = outer.root if (outer := _run.get()) else secrets.randbits(64)
+        token = _run.set(record := RunRecord(swarm, row, seed, root))
         try:
             yield record
         finally:
@@ -79,6 +79,7 @@ class Tracer:
         row = _run.get()
         assert row
         for tool in tools:
+            tool.root = row.root
             tool.calls = [call for call in row.calls if call.request.draw.seed == tool.seed]
             row.calls = [call for call in row.calls if call.request.draw.seed != tool.seed]
             for sink in self._sinks:
@@ -86,19 +87,29 @@ class Tracer:
 
     @contextmanager
     def call(self, model: str, request: Request) -> Iterator[CallRecord]:
-        record = CallRecord(model, request)
+        run = _run.get()
+        record = CallRecord(model, request, run.id(request.draw.seed) if run else None)
         try:
             yield record
         except Exception as error:
             record.error = error
             raise
         finally:
-            record.ended, run = time.time(), _run.get()
-            if run and not run.ended:
+            # With neither, it was cancelled along with its job.
+            if not record.ended and (record.reply or record.error):
+                self._end(record)
+            if run and record.ended:
                 run.calls.append(record)
-            elif record.reply or record.error:  # else it was cancelled along with its job
-                for sink in self._sinks:
-                    sink.call(record)
+
+    def paid(self, record: CallRecord, request: Request, reply: Reply) -> None:
+        """Records a reply before it is stored, so that a kill can't leave it out of the trace."""
+        record.request, record.reply, record.paid = request, reply, True
+        self._end(record)
+
+    def _end(self, record: CallRecord) -> None:
+        record.ended = time.time()
+        for sink in self._sinks:
+            sink.call(record)
 
 
 def describe(error: BaseException | None) -> str | None:

@@ -1,0 +1,1 @@
+"""The provider that runs a Hugging Face model inside the process."""

@@ -1,0 +1,1 @@
+"""The provider for servers that speak Chat Completions."""

@@ -1,0 +1,1 @@
+"""Records what nodes and model calls did, in a file or as OpenTelemetry spans."""
