@@ -38,7 +38,9 @@ async def optimize(loaded: Loaded, source: Source | None) -> Optimized:
     if is_compiled(loaded.path):
         raise UsageError(f"{loaded.path} is compiled", "optimize the spec, then compile it again")
     target, options, path = loaded.target, loaded.options, loaded.lock_to_write
-    read_lock(path)  # a damaged file must not be found only after the calls are paid for
+    # A damaged file must not be found only after the calls are paid for.
+    if loaded.swarm.name in read_lock(path) and not options.lock:
+        options.progress.note(f"{path} is ignored, so a worse result may replace it")
     locked, is_stale, measured = None, False, loaded.fingerprint
     try:
         if options.lock and (learned := loaded.locked(path)):

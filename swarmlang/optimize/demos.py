@@ -149,17 +149,19 @@ def _spread(
     return tuple(rng.sample(chosen, len(chosen)))
 
 
-def extra_rows(search: Search) -> list[Example]:
-    """The training rows that make up the number where validation rows are few.
-
-    They are a fair test of demonstrations, since a row is never shown its own.
-    """
-    return search.shuffled("race")[: max(0, RACE_ROWS - len(search.splits.validation))]
+def spare_rows(search: Search) -> list[Example]:
+    """The training rows: a fair test of demonstrations, since a row is never shown its own."""
+    return search.shuffled("race")
 
 
 async def _race(search: Search, field: list[Candidate]) -> list[Candidate]:
-    """Successive halving: the better half goes on to twice the rows, until one is left."""
-    rows = [*search.splits.validation, *extra_rows(search)]
+    """Successive halving: the better half goes on to twice the rows, until one is left.
+
+    Sets differ by more than a few dozen rows can tell, so training rows make up the number where
+    validation rows are few.
+    """
+    validation = search.splits.validation
+    rows = [*validation, *spare_rows(search)[: max(0, RACE_ROWS - len(validation))]]
     if len(field) < 2:
         return field
     # All rounds together cost about five passes over the rows; a budget shrinks rows and field.

@@ -7,16 +7,15 @@ from importlib import import_module
 from swarmlang.data.examples import Example
 from swarmlang.diagnostics import BudgetError, SwarmError, plural
 from swarmlang.evaluate.evaluator import check_scorable
-from swarmlang.evaluate.statistics import TOLERANCE
 from swarmlang.evaluate.summary import Summary
 from swarmlang.ir.overlay import Overlay
-from swarmlang.ir.target import DemosStage, EdgesStage, RewriteStage, Stage
+from swarmlang.ir.target import DemosStage, EdgesStage, ModelsStage, RewriteStage, Stage
+from swarmlang.optimize import demos, model_choice
 from swarmlang.optimize.allowance import Allowance, divide, stages_of
-from swarmlang.optimize.demos import extra_rows
 from swarmlang.optimize.lending import lent
 from swarmlang.optimize.result import Optimization
 from swarmlang.optimize.search import Candidate, Search
-from swarmlang.optimize.selection import Judged, best, is_allowed, judge
+from swarmlang.optimize.selection import Judged, best, is_allowed, judge, unproven_leader
 from swarmlang.optimize.testing import Testing
 from swarmlang.runtime.budget import Amount
 from swarmlang.semantics.values import Value
@@ -24,6 +23,7 @@ from swarmlang.semantics.values import Value
 # A stage's module is imported when it runs: only those that learn edges need torch.
 _MODULES = {"models": "model_choice"}
 _VALIDATION_PASSES = 2
+_MOST_SETTLING_ROWS = 100
 
 
 async def optimize(search: Search, locked: Candidate | None) -> Optimization:
@@ -148,8 +148,7 @@ class _Job:
         try:
             for candidate in found:
                 await self.judge(candidate)
-            if isinstance(stage, DemosStage) and before and found:
-                await self._settle(found[0], current, extra_rows(search))
+            await self._settle(current, self.judged[before:], self._spare_rows(stage, current))
         except BudgetError:
             self.notes.append(f"the budget ran out before all that {stage.kind}() found was judged")
         if isinstance(stage, RewriteStage) and before:
@@ -162,17 +161,26 @@ class _Job:
             ]
         return self._best(self.judged).candidate if self.judged else current
 
-    async def _settle(self, rival: Candidate, current: Candidate, rows: list[Example]) -> None:
-        """Runs both on more rows, where `rival` leads but too few rows say so for it to be kept."""
-        search, new, old = self.search, self._entry(rival), self._entry(current)
-        if not (new and old and new.allowed) or self._best(self.judged) is not old:
+    def _spare_rows(self, stage: Stage, current: Candidate) -> list[Example]:
+        """Training rows that don't flatter what the stage found. Most stages leave none."""
+        if isinstance(stage, ModelsStage):
+            return model_choice.spare_rows(self.search, stage, current)
+        return demos.spare_rows(self.search) if isinstance(stage, DemosStage) else []
+
+    async def _settle(self, current: Candidate, found: list[Judged], rows: list[Example]) -> None:
+        """Runs more rows where a new candidate leads `current`, but by too few rows to be kept."""
+        search, old = self.search, self._entry(current)
+        if not old or self._best(self.judged) is not old:
             return
-        rows = rows[: search.affordable_rows(rival.overlay, 2, len(rows))]
-        if not rows or search.scale.share(new.validation.score - old.validation.score) <= TOLERANCE:
+        new = unproven_leader(found, old, search.scale)
+        if new is None:
             return
-        search.progress.begin(f"checking the lead of {rival.name}", 2 * len(rows))
-        found = await search.measure_all([rival.overlay, current.overlay], rows)
-        for entry, more in zip((new, old), found, strict=True):
+        rows = rows[: search.affordable_rows(new.candidate.overlay, 2, _MOST_SETTLING_ROWS)]
+        if not rows:
+            return
+        search.progress.begin(f"checking the lead of {new.candidate.name}", 2 * len(rows))
+        summaries = await search.measure_all([new.candidate.overlay, current.overlay], rows)
+        for entry, more in zip((new, old), summaries, strict=True):
             evidence = search.summarize([*entry.validation.runs, *more.runs])
             self.judged = [e._replace(evidence=evidence) if e is entry else e for e in self.judged]
 
@@ -228,10 +236,7 @@ class _Job:
     def _note_unproven(self, chosen: Judged, judged: list[Judged]) -> None:
         """Says why a candidate with a higher score in the table was passed over."""
         scale, kept = self.search.scale, chosen.validation
-        top = max(
-            (e for e in judged if e.allowed), key=lambda e: scale.relative(e.validation.score)
-        )
-        if scale.share(top.validation.score - kept.score) > TOLERANCE:
+        if top := unproven_leader(judged, chosen, scale):
             self.notes.append(
                 f"`{top.candidate.name}` scored {scale.text(top.validation.score)} against "
                 f"{scale.text(kept.score)} on {plural(kept.rows, 'validation row')}, but it costs "

@@ -47,6 +47,11 @@ async def run(search: Search, stage: ModelsStage, current: Candidate) -> list[Ca
     return [having(ranked[:taken]) for taken in (*range(1, len(ranked) + 1), 0)]
 
 
+def spare_rows(search: Search, stage: ModelsStage, current: Candidate) -> list[Example]:
+    """The training rows that had no part in ranking the upgrades."""
+    return search.shuffled("models")[stage.rows if len(_upgrades(search, current)) > 1 else 0 :]
+
+
 async def _gains_per_dollar(
     search: Search,
     upgrades: list[_Upgrade],

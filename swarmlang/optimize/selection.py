@@ -78,6 +78,17 @@ def best(judged: Sequence[Judged], in_use: Overlay, scale: Scale) -> Judged:
     return choice
 
 
+def unproven_leader(judged: Sequence[Judged], choice: Judged, scale: Scale) -> Judged | None:
+    """The allowed candidate that scored highest, if `choice` was made in spite of its lead."""
+    ahead = [
+        entry
+        for entry in judged
+        if entry.allowed
+        and scale.share(entry.validation.score - choice.validation.score) > TOLERANCE
+    ]
+    return max(ahead, key=lambda entry: scale.relative(entry.validation.score), default=None)
+
+
 def frontier(judged: Sequence[Judged], scale: Scale) -> list[Judged]:
     """The candidates that no other beats at the same cost or less, from cheap to dear."""
     front: list[Judged] = []

@@ -42,7 +42,9 @@ class Testing:
             of_plan(search, "optimized", "the graph that this job chose", plan(kept)),
             of_plan(search, "start", "the spec as written", plan(start)),
         ]
-        if locked is not None and locked not in (kept, start):
+        if locked in (kept, start):
+            self.same_as["previous"] = "optimized" if locked == kept else "start"
+        elif locked is not None:
             graphs.append(
                 of_plan(search, "previous", "the lock file before this job", plan(locked))
             )

@@ -41,15 +41,15 @@ def _why_not_written(result: Optimization) -> str:
             "So that file was left as it is."
         )
     change = _change(result, "start")
-    if result.kept.name == "lock file":
+    if result.same_as.get("previous") == "optimized":
         return (
             f"The lock file that is there is worse than the spec as written: {change}. "
             "Nothing was written; delete that file to run the spec as written."
         )
-    return (
-        f"It got worse than the spec as written: {change}. So no lock file was written. "
-        "To give up score for a lower cost, state a limit in `subject_to`."
-    )
+    said = f"It got worse than the spec as written: {change}. So no lock file was written."
+    if dearer_in(result.tested["start"].cost, result.tested["optimized"].cost):
+        said += " To give up score for a lower cost, state a limit in `subject_to`."
+    return said
 
 
 def _against_start(result: Optimization) -> str:

@@ -41,7 +41,8 @@ def test_the_report_sets_the_result_beside_its_controls(project, server):
     write_panel(project)
     report = project.ok("optimize s.swarm --json").json
     test = report["test"]
-    assert list(test) == ["optimized", "start", "single", "voted", "random", "full"]
+    assert list(test) == ["optimized", "start", "constant", "single", "random", "full"]
+    assert report["same_as"] == {"voted": "single"}
     assert (test["start"]["score"], test["single"]["score"], test["start"]["calls_per_row"]) == (
         0,
         1,
