@@ -56,16 +56,16 @@ def hundred() -> None:
         learner, started = racing.ours(search, world), time.process_time()
 
         async def learn(
-            learner: racing.Learner = learner, gateway: Any = search.runner.gateway
+            learner: racing.Learner = learner, gateway: Any = search.evaluator.gateway
         ) -> None:
             for number in range(1, 1000):
                 await learner.step(number)
-                if gateway.paid_calls >= 3_000:
+                if gateway.ledger.spent.calls >= 3_000:
                     return
 
         asyncio.run(learn())
         seconds += time.process_time() - started
-        calls += search.runner.gateway.paid_calls
+        calls += search.evaluator.gateway.ledger.spent.calls
         scores.append(
             (world.held_out(world.wiring.start_edges())[0], *world.held_out(learner.kept()))
         )

@@ -28,7 +28,7 @@ def type_of(schema: dict[str, Any]) -> Type:
 
 async def application() -> web.Application:
     model = Local(LocalModel(name=MODEL, temperature=0), Path(), Progress())
-    await model.prepare(probe=False)
+    await model.prepare()
 
     calls = 0
 

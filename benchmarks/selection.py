@@ -13,6 +13,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from swarmlang.runtime.budget import Budget
+from swarmlang.runtime.gateway import Gateway
+
 import swarmlang
 from swarmlang.api.loading import Loaded
 from swarmlang.contracts import Progress, Reply, Request, Row, Traits
@@ -21,8 +24,6 @@ from swarmlang.data.splits import Splits
 from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.optimize.job import optimize
 from swarmlang.optimize.search import Search
-from swarmlang.runtime.budget import Budget
-from swarmlang.runtime.gateway import Gateway
 from swarmlang.runtime.scheduler import Runner
 from swarmlang.semantics.values import seed_of
 

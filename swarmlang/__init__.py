@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from swarmlang.diagnostics import (
     BudgetError,
     DataError,
+    Diagnostic,
     LockError,
     ModelError,
     RunError,
@@ -20,36 +21,53 @@ from swarmlang.extras import needs, require
 if TYPE_CHECKING:
     from swarmlang.answers.sameness import answer_key
     from swarmlang.answers.statements import final_number
+    from swarmlang.api.batches import Batch
+    from swarmlang.api.cost_plan import CostPlan
+    from swarmlang.api.evaluating import Evaluation
+    from swarmlang.api.optimizing import Optimized
+    from swarmlang.api.session import Result, Session
     from swarmlang.api.spec import Spec, check, load
-    from swarmlang.contracts import Context, Progress
+    from swarmlang.contracts import (
+        Context,
+        Message,
+        Progress,
+        Provider,
+        RejectedError,
+        Reply,
+        Request,
+        Source,
+        TransientError,
+    )
+    from swarmlang.evaluate.summary import Summary
+    from swarmlang.optimize.study import Candidate, Effort, Stage, Study
+    from swarmlang.runtime.calls.ledger import Spending
+    from swarmlang.simulate.result import SimulationResult
+
+# Each is imported on first use, so that `swarm --help` and users' Python ops start at once.
+_EXPORTS = {
+    "answers.sameness": "answer_key",
+    "answers.statements": "final_number",
+    "api.batches": "Batch",
+    "api.cost_plan": "CostPlan",
+    "api.evaluating": "Evaluation",
+    "api.optimizing": "Optimized",
+    "api.session": "Result Session",
+    "api.spec": "Spec check load",
+    "contracts": "Context Message Progress Provider RejectedError Reply Request Source TransientError",
+    "evaluate.summary": "Summary",
+    "optimize.study": "Candidate Effort Stage Study",
+    "runtime.calls.ledger": "Spending",
+    "simulate.result": "SimulationResult",
+}
 
 __all__ = [
-    "BudgetError",
-    "Context",
-    "DataError",
-    "LockError",
-    "ModelError",
-    "Progress",
-    "RunError",
-    "SetupError",
-    "Spec",
-    "SpecError",
-    "SwarmError",
-    "UsageError",
-    "answer_key",
-    "check",
-    "final_number",
-    "load",
-    "needs",
-    "require",
-]
-
-_HOMES = {
-    "Context": "contracts",
-    "Progress": "contracts",
-    "answer_key": "answers.sameness",
-    "final_number": "answers.statements",
-}
+    "Batch", "BudgetError", "Candidate", "Context", "CostPlan", "DataError", "Diagnostic", "Effort",
+    "Evaluation", "LockError", "Message", "ModelError", "Optimized", "Progress", "Provider",
+    "RejectedError", "Reply", "Request", "Result", "RunError", "Session", "SetupError",
+    "SimulationResult", "Source", "Spec", "SpecError", "Spending", "Stage", "Study", "Summary",
+    "SwarmError", "TransientError", "UsageError", "answer_key", "check", "final_number", "load",
+    "needs", "require",
+]  # fmt: skip
 
 # In a clone, `grammar/` and `stdlib/` lie beside this package and not in it. Python that is started
 # there imports the clone, whatever is installed.
@@ -58,7 +76,7 @@ if not Path(__file__).with_name("grammar").exists():
 
 
 def __getattr__(name: str) -> Any:
-    """Imports on first use, so that `swarm --help` and users' Python ops start at once."""
-    if name not in __all__:
-        raise AttributeError(f"module 'swarmlang' has no attribute {name!r}")
-    return getattr(import_module(f"swarmlang.{_HOMES.get(name, 'api.spec')}"), name)
+    for module, names in _EXPORTS.items():
+        if name in names.split():
+            return getattr(import_module(f"swarmlang.{module}"), name)
+    raise AttributeError(f"module 'swarmlang' has no attribute {name!r}")

@@ -65,7 +65,9 @@ def append(file: BinaryIO, data: bytes) -> None:
 
 def private_folder(folder: Path) -> Path:
     """Makes a folder for users' text. If it is new, it keeps itself out of git."""
-    if not folder.exists() or (folder.name == PRIVATE_FOLDER and not (folder / ".gitignore").exists()):
+    if not folder.exists() or (
+        folder.name == PRIVATE_FOLDER and not (folder / ".gitignore").exists()
+    ):
         folder.mkdir(exist_ok=True, parents=True)
         write_text(folder / ".gitignore", "*\n")
     return folder

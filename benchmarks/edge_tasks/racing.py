@@ -59,19 +59,19 @@ def tuned(lr: float) -> Method:
 async def calls_to_goal(world: World, method: Method, cap: int) -> int | None:
     """None where `cap` calls were not enough. The goal must then hold for as many calls again."""
     search = world.search()
-    learner, gateway = method(search, world), search.runner.gateway
+    learner, gateway = method(search, world), search.evaluator.gateway
     reached, check_at = None, (0.0, 0.0)
     for number in range(1, MOST_STEPS):
         await learner.step(number)
-        if gateway.paid_calls < check_at[0] and number < check_at[1]:
+        if gateway.ledger.spent.calls < check_at[0] and number < check_at[1]:
             continue
-        check_at = (1.25 * gateway.paid_calls, 1.5 * number)
+        check_at = (1.25 * gateway.ledger.spent.calls, 1.5 * number)
         if not world.reaches_goal(learner.kept()):
             reached = None
         elif reached is None:
-            reached = (gateway.paid_calls, number)
-        elif gateway.paid_calls >= 2 * reached[0] or number >= 4 * reached[1]:
+            reached = (gateway.ledger.spent.calls, number)
+        elif gateway.ledger.spent.calls >= 2 * reached[0] or number >= 4 * reached[1]:
             return reached[0]
-        if reached is None and (gateway.paid_calls >= cap or number > cap / 8):
+        if reached is None and (gateway.ledger.spent.calls >= cap or number > cap / 8):
             break
     return None

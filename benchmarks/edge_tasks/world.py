@@ -12,16 +12,20 @@ import numpy as np
 import swarmlang
 from benchmarks.edge_tasks import tasks
 from swarmlang.api.rows import reader_for
-from swarmlang.contracts import Progress, Reply, Request, Traits
+from swarmlang.contracts import Provider, Reply, Request, Traits
 from swarmlang.data.splits import split
 from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.ir.overlay import Edge
 from swarmlang.ir.target import Stage
 from swarmlang.optimize.search import Search
 from swarmlang.optimize.space import EdgeSpace
+from swarmlang.runtime.calls.breaker import CircuitBreaker
 from swarmlang.runtime.calls.budget import Budget
 from swarmlang.runtime.calls.gateway import Gateway
+from swarmlang.runtime.calls.ledger import Ledger
+from swarmlang.runtime.calls.store import Memo, Store
 from swarmlang.runtime.scheduler import Runner
+from swarmlang.runtime.services import Services
 from swarmlang.semantics.values import seed_of, to_text
 from swarmlang.semantics.wiring import in_order
 
@@ -53,7 +57,7 @@ TASKS = {
 }
 
 
-class World:
+class World(Provider):
     """It is its own model.
 
     A reply changes with the draw and with the prompt, as a real one would.
@@ -73,11 +77,20 @@ class World:
         self._rows = 200 if task.spec == "boards" else 500 if len(self.names) > 50 else 2000
 
     def search(self, max_calls: int | None = None, stage: Stage | None = None) -> Search:
-        gateway = Gateway({"mock": self}, budget=Budget(max_calls), remember=True, concurrency=1000)
-        runner, target = Runner(self.wiring, gateway, HERE, 2000), self.loaded.target
+        memo, budget = Memo(Store(None)), Budget(max_calls)
+        gateway = Gateway(
+            {"mock": self},
+            Ledger(),
+            CircuitBreaker(True),
+            memo=memo,
+            budget=budget,
+            concurrency=1000,
+        )
+        services = Services(HERE, {"mock": self.traits}, gateway.call, None, False, 1000, 2000)
+        runner, target = Runner(self.wiring, services), self.loaded.target
         target = target.model_copy(update={"stages": (stage,)}) if stage else target
         splits = split(target, reader_for(self.loaded, target))
-        return Search(Evaluator(runner, target, Progress()), splits, self.seed)
+        return Search(Evaluator(runner, gateway, target), splits, self.seed)
 
     async def complete(self, request: Request) -> Reply:
         prompt = request.messages[-1].text
@@ -86,10 +99,6 @@ class World:
         heard = [board] if self.task.spec == "boards" else request.heard
         said = self.agents.reply(request.draw.node, tasks.question(int(row)), heard, rng)
         return Reply(to_text(said), "stop", len(prompt), 1, 0.0)
-
-    async def prepare(self, probe: bool) -> None: ...
-
-    async def close(self) -> None: ...
 
     def price(self, input_tokens: int, output_tokens: int) -> float:
         return 0.0

@@ -246,9 +246,7 @@ def _key(example: ReadRow) -> int:
     return int(example.row.key, 16) if isinstance(example, Example) else 0
 
 
-def _scan(
-    examples: Iterable[ReadRow], note: Callable[[str], None]
-) -> "array[int]":
+def _scan(examples: Iterable[ReadRow], note: Callable[[str], None]) -> "array[int]":
     keys, bad, blank = array("Q"), 0, 0
     for example in examples:
         keys.append(_key(example))
@@ -261,9 +259,7 @@ def _scan(
     return keys
 
 
-def _unchanged(
-    examples: Iterable[ReadRow], keys: "array[int]"
-) -> Iterator[tuple[int, ReadRow]]:
+def _unchanged(examples: Iterable[ReadRow], keys: "array[int]") -> Iterator[tuple[int, ReadRow]]:
     count = 0
     for count, example in enumerate(examples, 1):
         if count > len(keys) or _key(example) != keys[count - 1]:

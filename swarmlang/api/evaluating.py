@@ -1,7 +1,8 @@
 """Scores a swarm on its test rows, or on rows that are given."""
 
+import math
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from rich.console import RenderableType
 from swarmlang.api.display import Tabled
 from swarmlang.api.loading import Learned, Loaded
 from swarmlang.api.rows import given_rows, reader_for
-from swarmlang.api.session import session
+from swarmlang.api.session import scored_job
 from swarmlang.data.examples import Example, Source
 from swarmlang.data.splits import rows_to_test
 from swarmlang.diagnostics import BudgetError, DataError, UsageError
@@ -18,33 +19,30 @@ from swarmlang.evaluate.evaluator import Evaluator, check_scorable
 from swarmlang.evaluate.summary import Scored, Summary, limit_traces
 from swarmlang.ir.target import Target
 from swarmlang.report import scores
+from swarmlang.runtime.calls.ledger import Paid, Spending
 from swarmlang.runtime.forecast import forecast
 from swarmlang.runtime.scheduler import Plan
 from swarmlang.semantics.values import seed_of
 
 
 @dataclass(frozen=True)
-class Evaluation(Summary, Tabled):
-    calls: int
-    """Paid for by this run; those that came from the cache are not counted."""
-    usd: float | None
+class Evaluation(Summary, Paid, Tabled):
+    """A swarm's score on some rows. `calls` and `usd` are what this run paid."""
+
+    spent: Spending
     simulated: bool
     by: dict[str, Summary] | None
     by_is_private: bool
     """Whether the names of the groups are the values of a private input."""
 
     def __rich__(self) -> RenderableType:
-        return scores.evaluation(self, self.by, (self.calls, self.usd), self.simulated)
+        return scores.evaluation(self, self.by, self.spent, self.simulated)
 
     def to_json(self) -> dict[str, Any]:
         groups = (
             {} if self.by is None else {"by": {name: s.to_json() for name, s in self.by.items()}}
         )
-        return (
-            super().to_json()
-            | {"calls": self.calls, "usd": self.usd, "simulated": self.simulated}
-            | groups
-        )
+        return super().to_json() | asdict(self.spent) | {"simulated": self.simulated} | groups
 
 
 async def evaluate(
@@ -68,9 +66,10 @@ async def evaluate(
             f"and shows {seen:,} of them as demonstrations"
         )
     seeds = [options.seed + turn for turn in range(repeat)]
-    async with session(loaded, target) as runner:
-        evaluator = Evaluator(runner, target, options.progress)
-        plan = runner.plan(learned.overlay)
+    rows = [example.row.key for example in examples]
+    async with scored_job(loaded, "eval", rows, repeat, sample) as session:
+        evaluator = Evaluator(session.runner, session.gateway, target)
+        plan = session.runner.plan(learned.overlay)
         _check_affordable(evaluator, plan, examples, repeat)
         options.progress.begin("scoring", len(examples) * repeat * (sample or 1))
         runs: list[Scored] = []
@@ -79,14 +78,14 @@ async def evaluate(
             for score in _sampled(evaluator, learned, seed, sample) if sample else [as_kept]:
                 runs += await evaluator.map(score, examples)
                 limit_traces(runs, [index for index, run in enumerate(runs) if run.trace])
+        evaluator.check_answered(examples)
     check_scorable(runs)
-    summary, gateway = Summary.of(runs, evaluator.scale), runner.gateway
+    summary = Summary.of(runs, evaluator.scale)
     for problem in scores.problems(summary):
         options.progress.note(problem)
     return Evaluation(
         **vars(summary),
-        calls=gateway.paid_calls,
-        usd=gateway.paid_usd,
+        spent=session.spent,
         simulated=loaded.is_simulated,
         by=summary.by_group() if by else None,
         by_is_private=by is not None and reader.reads_private(by, source or _own_rows(target)),
@@ -102,11 +101,11 @@ def _check_affordable(
 ) -> None:
     runner = evaluator.runner
     each = forecast(
-        runner.swarm, plan.graph, plan.tunings, runner.gateway.models, [examples[0].row]
+        runner.swarm, plan.graph, plan.tunings, evaluator.gateway.models, [examples[0].row]
     )
     least, limit = (
         each.calls.least * len({e.row.key for e in examples}) * repeat,
-        runner.gateway.budget.total.calls,
+        evaluator.gateway.ledger.max_calls or math.inf,
     )
     if least > limit:
         message = (

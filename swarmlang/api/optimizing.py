@@ -9,7 +9,7 @@ from rich.console import RenderableType
 from swarmlang.api.display import Tabled
 from swarmlang.api.loading import Learned, Loaded, is_compiled
 from swarmlang.api.rows import splits_for
-from swarmlang.api.session import session
+from swarmlang.api.session import scored_job
 from swarmlang.data.examples import Source
 from swarmlang.diagnostics import LockError, UsageError, plural
 from swarmlang.evaluate.evaluator import Evaluator
@@ -49,8 +49,8 @@ async def optimize(loaded: Loaded, source: Source | None) -> Optimized:
         is_stale = True
         options.progress.note(f"{error.message}; it will be replaced, unless the result is worse")
     splits = splits_for(loaded, target, source)
-    async with session(loaded, target) as runner:
-        search = Search(Evaluator(runner, target, options.progress), splits, options.seed)
+    async with scored_job(loaded, "optimize", splits.digest()) as session:
+        search = Search(Evaluator(session.runner, session.gateway, target), splits, options.seed)
         result = Optimized(**vars(await job.optimize(search, locked)), wiring=loaded.wiring)
     result.simulated, result.lock_file = loaded.is_simulated, str(path)
     if result.written:

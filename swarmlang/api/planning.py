@@ -7,7 +7,7 @@ from dataclasses import replace
 from swarmlang.api.cost_plan import Cost, CostPlan
 from swarmlang.api.loading import Loaded
 from swarmlang.api.rows import given_rows, reader_for, reader_of_own_rows, splits_for
-from swarmlang.api.session import budget_for, models_for
+from swarmlang.api.session import limits_for, models_for
 from swarmlang.contracts import Row
 from swarmlang.data.examples import Example, Source
 from swarmlang.data.splits import Splits, rows_to_test, split
@@ -16,6 +16,7 @@ from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import Target
 from swarmlang.optimize.allowance import Costing, divide
 from swarmlang.optimize.estimate import likely_cost
+from swarmlang.runtime.calls.budget import Budget
 from swarmlang.runtime.forecast import Forecast, forecast
 from swarmlang.semantics.stand_ins import stand_in_row
 
@@ -62,14 +63,14 @@ def plan(loaded: Loaded, source: Source | None) -> CostPlan:
             notes.append(f"`swarm optimize` would be refused: {error.message}")
     for note in notes:
         loaded.options.progress.note(note)
-    max_usd = budget_for(loaded, target).total.usd
+    max_usd = limits_for(loaded, target)[1]
     return CostPlan(
         swarm.name,
         _cost(loaded, row, 1),
         _cost(loaded, row, count) if source is not None else None,
         scoring,
         optimizing,
-        max_usd if math.isfinite(max_usd) else None,
+        max_usd,
         notes,
     )
 
@@ -115,7 +116,7 @@ def _cost(loaded: Loaded, row: Forecast, count: float) -> Cost:
 
 def _optimizing(loaded: Loaded, costing: Costing, splits: Splits) -> Cost:
     start = Overlay(edges=loaded.wiring.start_edges())
-    total = budget_for(loaded, costing.target).total
+    total = Budget(*limits_for(loaded, costing.target)).total
     job = likely_cost(costing, divide(costing, start, total), total)
     row = costing.forecast(loaded.wiring.graph(start.edges), {})
     return replace(

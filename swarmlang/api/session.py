@@ -167,7 +167,9 @@ async def sessions(
         for model in models.values():
             stack.push_async_callback(model.close)
         if target or options.cache or options.offline:
-            memo = Memo(stack.enter_context(closing(open_cache(cache_folder(loaded), options.offline))))
+            memo = Memo(
+                stack.enter_context(closing(open_cache(cache_folder(loaded), options.offline)))
+            )
         elif store:
             memo = Memo(store, may_repeat=False)
         if memo and options.rerun_python:
@@ -181,7 +183,9 @@ async def sessions(
             models = {name: cluster.placed(name, model) for name, model in models.items()}
         # A graph that costs nothing runs here, even with a cluster.
         checks = [
-            partial(cluster.check_ops if cluster and not graph.is_free else check_ops, graph, folder)
+            partial(
+                cluster.check_ops if cluster and not graph.is_free else check_ops, graph, folder
+            )
             for graph in _graphs(loaded, target)
         ]
         shared: dict[str, Any] = {"memo": memo, "progress": progress, "offline": options.offline}
@@ -249,7 +253,9 @@ async def messages_of(
     if (learned := loaded.learned()).section or learned.overlay != overlays["start"]:
         overlays["optimized"] = learned.overlay
     found = {}
-    async with open_session(replace(loaded, options=replace(loaded.options, cache=True))) as session:
+    async with open_session(
+        replace(loaded, options=replace(loaded.options, cache=True))
+    ) as session:
         for name, overlay in overlays.items():
             plan = Plan(wiring.graph(overlay.edges, calling[node]), overlay.tunings)
             runs = name == "start" or calling[node] in wiring.graph(overlay.edges)

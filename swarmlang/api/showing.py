@@ -54,7 +54,7 @@ def report(loaded: Loaded, result: object, out: Path | None) -> str:
 def _job_page(loaded: Loaded, result: object) -> str:
     from swarmlang.api.batches import Batch
     from swarmlang.api.evaluating import Evaluation
-    from swarmlang.api.running import Result
+    from swarmlang.api.session import Result
     from swarmlang.optimize.result import Optimization
     from swarmlang.report.job_pages import Pages
 
@@ -71,12 +71,11 @@ def _job_page(loaded: Loaded, result: object) -> str:
         case Optimization():
             return pages.optimization(result)
         case Evaluation():
-            paid = (result.calls, result.usd)
             by = _unnamed(result.by) if result.by and result.by_is_private else result.by
-            return pages.evaluation(result, by, paid, _view_of(loaded))
+            return pages.evaluation(result, by, result.spent, _view_of(loaded))
         case Batch():
             counts = (result.rows, result.failed, result.empty, result.already_done)
-            return pages.batch(counts, (result.calls, result.usd), result.traces, _view_of(loaded))
+            return pages.batch(counts, result.spent, result.traces, _view_of(loaded))
         case Result() if result.trace:
             return pages.run(result.trace, _view_of(loaded))
     raise UsageError(

@@ -15,7 +15,7 @@ from swarmlang.api.display import Drawing, Page
 from swarmlang.api.loading import Loaded, check_path, compile_path
 from swarmlang.api.options import Options
 from swarmlang.api.waiting import wait
-from swarmlang.diagnostics import Diagnostic, LockError, RunError, UsageError
+from swarmlang.diagnostics import Diagnostic, LockError
 from swarmlang.file_reads import Stamps, any_changed, stamp
 from swarmlang.ir.program import Program
 from swarmlang.project.compiled import dump_program

@@ -20,14 +20,14 @@ from swarmlang.cluster import connection
 from swarmlang.cluster.channel import ChannelLostError
 from swarmlang.cluster.remote_worker import RemoteWorker
 from swarmlang.cluster.worker import Setup, code_hashes
-from swarmlang.contracts import Provider, Progress, Reply, Request
+from swarmlang.contracts import Progress, Provider, Reply, Request
 from swarmlang.diagnostics import OutageError, SwarmError
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.models import LocalModel
 from swarmlang.runtime.calls.gateway import Gateway
-from swarmlang.runtime.services import Services
-from swarmlang.runtime.scheduler import SharedNodes, Plan, Runner
 from swarmlang.runtime.results import NodeResult, Ran, RowState
+from swarmlang.runtime.scheduler import Plan, Runner, SharedNodes
+from swarmlang.runtime.services import Services
 
 Result = TypeVar("Result")
 
@@ -94,13 +94,15 @@ class Cluster:
 
         await self._anywhere("check", check_on)
 
-    async def run(self, runner: Runner, plan: Plan, state: RowState, memo: SharedNodes | None) -> Ran:
+    async def run(
+        self, runner: Runner, plan: Plan, state: RowState, memo: SharedNodes | None
+    ) -> Ran:
         ticket, shared = next(self._tickets), None if memo is None else id(memo)
         row = self._rows[ticket] = _Row()
 
         async def run_on(worker: RemoteWorker) -> Ran:
             row.earlier |= row.calls
-            graph = await self._loaded(worker, runner.swarm, runner.folder)
+            graph = await self._loaded(worker, runner.swarm, runner.services.folder)
             ran, tools = await worker.channel.ask("run", graph, ticket, plan, state, shared)
             if tracer := self._services.tracer:
                 tracer.adopt(tools)
@@ -128,7 +130,10 @@ class Cluster:
         )
 
     async def _anywhere(
-        self, kind: str, work: Callable[[RemoteWorker], Awaitable[Result]], shared: int | None = None
+        self,
+        kind: str,
+        work: Callable[[RemoteWorker], Awaitable[Result]],
+        shared: int | None = None,
     ) -> Result:
         """Work that shares a memo goes to one worker. Work that has seen workers die goes one at
         a time, which tells what kills them from what only ran beside it.

@@ -8,26 +8,24 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import AsyncExitStack
 from contextvars import ContextVar
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from swarmlang import usercode
 from swarmlang.cluster.channel import Channel
-from swarmlang.contracts import Provider, Progress, Reply, Request, Traits
+from swarmlang.contracts import Progress, Provider, Reply, Request, Traits
 from swarmlang.diagnostics import SwarmError
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.models import LocalModel
 from swarmlang.models.registry import make_provider
 from swarmlang.runtime.calls.store import Memo
-from swarmlang.runtime.services import Services
 from swarmlang.runtime.preflight import check_ops
-from swarmlang.runtime.scheduler import SharedNodes, Plan, Runner
-from swarmlang.runtime.tracing.tracer import CallRecord, RunRecord, Tracer
 from swarmlang.runtime.results import Ran, RowState
+from swarmlang.runtime.scheduler import Plan, Runner, SharedNodes
+from swarmlang.runtime.services import Services
+from swarmlang.runtime.tracing.tracer import CallRecord, RunRecord, Tracer
 from swarmlang.semantics.wiring import Wiring
 
 POLL_SECONDS = 5.0

@@ -6,7 +6,6 @@ from swarmlang.compiler.code_check import check_template, could_be
 from swarmlang.compiler.constructors import construct, function_named, settings_of
 from swarmlang.compiler.expressions import CALL_SETTINGS, evaluate
 from swarmlang.compiler.findings import CompileError, check_distinct
-from swarmlang.compiler.modules import Reader
 from swarmlang.compiler.parameters import bind, data_type
 from swarmlang.compiler.signatures import signature_of
 from swarmlang.compiler.surroundings import Surroundings
@@ -15,14 +14,11 @@ from swarmlang.compiler.values import (
     Given,
     ModelChoice,
     ModelRef,
-    Module,
     Recipe,
     Scope,
     as_model,
-    describe,
 )
-from swarmlang.diagnostics import Span, SwarmError, suggest
-from swarmlang.ir.graph import Argument, Expression, Function, Op
+from swarmlang.ir.graph import Argument, Expression, Op
 from swarmlang.ir.types import ANY, TEXT, Type, list_of
 from swarmlang.semantics.fitting import holds, same
 from swarmlang.semantics.reading import own_templates_of, variables_of
@@ -114,7 +110,9 @@ class OpLowering:
         if "python" in settings and "value" in settings:
             span = settings["value"].name.span
             raise CompileError(span, "an op has `python` or `value`, not both", "remove one")
-        lazy = [item for item in self.op.body if isinstance(item, tree.Port) and item.mode == "lazy"]
+        lazy = [
+            item for item in self.op.body if isinstance(item, tree.Port) and item.mode == "lazy"
+        ]
         has_each = any(port.mode == "each" for port in self.ports)
         if lazy and (has_each or "python" not in settings or "prompt" in settings):
             message = "an op with a lazy port has `python`, and no `prompt` and no `each` port"

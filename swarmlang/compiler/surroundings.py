@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from swarmlang.compiler.code_check import check_expression
 from swarmlang.compiler.expressions import given
@@ -16,7 +16,6 @@ from swarmlang.ir.graph import Expression, Function
 from swarmlang.ir.models import CustomModel, ModelSpec
 from swarmlang.ir.types import Type
 from swarmlang.syntax import tree
-
 
 
 @dataclass
@@ -41,7 +40,11 @@ class Surroundings:
     def check_exists(self, function: Function, span: Span) -> None:
         """Raises where a Python file doesn't define the name. None of the file is run."""
         try:
-            names = {"*"} if function.library else self.reader.python_names(self.root.beside(function.path))
+            names = (
+                {"*"}
+                if function.library
+                else self.reader.python_names(self.root.beside(function.path))
+            )
         except SwarmError as error:
             raise CompileError(span, error.message, error.hint) from None
         if not names & {function.name, "*"}:

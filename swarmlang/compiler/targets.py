@@ -22,7 +22,15 @@ from swarmlang.compiler.values import (
 from swarmlang.diagnostics import Span, listing
 from swarmlang.ir.base import Frozen
 from swarmlang.ir.graph import Swarm
-from swarmlang.ir.target import STAGES, CustomStage, EdgesStage, ModelsStage, ReinforceStage, Rows, Target
+from swarmlang.ir.target import (
+    STAGES,
+    CustomStage,
+    EdgesStage,
+    ModelsStage,
+    ReinforceStage,
+    Rows,
+    Target,
+)
 from swarmlang.ir.types import ANY, FLOAT, Type
 from swarmlang.syntax import tree
 

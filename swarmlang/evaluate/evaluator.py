@@ -4,24 +4,27 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from swarmlang.contracts import Progress, Simulated
+from swarmlang.contracts import RejectedError, Simulated
 from swarmlang.data.examples import Example
-from swarmlang.diagnostics import OutageError, SwarmError
+from swarmlang.diagnostics import ModelError, OutageError, SwarmError
 from swarmlang.evaluate.statistics import Scale
 from swarmlang.evaluate.summary import Scored, limit_traces
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import Target
-from swarmlang.runtime.results import Outcome
-from swarmlang.runtime.scheduler import Memo, Plan, Runner
+from swarmlang.runtime.calls.breaker import FAILURES_TO_STOP
+from swarmlang.runtime.calls.gateway import Gateway
 from swarmlang.runtime.concurrency import for_each
+from swarmlang.runtime.results import Outcome
+from swarmlang.runtime.scheduler import Plan, Runner, SharedNodes
 from swarmlang.semantics.privacy import privacy_of
 from swarmlang.semantics.reading import as_template, templates_of, variables_of
 from swarmlang.semantics.values import Inputs, Value, shorten
-from swarmlang.semantics.wiring import Wiring
 from swarmlang.usercode import takes_input
 
 Result = TypeVar("Result")
+MOST_REJECTED = 0.25
+"""The share of the rows that may score as failures because the server rejected a request."""
 _WARNINGS_SHOWN = 5
 _COSTS = ("calls", "usd", "seconds")
 
@@ -29,9 +32,9 @@ _COSTS = ("calls", "usd", "seconds")
 class Scorer:
     """A small graph that turns an output into one number."""
 
-    def __init__(self, graph: Swarm, runner: Runner, progress: Progress) -> None:
-        self._progress, self._said = progress, set[str]()
-        self.runner = Runner(Wiring(graph), runner.gateway, runner.folder, runner.max_calls_per_row)
+    def __init__(self, graph: Swarm, evaluator: "Evaluator") -> None:
+        self._evaluator, self._said = evaluator, set[str]()
+        self.runner = evaluator.runner.for_graph(graph)
         self.plan = self.runner.plan(Overlay(edges=self.runner.wiring.start_edges()))
         read = {
             name for op in graph.ops for text in templates_of(op) for name in variables_of(text)
@@ -44,14 +47,13 @@ class Scorer:
     ) -> float | str:
         """The score, or why there is none."""
         outcome = await self.runner.run(self.plan, self.runner.state(example.row, seed, variables))
-        if isinstance(outcome.error, OutageError):
-            raise outcome.error
+        self._evaluator.check_for_outage(example, outcome)
         if outcome.error:
             return outcome.error.message
         for warning in outcome.warnings if len(self._said) < _WARNINGS_SHOWN else ():
             if warning not in self._said:
                 self._said.add(warning)
-                self._progress.note(f"{example.place}: {warning}")
+                self._evaluator.progress.note(f"{example.place}: {warning}")
         if not isinstance(outcome.output, int | float):
             found = shorten(outcome.output)
             raise SwarmError(f"{example.place}: a score is a number or a bool, and this is {found}")
@@ -59,14 +61,20 @@ class Scorer:
 
 
 class Evaluator:
-    def __init__(self, runner: Runner, target: Target, progress: Progress) -> None:
-        self.runner, self.target, self.progress = runner, target, progress
-        self.scorer = Scorer(target.score, runner, progress)
+    """Runs and scores the rows of one job."""
+
+    def __init__(self, runner: Runner, gateway: Gateway, target: Target) -> None:
+        self.runner, self.gateway, self.target = runner, gateway, target
+        self.progress = runner.services.progress
+        self.scorer = Scorer(target.score, self)
+        self._begun: set[str] = set()
+        self._rejected: dict[str, tuple[str, RejectedError]] = {}
         self.on_failure = target.on_failure or 0.0
-        self.privacy = privacy_of(runner.wiring, target.score, partial(takes_input, runner.folder))
+        self.privacy = privacy_of(
+            runner.wiring, target.score, partial(takes_input, runner.services.folder)
+        )
         self.scale = Scale(self.on_failure)
         """The score's range before any row is scored."""
-        gateway = runner.gateway
         self._simulated = [
             model for model in gateway.models.values() if isinstance(model, Simulated)
         ]
@@ -76,15 +84,41 @@ class Evaluator:
             gateway.need_prices("`subject_to`")
 
     async def run(
-        self, plan: Plan, example: Example, seed: int, memo: Memo | None = None
+        self, plan: Plan, example: Example, seed: int, shared: SharedNodes | None = None
     ) -> Outcome:
-        """An outage says nothing of the graph, so it stops the job and is never scored."""
         for model in self._simulated:
             model.tell(example.row, example.labels)
-        outcome = await self.runner.run(plan, self.runner.state(example.row, seed), memo)
-        if isinstance(outcome.error, OutageError):
-            raise outcome.error
+        self._begun.add(example.row.key)
+        outcome = await self.runner.run(plan, self.runner.state(example.row, seed), shared)
+        self.check_for_outage(example, outcome)
         return outcome
+
+    def check_for_outage(self, example: Example, outcome: Outcome) -> None:
+        """Raises an outage, which says nothing of the graph and so is never scored.
+
+        A request that the server won't take is the row's own failure, as long as few rows have one.
+        """
+        if isinstance(error := outcome.error, RejectedError):
+            self._rejected[example.row.key] = (example.place, error)
+            if len(self._rejected) >= FAILURES_TO_STOP:
+                self._check_few_rejected(self._begun)
+        elif isinstance(error, OutageError):
+            raise OutageError(f"{example.place}: {error.brief}", error.hint, error.cause) from error
+
+    def check_answered(self, examples: Sequence[Example]) -> None:
+        """Raises where the server rejected too much of these rows for their score to mean much."""
+        self.gateway.breaker.check_answered(len(keys := {e.row.key for e in examples}))
+        self._check_few_rejected(keys)
+
+    def _check_few_rejected(self, rows: set[str]) -> None:
+        if len(self._rejected) > MOST_REJECTED * len(rows):
+            rejected = sorted(self._rejected.keys() & rows)
+            if len(rejected) > MOST_REJECTED * len(rows):
+                place, error = self._rejected[rejected[0]]
+                count = f"{len(rejected):,} of {len(rows):,} rows can't be scored"
+                raise ModelError(
+                    f"{count}, such as {place}: {error.brief}", error.hint, error.cause
+                )
 
     async def grade(
         self, outcome: Outcome, example: Example, seed: int
@@ -139,7 +173,7 @@ class Evaluator:
                 limit_traces(results, traced)
             self.progress.advance()
 
-        width = min(len(examples), 2 * self.runner.gateway.concurrency)
+        width = min(len(examples), 2 * self.runner.services.concurrency)
         await for_each(range(len(examples)), work_on, width)
         return [results[index] for index in range(len(examples))]
 

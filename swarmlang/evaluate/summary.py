@@ -69,6 +69,8 @@ class Summary:
     seconds_per_row: float
     failed: int
     """Runs that had no output, or no score, and got `on_failure`."""
+    warned: int
+    """Runs that have a score, and a warning too."""
     runs: Sequence[Scored] = field(repr=False, compare=False)
     scale: Scale = field(repr=False, compare=False)
 
@@ -88,6 +90,7 @@ class Summary:
             tokens_per_row=fmean(run.tokens for run in runs),
             seconds_per_row=fmean(run.seconds for run in runs),
             failed=sum(run.error is not None for run in runs),
+            warned=sum(bool(run.warnings) and run.error is None for run in runs),
             runs=runs,
             scale=scale,
         )
@@ -121,6 +124,7 @@ class Summary:
             "usd_per_row": self.usd_per_row,
             "seconds_per_row": self.seconds_per_row,
             "failed": self.failed,
+            "warned": self.warned,
         }
 
 

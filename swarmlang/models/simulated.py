@@ -7,9 +7,8 @@ from pathlib import Path
 
 from swarmlang.contracts import Progress, Provider, Reply, Request, Row, Traits
 from swarmlang.diagnostics import ModelError
-from swarmlang.ir.models import Price, SimulatedModel
+from swarmlang.ir.models import SimulatedModel
 from swarmlang.ir.types import Type
-from swarmlang.models.prices import Usage, stated
 from swarmlang.semantics.coercion import MisfitError, coerce
 from swarmlang.semantics.stand_ins import stand_in
 from swarmlang.semantics.templates import expression

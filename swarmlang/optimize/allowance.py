@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from swarmlang.contracts import Model
+from swarmlang.contracts import Provider
 from swarmlang.data.splits import Splits
 from swarmlang.diagnostics import BudgetError
 from swarmlang.ir.graph import Swarm
@@ -30,7 +30,7 @@ class Costing:
     """The likely cost of running and scoring one row, with nothing cached."""
 
     def __init__(
-        self, wiring: Wiring, target: Target, models: Mapping[str, Model], splits: Splits
+        self, wiring: Wiring, target: Target, models: Mapping[str, Provider], splits: Splits
     ) -> None:
         self.wiring, self.target, self.splits, self._models = wiring, target, splits, models
         self._rows = [example.row for example in (splits.train or splits.test)[:5]]

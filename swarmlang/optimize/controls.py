@@ -9,17 +9,18 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from swarmlang.answers.sameness import answer_key
 from swarmlang.data.examples import Example
 from swarmlang.evaluate.summary import Scored
-from swarmlang.ir.overlay import Overlay, Tuning
+from swarmlang.ir.overlay import UNTUNED, Overlay, Tuning
 from swarmlang.optimize.cost import Cost, times_as_dear
 from swarmlang.optimize.search import Search
 from swarmlang.optimize.space import EdgeSpace
 from swarmlang.runtime.calls.budget import Amount
-from swarmlang.runtime.scheduler import UNTUNED, Plan
 from swarmlang.runtime.concurrency import gather
+from swarmlang.runtime.scheduler import Plan
 from swarmlang.semantics.fitting import fits
-from swarmlang.semantics.values import canonical, seed_of
+from swarmlang.semantics.values import seed_of
 from swarmlang.semantics.wiring import Graph
 
 ScoreRow = Callable[[Example], Awaitable[Scored]]
@@ -106,10 +107,10 @@ async def _vote(search: Search, plan: Plan, times: int, example: Example) -> Sco
     evaluator, seed = search.evaluator, search.seed
     seeds = [seed, *(seed_of(seed, "vote", draw) for draw in range(1, times))]
     outcomes = await gather(evaluator.run(plan, example, draw) for draw in seeds)
-    votes = Counter(canonical(outcome.output) for outcome in outcomes if not outcome.error)
+    votes = Counter(answer_key(outcome.output) for outcome in outcomes if not outcome.error)
     # The draws are alike, so the first of those tied is as fair as a coin.
     winner = max(
-        outcomes, key=lambda outcome: 0 if outcome.error else votes[canonical(outcome.output)]
+        outcomes, key=lambda outcome: 0 if outcome.error else votes[answer_key(outcome.output)]
     )
     winner.replies = [reply for outcome in outcomes for reply in outcome.replies]
     return await evaluator.scored(winner, example, seed)

@@ -122,11 +122,11 @@ def _label_of(search: Search, node: int, graph: Graph) -> Column | None:
 def _from_label(
     search: Search, current: Candidate, node: int, label: Column, example: Example
 ) -> list[Demonstration]:
-    worker, name = search.runner.workers[node], search.runner.names[node]
-    nothing: dict[str, list[object]] = {port.name: [] for port in worker.op.ports}
+    runner, name = search.runner.ops[node], search.runner.names[node]
+    nothing: dict[str, list[object]] = {port.name: [] for port in runner.op.ports}
     try:
-        [call] = worker.calls(name, nothing, search.runner.state(example.row, search.seed))
-        prompt = worker.messages(*call, current.tuning(name))[-1]
+        state = search.runner.state(example.row, search.seed)
+        prompt = runner.messages(name, nothing, state, current.overlay.tunings)[0][-1]
     except RunError:
         return []
     row = example.row.public_key(search.swarm.private_inputs)

@@ -41,7 +41,7 @@ class EdgeLearner:
         self.space = space = EdgeSpace(search.wiring)
         self.inner: Flags = ~space.into_output
         self.shortlist = Shortlist(space)
-        has_each = np.array([bool(worker.each_ports) for worker in search.runner.workers])
+        has_each = np.array([bool(op.each_ports) for op in search.runner.ops])
         self._multiplies: Flags = has_each[space.target]
         charges = self._multiplies.any() and not search.evaluator.scorer.costs
         self._charge = CHARGE_PER_DOUBLING if charges else 0.0

@@ -15,7 +15,7 @@ from swarmlang.optimize.pace import (
     round_size,
 )
 from swarmlang.runtime.calls.budget import Amount
-from swarmlang.runtime.forecast import Count, Forecast
+from swarmlang.runtime.forecast import Forecast, Range
 from swarmlang.semantics.values import to_text
 
 _TEST_PASSES = 3
@@ -34,17 +34,17 @@ class _Work(NamedTuple):
 def likely_cost(costing: Costing, allowance: Allowance, total: Amount) -> Forecast:
     """Its `seconds` are those of the runs that wait for each other."""
     splits, validation = costing.splits, allowance.validation_rows
-    found, turns, shown = _row(costing, allowance, 0).times(Count.exactly(validation)), 2.0, 0
+    found, turns, shown = _row(costing, allowance, 0).times(Range.exactly(validation)), 2.0, 0
     for stage in stages_of(costing.target, costing.wiring.swarm):
         work = _work(stage, costing, allowance, total)
         turns, shown = turns + work.turns, max(shown, work.shown)
-        rows = Count.exactly(work.rows + validation)
+        rows = Range.exactly(work.rows + validation)
         found = found.then(_row(costing, allowance, shown).times(rows))
     row = _row(costing, allowance, shown)
-    found = found.then(row.times(Count.exactly(_TEST_PASSES * len(splits.test))))
+    found = found.then(row.times(Range.exactly(_TEST_PASSES * len(splits.test))))
     found.seconds = turns * row.seconds
     return found.times(
-        Count.exactly(min(1, total.pays_for(Amount(found.calls.likely, found.usd or 0))))
+        Range.exactly(min(1, total.pays_for(Amount(found.calls.likely, found.usd or 0))))
     )
 
 
@@ -57,7 +57,7 @@ def _row(costing: Costing, allowance: Allowance, shown: int) -> Forecast:
     )
     tuning = Tuning(demonstrations=stand_ins)
     row = costing.forecast(graph, {swarm.nodes[n].name: tuning for n in graph if swarm.op(n).tune})
-    wider = row.times(Count.exactly(allowance.row.calls / (row.calls.likely or 1)))
+    wider = row.times(Range.exactly(allowance.row.calls / (row.calls.likely or 1)))
     wider.seconds = row.seconds
     return wider
 

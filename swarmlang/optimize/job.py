@@ -48,7 +48,7 @@ async def optimize(search: Search, locked: Candidate | None) -> Optimization:
     outputs = job.outputs(kept)
     await testing.run(kept.overlay, start.overlay, locked.overlay if locked else None, outputs)
     there = {"start": start} | ({"previous": locked} if locked else {})
-    gateway, scale = search.runner.gateway, search.scale
+    gateway, scale = search.evaluator.gateway, search.scale
     return Optimization(
         swarm=search.swarm.name,
         kept=kept,
@@ -67,8 +67,7 @@ async def optimize(search: Search, locked: Candidate | None) -> Optimization:
         judged=[e._replace(validation=Summary.of(e.validation.runs, scale)) for e in job.judged],
         scale=scale,
         steps=search.steps,
-        calls=gateway.paid_calls,
-        usd=gateway.paid_usd,
+        spent=gateway.ledger.spent,
         validated=bool(search.splits.validation),
         held_out=search.splits.held_out,
         data=data,

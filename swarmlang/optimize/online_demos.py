@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from statistics import fmean
 
+from swarmlang.contracts import RejectedError
 from swarmlang.data.examples import Example
-from swarmlang.diagnostics import BudgetError, OutageError, RunError
+from swarmlang.diagnostics import BudgetError, OutageError
 from swarmlang.evaluate.evaluator import Scorer
 from swarmlang.evaluate.statistics import Scale
 from swarmlang.ir.overlay import Demonstration
@@ -22,7 +23,7 @@ from swarmlang.semantics.values import Value
 class _Online:
     def __init__(self, search: Search, stage: OnlineDemosStage, current: Candidate) -> None:
         self.search, self.stage, self.current = search, stage, current
-        self.signal = Scorer(stage.signal, search.runner, search.progress) if stage.signal else None
+        self.signal = Scorer(stage.signal, search.evaluator) if stage.signal else None
         takes = stage.signal_takes
         nodes = tunable_nodes(search, current.overlay)
         self.nodes = [
@@ -86,13 +87,11 @@ class _Online:
         """The signal for one node run alone, on the inputs that it had in `run`."""
         runner, name = self.search.runner, self.search.runner.names[node]
         state = runner.state(run.example.row, self.search.seed)
-        try:
-            result = await runner.workers[node].run(
-                name, run.outcome.results[node].received, state, candidate.tuning(name)
-            )
-        except OutageError:
-            raise
-        except RunError:
+        received = run.outcome.results[node].received
+        result = await runner.ops[node].run(name, received, state, candidate.overlay.tunings)
+        if isinstance(result.error, OutageError) and not isinstance(result.error, RejectedError):
+            raise result.error
+        if result.error:
             return 0.0
         return await self._signal(result.values, run.example)
 

@@ -1,6 +1,6 @@
 """What an optimization found, and whether it may replace what was there."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from swarmlang.evaluate.statistics import Interval, Scale
@@ -9,6 +9,7 @@ from swarmlang.optimize.cost import Cost
 from swarmlang.optimize.search import Candidate, Step
 from swarmlang.optimize.selection import Judged, frontier
 from swarmlang.optimize.verdict import verdict_of
+from swarmlang.runtime.calls.ledger import Paid, Spending
 
 
 class Tested(NamedTuple):
@@ -20,7 +21,7 @@ class Tested(NamedTuple):
 
 
 @dataclass
-class Optimization:
+class Optimization(Paid):
     swarm: str
     kept: Candidate
     tested: dict[str, Tested]
@@ -34,9 +35,7 @@ class Optimization:
     judged: list[Judged]
     scale: Scale
     steps: list[Step]
-    calls: int
-    """Paid for by this run; those that came from the cache are not counted."""
-    usd: float | None
+    spent: Spending
     validated: bool
     held_out: bool
     data: str
@@ -104,8 +103,7 @@ class Optimization:
     def to_json(self) -> dict[str, Any]:
         front = self.frontier
         return {
-            "calls": self.calls,
-            "usd": self.usd,
+            **asdict(self.spent),
             "test": self.figures(),
             "same_as": self.same_as,
             "improved": self.improved,

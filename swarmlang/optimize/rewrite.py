@@ -13,7 +13,8 @@ from swarmlang.ir.types import TEXT
 from swarmlang.optimize.history import Run, run_rows
 from swarmlang.optimize.search import Candidate, Search
 from swarmlang.optimize.tunable import tunable_nodes
-from swarmlang.runtime.nodes.model import ask, model_of
+from swarmlang.runtime.nodes.model import converse, model_of
+from swarmlang.runtime.results import Exchange
 from swarmlang.semantics.reading import variables_of
 from swarmlang.semantics.templates import render
 from swarmlang.semantics.values import shorten, to_text
@@ -99,9 +100,9 @@ async def _propose(
     request = Request(
         messages, TEXT, None, stage.max_characters, Draw(search.seed, "rewrite", name, turn)
     )
-    model = stage.model or model_of(op, working.tuning(name))
+    exchange = Exchange(stage.model or model_of(op, working.tuning(name)), messages)
     with search.budget.step():
-        exchange, _ = await ask(search.runner.gateway, model, request, fault, lambda: None)
+        await converse(search.runner.services, exchange, request, fault)
     return exchange.value if exchange.valid and exchange.value != system else None
 
 

@@ -10,11 +10,11 @@ from swarmlang.data.examples import Example
 from swarmlang.data.splits import Splits
 from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.evaluate.summary import Scored, Summary
-from swarmlang.ir.overlay import Edge, Overlay, Tuning
+from swarmlang.ir.overlay import UNTUNED, Edge, Overlay, Tuning
 from swarmlang.optimize.allowance import Costing
 from swarmlang.runtime.calls.budget import Amount
-from swarmlang.runtime.scheduler import UNTUNED, Plan
 from swarmlang.runtime.concurrency import gather
+from swarmlang.runtime.scheduler import Plan
 from swarmlang.semantics.values import seed_of
 
 
@@ -65,8 +65,9 @@ class Search:
     def __post_init__(self) -> None:
         self.runner = self.evaluator.runner
         self.swarm, self.wiring = self.runner.swarm, self.runner.wiring
-        self.budget, self.progress = self.runner.gateway.budget, self.evaluator.progress
-        models = self.runner.gateway.models
+        assert self.evaluator.gateway.budget
+        self.budget, self.progress = self.evaluator.gateway.budget, self.evaluator.progress
+        models = self.evaluator.gateway.models
         self.costing = Costing(self.wiring, self.evaluator.target, models, self.splits)
         self.scale = self.evaluator.scale
         """The score's range so far. Only finished steps widen it, so timing can't change it."""

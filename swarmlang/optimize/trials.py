@@ -11,7 +11,7 @@ from swarmlang.optimize.credit import Trial
 from swarmlang.optimize.search import Search
 from swarmlang.optimize.space import EdgeSpace, Flags, Floats
 from swarmlang.runtime.results import Outcome
-from swarmlang.runtime.scheduler import Memo
+from swarmlang.runtime.scheduler import SharedNodes
 from swarmlang.semantics.fitting import fits
 from swarmlang.semantics.values import Value, canonical
 
@@ -21,7 +21,7 @@ class Sitting:
     """What the trials of one row share, so that nothing is run or scored twice."""
 
     example: Example
-    nodes: Memo = field(default_factory=dict)
+    nodes: SharedNodes = field(default_factory=dict)
     grades: dict[str, tuple[float, str | None]] = field(default_factory=dict)
     """Each output's score, and the error where it couldn't be scored."""
 
@@ -37,7 +37,7 @@ class TrialRunner:
         output = swarm.op(swarm.output)
         self.can_redraw = (
             scorer.is_free
-            and search.runner.workers[swarm.output].is_inline
+            and search.runner.ops[swarm.output].is_inline
             and bool(space.into_output.any())
         )
         self._feeds = [search.wiring.feed(edge) for edge in space.edges(space.into_output)]
@@ -83,7 +83,9 @@ class TrialRunner:
             )
             if all(feed.source in outcome.results for feed in feeds):
                 redraws.append(
-                    await self._grade(search.runner.rerun_output(outcome, feeds, state), sitting)
+                    await self._grade(
+                        search.runner.rerun_output(plan, outcome, feeds, state), sitting
+                    )
                 )
             else:
                 redraws.append(search.evaluator.on_failure)  # one of its sources failed

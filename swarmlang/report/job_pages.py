@@ -13,6 +13,7 @@ from swarmlang.report.graph_view import GraphView
 from swarmlang.report.numbers import duration, spending
 from swarmlang.report.page import Picture, picture, render_page
 from swarmlang.report.traces import Block, Part, RowTeller, clipped
+from swarmlang.runtime.calls.ledger import Spending
 from swarmlang.semantics.privacy import Privacy
 from swarmlang.semantics.values import to_text
 from swarmlang.semantics.wiring import Wiring
@@ -20,7 +21,6 @@ from swarmlang.semantics.wiring import Wiring
 MOST_GROUPS = 40
 MOST_PROMPTS = 40
 MOST_DEMONSTRATIONS = 24
-Paid = tuple[int, float | None]
 
 
 class Table(NamedTuple):
@@ -64,7 +64,7 @@ class Pages:
     def batch(
         self,
         counts: tuple[int, int, int, int],
-        paid: Paid,
+        spent: Spending,
         traces: Sequence[Trace],
         view: GraphView,
     ) -> str:
@@ -72,7 +72,7 @@ class Pages:
         verdict = f"{rows - failed - empty:,} of {plural(rows, 'row')} gave an output"
         verdict += f"; {empty:,} had no input" * bool(empty)
         verdict += f"; {failed:,} failed." if failed else "."
-        notes = [scores.bill(*paid, self.simulated)]
+        notes = [scores.bill(spent, self.simulated)]
         if earlier:
             notes.append(f"Done by an earlier run, and not shown: {plural(earlier, 'row')}.")
         told = [(trace.error, self._teller(trace).row()) for trace in traces]
@@ -86,7 +86,7 @@ class Pages:
         return self._page("batch", verdict, not failed, notes, sections)
 
     def evaluation(
-        self, summary: Summary, by: Mapping[str, Summary] | None, paid: Paid, view: GraphView
+        self, summary: Summary, by: Mapping[str, Summary] | None, spent: Spending, view: GraphView
     ) -> str:
         (low, high), calls, by = summary.interval, f"{summary.calls_per_row:,.4g}", by or {}
         text = summary.scale.text
@@ -108,7 +108,7 @@ class Pages:
             Table(list(shown), columns),
             pictures,
         )
-        notes = [*self._problems(summary), scores.bill(*paid, self.simulated)]
+        notes = [*self._problems(summary), scores.bill(spent, self.simulated)]
         sections = [section, _graph(view), self._failing(summary, "")]
         return self._page("evaluation", verdict, False if summary.failed else None, notes, sections)
 
@@ -138,8 +138,7 @@ class Pages:
         ]
         notes = [
             f"Learned{'' if result.written else ', but not written'}: "
-            f"{scores.learned(result, wiring)}. "
-            + scores.bill(result.calls, result.usd, result.simulated),
+            f"{scores.learned(result, wiring)}. " + scores.bill(result.spent, result.simulated),
             *map(_sentence, result.notes),
             *self._problems(optimized),
         ]

@@ -12,11 +12,12 @@ from rich.table import Table
 from rich.text import Text
 
 from swarmlang.diagnostics import dollars, plural
-from swarmlang.report.numbers import spending
+from swarmlang.report import numbers
 
 if TYPE_CHECKING:
     from swarmlang.evaluate.summary import Summary
     from swarmlang.optimize.result import Optimization
+    from swarmlang.runtime.calls.ledger import Spending
     from swarmlang.semantics.wiring import Wiring
 
 
@@ -63,6 +64,8 @@ def problems(summary: Summary) -> Iterator[str]:
     if failed := [run for run in summary.runs if run.error]:
         first = failed[0]
         yield f"{plural(len(failed), 'row')} failed, such as {first.example.place}: {first.error}"
+    if summary.warned:
+        yield f"{plural(summary.warned, 'row')} scored with warnings"
     for warning, count in Counter(w for run in summary.runs for w in run.warnings).most_common(3):
         yield f"{plural(count, 'time')}: {warning}"
 
@@ -70,7 +73,7 @@ def problems(summary: Summary) -> Iterator[str]:
 def evaluation(
     summary: Summary,
     groups: Mapping[str, Summary] | None,
-    paid: tuple[int, float | None],
+    spent: Spending,
     simulated: bool,
 ) -> RenderableType:
     summaries = {"all rows": summary} | {
@@ -78,7 +81,7 @@ def evaluation(
     }
     rows = {"rows": [f"{s.rows:,}" for s in summaries.values()]}
     table = _score_table("simulated" if simulated else "", summaries, rows)
-    return Group(table, "", bill(*paid, simulated))
+    return Group(table, "", bill(spent, simulated))
 
 
 def optimization(result: Optimization, wiring: Wiring) -> RenderableType:
@@ -105,7 +108,7 @@ def optimization(result: Optimization, wiring: Wiring) -> RenderableType:
     wrote = f"Wrote {result.lock_file}: {learned(result, wiring)}."
     if not result.written:
         wrote = f"Wrote nothing to {result.lock_file}."
-    return Group(*parts, "", wrote, bill(result.calls, result.usd, result.simulated))
+    return Group(*parts, "", wrote, bill(result.spent, result.simulated))
 
 
 def repeats(result: Optimization) -> list[str]:
@@ -113,8 +116,8 @@ def repeats(result: Optimization) -> list[str]:
     return [f"{name} is the same as {other}" for name, other in result.same_as.items()]
 
 
-def bill(calls: int, usd: float | None, simulated: bool) -> str:
-    return f"{'Simulated' if simulated else 'Paid for'} {spending(calls, usd)}."
+def bill(spent: Spending, simulated: bool) -> str:
+    return f"{'Simulated' if simulated else 'Paid for'} {numbers.bill(spent)}."
 
 
 def learned(result: Optimization, wiring: Wiring) -> str:
@@ -124,6 +127,7 @@ def learned(result: Optimization, wiring: Wiring) -> str:
     counts = {
         "demonstration": sum(len(tuning.demonstrations) for tuning in tunings),
         "rewritten instruction": sum(tuning.instruction is not None for tuning in tunings),
+        "learned argument": sum(len(tuning.arguments) for tuning in tunings),
         "upgraded model": sum(tuning.model is not None for tuning in tunings),
     }
     parts = [f"{len(overlay.edges):,} of {plural(potential, 'potential edge')} kept"] * bool(

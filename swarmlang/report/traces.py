@@ -118,9 +118,12 @@ class RowTeller:
         if node in self._privacy.nodes:
             return self._private_node(node, outcome)
         if failure := outcome.failures.get(node):
-            error = Block("error", _text(failure.error), "error")
+            error = Block("error", _text(str(failure.error)), "error")
             gist = f"failed: {error.text.removeprefix(f'{name}: ')[:200]}"
-            return Part(name, op, gist, [*self._received(failure.received), error])
+            talk = [block for exchange in failure.exchanges for block in self._talk(exchange)]
+            return Part(
+                name, op, gist, [*self._received(failure.received), *talk[:MOST_BLOCKS], error]
+            )
         if (result := outcome.results[node]).skipped:
             return Part(name, op, "skipped", [])
         received = self._received(result.received)

@@ -136,7 +136,12 @@ def _request(model: Provider, read: int, written: int) -> Forecast:
 
 
 def _tool_loop(
-    op: Op, model: Provider, read: int, written: int, models: Mapping[str, Provider], rows: Sequence[Row]
+    op: Op,
+    model: Provider,
+    read: int,
+    written: int,
+    models: Mapping[str, Provider],
+    rows: Sequence[Row],
 ) -> Forecast:
     """The guess is a few turns of one call each. The bound is every turn full of the dearest."""
     wirings = [Wiring(tool.graph) for tool in op.tools]

@@ -8,9 +8,9 @@ from swarmlang import usercode
 from swarmlang.diagnostics import SetupError
 from swarmlang.extras import CHECK
 from swarmlang.ir.graph import Function, Op, Swarm
-from swarmlang.runtime.tools.mcp import connect
-from swarmlang.runtime.threads import in_thread
 from swarmlang.runtime.concurrency import gather
+from swarmlang.runtime.threads import in_thread
+from swarmlang.runtime.tools.mcp import connect
 
 
 async def check_ops(swarm: Swarm, folder: Path) -> None:

@@ -146,7 +146,7 @@ class Wiring:
 
     @cached_property
     def _potential_feeds(self) -> dict[tuple[int, int], list[tuple[int, Feed]]]:
-        feeds = defaultdict(list)
+        feeds: dict[tuple[int, int], list[tuple[int, Feed]]] = defaultdict(list)
         for fan in self.potential:
             feeds[fan.link, fan.source] += self._feeds(fan)
         return dict(feeds)
@@ -163,9 +163,15 @@ class Wiring:
     def _feeds(self, fan: Fan) -> list[tuple[int, Feed]]:
         """A fan's edges as their targets see them, each with those targets."""
         link, lazy = self.swarm.links[fan.link], self._with_lazy_port[fan.port]
-        when, position = link.when.code if link.when else None, self._positions[fan.link][fan.source]
+        when, position = (
+            link.when.code if link.when else None,
+            self._positions[fan.link][fan.source],
+        )
         return [
-            (targets, Feed(fan.link, position, fan.source, fan.port, when, not link.potential, flag))
+            (
+                targets,
+                Feed(fan.link, position, fan.source, fan.port, when, not link.potential, flag),
+            )
             for targets, flag in ((fan.targets & ~lazy, False), (fan.targets & lazy, True))
             if targets
         ]

@@ -241,7 +241,7 @@ def test_a_caller_that_hangs_up_ends_its_run(serve, server):
 
 @pytest.mark.parametrize("failure", [error(503, "down"), error(401, "revoked")], ids=["503", "401"])
 def test_it_recovers_after_an_outage_that_would_stop_a_job(serve, server, monkeypatch, failure):
-    monkeypatch.setattr("swarmlang.runtime.calls.lane.OUTAGES_TO_STOP", 2)
+    monkeypatch.setattr("swarmlang.runtime.calls.breaker.FAILURES_TO_STOP", 2)
     client = serve()
     server.answer = lambda call: failure
     for _ in range(3):

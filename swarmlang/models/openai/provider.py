@@ -13,8 +13,8 @@ from swarmlang.diagnostics import ModelError, OutageError
 from swarmlang.ir.models import OpenAIModel
 from swarmlang.ir.types import Type
 from swarmlang.models.openai import wire
-from swarmlang.models.openai.errors import Fault, error_in
 from swarmlang.models.openai.connection import Connection
+from swarmlang.models.openai.errors import Fault, error_in
 from swarmlang.models.prices import Pricing, Usage, published, stated, unknown
 from swarmlang.semantics.values import digest
 

@@ -118,7 +118,9 @@ class Ledger:
             lost = self._unconfirmed / 1e9
             parts.append(f"${lost:.3g} of that is for tries that failed and may have been billed")
         if self._earlier_calls or self._earlier_usd:
-            earlier = f"{self._earlier_calls:,} calls and spent up to ${self._earlier_usd / 1e9:.3g}"
+            earlier = (
+                f"{self._earlier_calls:,} calls and spent up to ${self._earlier_usd / 1e9:.3g}"
+            )
             parts.append(f"earlier runs of this job made {earlier}")
         return "; ".join([*parts, "raise the limit to go on"])
 
@@ -130,7 +132,9 @@ class Ledger:
             self._earlier_calls, self._earlier_usd = int(saved["calls"]), int(saved["nano_usd"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             hint = "delete it, and the job's limits count from zero"
-            raise StoreError(f"can't read what was spent before, in {path}: {error}", hint) from None
+            raise StoreError(
+                f"can't read what was spent before, in {path}: {error}", hint
+            ) from None
 
     def _open(self, path: Path) -> None:
         # Mapped into memory, so that the two writes of every call need no call to the system.

@@ -145,7 +145,12 @@ class OpRunner:
         return result
 
     async def _run_once(
-        self, draw: Draw, variables: Variables, received: Received, state: RowState, tunings: Tunings
+        self,
+        draw: Draw,
+        variables: Variables,
+        received: Received,
+        state: RowState,
+        tunings: Tunings,
     ) -> NodeResult:
         op, name, result = self.op, draw.node, NodeResult(received)
         try:

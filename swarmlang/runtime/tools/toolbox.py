@@ -56,7 +56,12 @@ class Toolbox:
         return (*(describe_tool(tool, files.names) for tool in self._op.tools), *self._remote)
 
     async def use(
-        self, state: RowState, files: OwnFiles, tunings: Mapping[str, Tuning], calls: list[Call], draw: Draw
+        self,
+        state: RowState,
+        files: OwnFiles,
+        tunings: Mapping[str, Tuning],
+        calls: list[Call],
+        draw: Draw,
     ) -> list[ToolUse]:
         """One turn's calls, at once. What the model got wrong goes back to it as an error."""
 
@@ -75,9 +80,7 @@ class Toolbox:
     async def _list_servers(self) -> list[Tool]:
         offered, actions = [], dict(self._actions)
         for server in self._op.servers:
-            tools = {
-                tool.name: tool for tool in await tools_of(server, self._services)
-            }
+            tools = {tool.name: tool for tool in await tools_of(server, self._services)}
             if missing := [name for name in server.only or () if name not in tools]:
                 message = f"the MCP server `{server}` has no tool {listing(missing)}"
                 raise SwarmError(message, suggest(missing[0], tools, "tools"))
@@ -90,7 +93,7 @@ class Toolbox:
                     raise SwarmError(f"`{self._op.name}` has two tools called `{shown}`", hint)
                 actions[shown] = partial(self._call_server, server, tools[name])
                 # MCP lets a schema leave `properties` out, and OpenAI doesn't.
-                schema = {"properties": {}} | tools[name].parameters
+                schema = {"properties": dict[str, object]()} | tools[name].parameters
                 offered.append(Tool(shown, tools[name].about, schema))
         self._actions = actions
         return offered
@@ -113,7 +116,11 @@ class Toolbox:
                     raise OutageError(error.message, error.hint) from error
                 started = time.perf_counter()
                 text, failed = await connection.call(name, call.arguments)
-            return {"text": clipped(text), "failed": failed, "seconds": time.perf_counter() - started}
+            return {
+                "text": clipped(text),
+                "failed": failed,
+                "seconds": time.perf_counter() - started,
+            }
 
         stored = await (memo.once(key, as_entry) if memo else as_entry())
         if stored["failed"]:
