@@ -1,0 +1,16 @@
+PRAGMA journal_mode = wal;
+PRAGMA user_version = 1;
+BEGIN TRANSACTION;
+CREATE TABLE calls (key TEXT PRIMARY KEY, result TEXT NOT NULL) WITHOUT ROWID;
+INSERT INTO "calls" VALUES('276970a8c908810e7f96888e2eef0e05','{"text": "old capped", "finish": "stop", "input_tokens": 10, "output_tokens": 2, "usd": 1.2e-05, "seconds": 0.017819640000197978, "tool_calls": []}');
+INSERT INTO "calls" VALUES('27bd764455c8cf7091792eb01b4c4824','{"text": "", "finish": "stop", "input_tokens": 10, "output_tokens": 2, "usd": 1.2e-05, "seconds": 0.019959988000209705, "tool_calls": [{"id": "id0", "type": "function", "function": {"name": "Double", "arguments": "{\"n\": 21}"}}]}');
+INSERT INTO "calls" VALUES('4fd7315a1c6a65ae467709ba14ab2441','{"text": "", "finish": "refused", "input_tokens": 10, "output_tokens": 2, "usd": 1.2e-05, "seconds": 0.010731797000062215, "tool_calls": []}');
+INSERT INTO "calls" VALUES('89f1386360dd4e2f8ca13c5f629b89e8','{"text": "it is 42", "finish": "stop", "input_tokens": 10, "output_tokens": 2, "usd": 1.2e-05, "seconds": 0.01158276099977229, "tool_calls": []}');
+INSERT INTO "calls" VALUES('9b47d251f6e2b64ca72e3cdf25e5b0e5','{"text": "", "finish": "too long", "input_tokens": 0, "output_tokens": 0, "usd": 0.0, "seconds": 0.03964781700005915, "tool_calls": []}');
+INSERT INTO "calls" VALUES('c5e3196c13ea7a9e1ecae45c5dd837cc','{"warnings": [], "seconds": 0.009510019000117609, "job": "eaeebff9", "returned": "recorded: old capped"}');
+INSERT INTO "calls" VALUES('debbd14e6ad4c76a1e4c56b76fac35c1','{"warnings": [], "seconds": 0.009604436000245187, "job": "ae57e9ed", "returned": "recorded: old plain"}');
+INSERT INTO "calls" VALUES('def923e414211dadb9000214b62577a5','{"text": "", "finish": "refused", "input_tokens": 0, "output_tokens": 0, "usd": 0.0, "seconds": 0.029920039999979053, "tool_calls": []}');
+INSERT INTO "calls" VALUES('e0bb9effb9b5bd2d88422bf1dbfab895','{"warnings": [], "seconds": 0.010450399000092148, "job": "a72364bc", "returned": "recorded: it is 42"}');
+INSERT INTO "calls" VALUES('e4a4c250233d5f28dcf6415b49909e70','["e4a4c250233d5f28dcf6415b49909e70", {"/project/recorded.txt": null}]');
+INSERT INTO "calls" VALUES('f19f2c54df5ad2371e2fa446736ed511','{"text": "old plain", "finish": "stop", "input_tokens": 10, "output_tokens": 2, "usd": 1.2e-05, "seconds": 0.007105516000137868, "tool_calls": []}');
+COMMIT;
