@@ -94,8 +94,6 @@ class Connection:
         if self.withheld and not self.tools:
             cause, remedy = _withholding(self._server, self.withheld)
             raise SwarmError(f"no tool is left to offer: {cause}", remedy)
-        if not self.tools:
-            raise SwarmError(f"the MCP server `{self._server}` has no tools")
 
     async def call(
         self, name: str, arguments: dict[str, Any], again: bool = True

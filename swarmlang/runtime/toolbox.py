@@ -80,7 +80,7 @@ class Toolbox:
                     raise SwarmError(f"`{self._op.name}` has two tools called `{shown}`", hint)
                 actions[shown] = partial(self._call_server, server, tools[name])
                 # MCP lets a schema leave `properties` out, and OpenAI doesn't.
-                schema = {"properties": {}} | tools[name].parameters
+                schema = {"properties": {}, **tools[name].parameters}
                 offered.append(Tool(shown, tools[name].about, schema))
         self._actions = actions
         return offered
