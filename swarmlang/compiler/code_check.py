@@ -1,4 +1,4 @@
-"""Checks the names, fields and filters that templates and expressions use."""
+"""Checks the names, fields, filters and comparisons that templates and expressions use."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -6,6 +6,7 @@ from functools import lru_cache
 from jinja2 import nodes
 
 from swarmlang.compiler.code_parse import parse_code
+from swarmlang.compiler.comparisons import Side, mistakes_in
 from swarmlang.compiler.values import Module
 from swarmlang.diagnostics import Diagnostic, Span, listing, suggest
 from swarmlang.ir.graph import Expression
@@ -29,6 +30,8 @@ _CONSTANTS = {str: TEXT, bool: BOOL, int: INT, float: FLOAT}
 _KEEP_ITEMS = ("sort", "reverse", "unique", "list", "select", "reject", "selectattr", "rejectattr")
 _PICK_ITEM = ("first", "last", "random", "min", "max")
 _GIVE_TEXT = ("join", "lower", "upper", "trim", "title", "string", "tojson", "replace")
+_GIVE_NUMBER = {"int": INT, "float": FLOAT, "length": INT, "count": INT, "wordcount": INT}
+_TEXT_METHODS = ("strip", "lstrip", "rstrip", "lower", "upper", "casefold", "title", "replace")
 
 
 def check_template(
@@ -104,6 +107,11 @@ class Checker:
                 return self.filter(node, scope)
             case nodes.Compare():
                 return self.compare(node, scope)
+            case nodes.Call(node=nodes.Getattr() as method):
+                return self.method(node, method, scope)
+            case nodes.Concat():
+                self.each([*node.nodes], scope)
+                return TEXT
             case nodes.Include() | nodes.Import() | nodes.FromImport() | nodes.Extends():
                 hint = "share text through a parameter"
                 return self.error(node, " ", "a template can't load another template", hint)
@@ -195,6 +203,8 @@ class Checker:
             )
         if is_test or name in _GIVE_TEXT:
             return BOOL if is_test else TEXT
+        if name in _GIVE_NUMBER and not (node.args or node.kwargs):  # a default may be of any type
+            return _GIVE_NUMBER[name]
         if subject.kind != "list":
             return ANY
         keys = [pair.value for pair in node.kwargs if getattr(pair, "key", "") == "attribute"]
@@ -207,16 +217,25 @@ class Checker:
         return subject if name in _KEEP_ITEMS else subject.inner if name in _PICK_ITEM else ANY
 
     def compare(self, node: nodes.Compare, scope: Variables) -> Type:
-        sides = [node.expr, *(operand.expr for operand in node.ops)]
-        enums = [t for side in sides if (t := self.visit(side, scope).present).kind == "enum"]
-        if enums and all(operand.op in ("eq", "ne") for operand in node.ops):
-            for side in sides:
-                if isinstance(side, nodes.Const) and side.value not in (None, *enums[0].options):
-                    text = str(side.value)
-                    message = f"a value of type {enums[0]} is never `{text}`"
-                    hint = suggest(text, enums[0].options, "options")
-                    self.found.append(Diagnostic("warning", message, self.place(side, text), hint))
+        left = self.side(node.expr, scope)
+        for operand in node.ops:
+            right = self.side(operand.expr, scope)
+            for code, word, message, hint in mistakes_in(left, operand.op, right):
+                self.found.append(Diagnostic("warning", message, self.place(code, word), hint))
+            left = right
         return BOOL
+
+    def side(self, node: nodes.Node, scope: Variables) -> Side:
+        if isinstance(node, nodes.List | nodes.Tuple):
+            return Side(node, ANY, tuple(self.side(item, scope) for item in node.items))
+        return Side(node, self.visit(node, scope))
+
+    def method(self, call: nodes.Call, method: nodes.Getattr, scope: Variables) -> Type:
+        owner = self.visit(method.node, scope)
+        self.field(method, method.node, owner, method.attr)
+        self.each([*call.args, *call.kwargs, call.dyn_args, call.dyn_kwargs], scope)
+        is_text = owner.present.kind in ("text", "enum")
+        return TEXT if is_text and method.attr in _TEXT_METHODS else ANY
 
 
 def readable_fields(type_: Type) -> Variables:

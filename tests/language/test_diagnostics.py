@@ -106,7 +106,7 @@ TEMPLATES = [
     (op('prompt = "{{ 1 »& 2 }}"'), "unexpected character `&`", "`and`"),
     (op('prompt = "{% for x in [1] %}{% endfor %}{{ »x }}"'), "unknown name `x`", None),
     (op("value = {{ input.q »= 1 }}"), "unexpected `=`", "`==`"),
-    (op("value = »{{ input.q == 1 }}"), "must be text, and this gives bool", None),
+    (op("value = »{{ input.q == 'a' }}"), "must be text, and this gives bool", None),
     (op("value = {{ »reply }}"), "unknown name `reply`", None),
     (
         'op A { gather rs: { ok: bool }\n prompt = "{% for r in rs %}{{ r.»okk }}{% endfor %}" }',
