@@ -15,6 +15,7 @@ from swarmlang.data.examples import Example, Source
 from swarmlang.data.splits import rows_to_test
 from swarmlang.diagnostics import BudgetError, DataError, UsageError
 from swarmlang.evaluate.evaluator import Evaluator, check_scorable
+from swarmlang.evaluate.labels import check_labels
 from swarmlang.evaluate.summary import Scored, Summary, limit_traces
 from swarmlang.ir.target import Target
 from swarmlang.report import scores
@@ -61,6 +62,7 @@ async def evaluate(
         examples = reader.load(source)
     if not examples:
         raise DataError("there are no rows to score")
+    check_labels(loaded.swarm, target.score, examples, options.progress.note)
     shown, private = learned.overlay.shown_rows, loaded.swarm.private_inputs
     if seen := sum(example.row.public_key(private) in shown for example in examples):
         options.progress.note(

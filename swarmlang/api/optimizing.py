@@ -13,6 +13,7 @@ from swarmlang.api.session import session
 from swarmlang.data.examples import Source
 from swarmlang.diagnostics import LockError, UsageError, plural
 from swarmlang.evaluate.evaluator import Evaluator
+from swarmlang.evaluate.labels import check_labels
 from swarmlang.ir.overlay import Edge
 from swarmlang.optimize import job
 from swarmlang.optimize.result import Optimization
@@ -46,6 +47,8 @@ async def optimize(loaded: Loaded, source: Source | None) -> Optimized:
     except LockError as error:
         options.progress.note(f"{error.message}; it will be replaced")
     splits = splits_for(loaded, target, source)
+    examples = [*splits.train, *splits.validation, *splits.test]
+    check_labels(loaded.swarm, target.score, examples, options.progress.note)
     async with session(loaded, target) as runner:
         search = Search(Evaluator(runner, target, options.progress), splits, options.seed)
         result = Optimized(**vars(await job.optimize(search, locked)), wiring=loaded.wiring)
