@@ -23,7 +23,7 @@ def extract(message: str, stub: str) -> str:
 
 @needs(sandboxes.choose)
 def run(program: str, seconds: float, megabytes: int, sandbox: str) -> dict[str, Any]:
-    job = Job(code_text.extract(program), None, seconds, megabytes)
+    job = Job(code_text.extract_script(program), None, seconds, megabytes)
     outcome = sandboxes.run(job, sandbox)
     error = _problems(outcome, job) or None
     return {
@@ -37,7 +37,9 @@ def run(program: str, seconds: float, megabytes: int, sandbox: str) -> dict[str,
 def test(
     message: str, tests: str | None, stub: str, seconds: float, megabytes: int, sandbox: str
 ) -> dict[str, Any]:
-    job = Job(code_text.extract(message, stub), _tests(tests, stub), seconds, megabytes)
+    job = Job(
+        code_text.extract(message, stub, tests or ""), _tests(tests, stub), seconds, megabytes
+    )
     outcome = sandboxes.run(job, sandbox)
     fine = "All tests passed." if job.tests else "The program loads. There were no tests to run."
     feedback = _problems(outcome, job) or fine

@@ -3,57 +3,40 @@
 import ast
 import builtins
 import re
-import textwrap
-import warnings
 from collections.abc import Iterator
 
-from markdown_it import MarkdownIt
+from .code_blocks import FUNCTION, compiles, indentations, program_in, script_in
 
-_PYTHON_FENCES = ("", "py", "python", "python3")
 _FUTURE = re.compile(r"^from __future__ import .*\n", re.MULTILINE)
-_FUNCTION = re.compile(r"^(?:async )?def (\w+)", re.MULTILINE)
 # What people write between a call and its result.
 _GIVES = re.compile(r"\)\s*(?:#\s*)?(?:==?>|==?|->|➞|should return|returns?)\s*")
 
 
-def extract(message: str, stub: str = "") -> str:
+def extract(message: str, stub: str = "", tests: str = "") -> str:
     """The program in `message`, after `stub`, whose last function it may repeat or continue."""
-    code = message if _compiles(message) else _best_block(message, stub)
+    return _after(stub, message if compiles(message) else program_in(message, stub, tests))
+
+
+def extract_script(message: str) -> str:
+    """The program in `message` that prints something."""
+    return _after("", message if compiles(message) else script_in(message))
+
+
+def _after(stub: str, code: str) -> str:
     code = code.strip("\n") + "\n"
-    if not stub or _FUTURE.sub("", code).lstrip().startswith(stub.strip()):
+    if not stub and compiles(code):
         return code
-    start = "".join(_FUTURE.findall(code)) + stub.rstrip() + "\n"
-    code = _FUTURE.sub("", code)
-    # A body may have lost the indent of its first line, as trimmed replies do, or of them all.
-    programs = [start + body for body in (code, f"    {code}", textwrap.indent(code, "    "))]
-    return next(filter(_compiles, programs), programs[0])
-
-
-def _best_block(message: str, stub: str) -> str:
-    """Replies often add a usage example, or quote a wrong version before the right one."""
-    blocks = [
-        token.content
-        for token in MarkdownIt("commonmark").disable("html_block").parse(message)
-        if token.type == "fence" and token.info.strip().lower() in _PYTHON_FENCES
-    ]
-    wanted = set(_FUNCTION.findall(stub)[-1:])
-    defining = [block for block in blocks if wanted & set(_FUNCTION.findall(block))]
-    return defining[-1] if defining else max(blocks, key=len, default=message)
-
-
-def _compiles(source: str, mode: str = "exec") -> bool:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            compile(source, "program", mode, dont_inherit=True)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    return True
+    start, code = "".join(_FUTURE.findall(code)), _FUTURE.sub("", code)
+    if code.lstrip().startswith(stub.strip()):
+        return start + code
+    programs = [f"{start}{stub.rstrip()}\n{body}" for body in indentations(code)]
+    return next(filter(compiles, programs), programs[0])
 
 
 def example_tests(stub: str) -> list[str]:
     """A test for each example in `stub` that calls its last function and gives a literal result."""
     tests = []
-    for function in _FUNCTION.findall(stub)[-1:]:
+    for function in FUNCTION.findall(stub)[-1:]:
         for call, result in dict(_examples(stub, function)).items():
             said = f"{call} should be {result}, and is "
             tests.append(f"_got = {call}\nassert _got == ({result}), {said!r} + repr(_got)")
@@ -78,10 +61,10 @@ def _examples(stub: str, function: str) -> Iterator[tuple[str, str]]:
 
 def _stands_alone(call: str, stub: str) -> bool:
     """False for prose, and for a formula such as `f(n) = 1`, whose `n` is not defined."""
-    if not _compiles(call, "eval"):
+    if not compiles(call, "eval"):
         return False
     names = {node.id for node in ast.walk(ast.parse(call)) if isinstance(node, ast.Name)}
-    return names <= {*_FUNCTION.findall(stub), *dir(builtins)}
+    return names <= {*FUNCTION.findall(stub), *dir(builtins)}
 
 
 def _literal(text: str) -> str | None:

@@ -2,6 +2,7 @@
 
 import socket
 import sys
+import textwrap
 
 import pytest
 from swarmlang.stdlib import sandbox_bubblewrap, sandbox_monty
@@ -72,6 +73,11 @@ def run(project, sandbox, program):
         f"```sh\npip install {'numpy ' * 20}\n```\n~~~Python\n{BODY}~~~",
         f"```python\nfrom __future__ import annotations\n{WHOLE}",
         f"```python\r\n{STUB}{BODY}```".replace("\n", "\r\n"),
+        f"```python\n{BODY}```\nThen:\n```python\nprint(half({'1 + ' * 30}1))\n```",
+        f"Not:\n```python\n    return {'n + ' * 20}n\n```\nBut:\n```\n{BODY}```",
+        "```py\n    return floor(n / 2)\n```\nIt needs:\n```py\nfrom math import ceil, floor\n```",
+        f"{BODY}```\nThat is all.",
+        f"```python\n{WHOLE}```\nTry:\n```python\nimport math\nprint(half(int(input())))\n```",
         f'{WHOLE}NOTE = """\n```python\nnot a program\n```\n"""',
     ],
 )
@@ -81,6 +87,76 @@ def test_the_program_is_found_however_the_reply_gives_it(project, message):
     exec(program, defined)
     assert defined["half"](7) == 3
     assert program.count("import math") == 1
+
+
+TWICE = "def twice(x):\n    return 2 * x"
+WRONG = "def twice(x):\n    # the first try, which is the longer one\n    return x + 2"
+USAGE = 'for value in (1, 2, 3):\n    print(value, "doubled is", twice(value))'
+FENCE = "```"
+
+
+def fenced(*blocks, language="python"):
+    return "\nAnd then:\n".join(f"{FENCE}{language}\n{block}\n{FENCE}" for block in blocks)
+
+
+REPLIES = {
+    "usage after": fenced(TWICE, USAGE),
+    "usage before": fenced(USAGE, TWICE),
+    "usage that imports it": fenced(TWICE, f"from solution import twice\n{USAGE}"),
+    "usage with a function": fenced(
+        TWICE, "def main():\n    twice(int(input('How many? ')))\nmain()"
+    ),
+    "summary": fenced(TWICE, "It doubles the argument and hands it to the caller.", language=""),
+    "signature after": fenced(TWICE, 'def twice(x):\n    """Twice the number x."""\n    ...'),
+    "cut off after": fenced(TWICE)
+    + f"\nOr:\n{FENCE}python\ndef twice(x):\n    return sum([x, x, x - x, (",
+    "unopened": f"{TWICE}\n{FENCE}",
+    "unopened, in prose": f"Here's the code:\n{TWICE}\n{FENCE}\nIt's used so:\n{fenced(USAGE)}",
+    "unclosed": f"{FENCE}python\n{TWICE}\n{fenced(USAGE)}",
+    "unclosed, then prose": f"{FENCE}python\n{TWICE}\n\nThis doubles it. That's all.",
+    "no fence": f"Sure! Here's one:\n\n{TWICE}\n\nThis doubles it.\nThat's all.",
+    "after a colon": f"Here is the code: {fenced(TWICE)}",
+    "closed on its last line": f"{FENCE}python\n{TWICE}{FENCE}\nDone.",
+    "in a list": "1. Write:\n" + textwrap.indent(fenced(TWICE, USAGE), "   "),
+    "in a quotation": textwrap.indent(fenced(TWICE, USAGE), "> "),
+    "indented": fenced(textwrap.indent(TWICE, "  "), USAGE),
+    "wrong first": fenced(WRONG, TWICE),
+    "wrong first, with what is needed": fenced(
+        f"import math\n{WRONG}\nassert twice(4) == 8", "def twice(x):\n    return math.floor(2 * x)"
+    ),
+    "helpers apart": fenced(
+        "from __future__ import annotations\nimport math",
+        "def twice(x):\n    return times(TWO, x)",
+        "TWO = 2",
+        "def times(a, b):\n    return math.floor(a * b)",
+        "a, x = input(), input()",
+    ),
+    "split in the middle": fenced("def twice(x):\n    y = x", "    y += x", "    return y", USAGE),
+    "a line quoted again": fenced("def twice(x):\n    x += x\n    return x", "    x += x", USAGE),
+    "fences in the code": fenced(
+        f'def twice(x):\n    """\n    {FENCE}python\n    twice(1)\n    {FENCE}\n    """\n'
+        f"    # no {FENCE}\n    return 2 * x",
+        USAGE,
+    ),
+}
+
+
+@pytest.mark.parametrize("style", REPLIES)
+def test_the_program_is_the_code_that_the_tests_need(project, style):
+    spec = swarm_of(project, f'Passes("assert twice(4) == 8", sandbox = "{usable("monty")}")')
+    assert spec.run(message=REPLIES[style]).output is True
+
+
+def test_a_broken_function_is_reported_and_not_its_usage(project, sandbox):
+    result = check(
+        project, sandbox, fenced("def twice(x:\n    pass", USAGE), "assert twice(4) == 8"
+    )
+    assert "SyntaxError" in result["feedback"]
+
+
+def test_a_script_is_the_block_that_prints_with_those_that_it_needs(project, sandbox):
+    reply = fenced(WRONG, TWICE, "print(twice(21))") + "\nOutput:\n" + fenced("42", language="")
+    assert run(project, sandbox, reply)["output"].strip() == "42"
 
 
 def test_a_wrong_answer_gets_feedback_and_no_limit(project, sandbox):

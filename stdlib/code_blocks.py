@@ -1,0 +1,224 @@
+"""Chooses the program among the blocks of code in a reply. Nothing here runs code.
+
+The program is the last definition of each name that is needed, with the blocks that define what
+those use. So examples of use, summaries and earlier versions stay out.
+"""
+
+import ast
+import builtins
+import dis
+import re
+import textwrap
+import warnings
+from collections.abc import Iterable, Iterator
+from types import CodeType
+from typing import NamedTuple
+
+from .code_fences import Piece, pieces_of
+
+FUNCTION = re.compile(r"^(?:async )?def (\w+)", re.MULTILINE)
+
+_PYTHON = (None, "", "py", "python", "python3", "py3")
+_STARTS_CODE = re.compile(r"^(?:(?:async )?def |class |import |from \S+ import |@\w)", re.MULTILINE)
+_RETURNS = re.compile(r"\s*(?:return|raise|yield)\b")
+_ANY_FUNCTION = "def _():\n"
+_MOST_CUTS = 8
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_BINDINGS = (*_DEFINITIONS, ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign)
+
+
+class _Block(NamedTuple):
+    text: str
+    statements: list[ast.stmt]
+    defines: set[str]
+    """Its functions and classes, without those that are only a signature."""
+    binds: set[str]
+    """All its global names."""
+    needs: set[str]
+
+
+def program_in(message: str, stub: str, tests: str) -> str:
+    """The code that gives `stub` and `tests` what they need, or else all that is defined."""
+    texts = _code_in(message)
+    # No block is taken only for an import or a constant that the stub has too.
+    given = start.binds if (start := _read(stub)) else set()
+    blocks = [one._replace(binds=one.binds - given) for text in texts if (one := _read(text))]
+    last_function = set(FUNCTION.findall(stub)[-1:])
+    wanted = last_function | (checks.needs if (checks := _read(tests)) else set())
+    defined = {name for block in blocks for name in block.defines}
+    if defined & (last_function or wanted):
+        return _assembled(blocks, wanted)
+    if stub and (body := _body_in(texts)):
+        needs = found.needs if (found := _read(_ANY_FUNCTION + body)) else set()
+        return f"{body}\n\n\n{_assembled(blocks, (needs | wanted) - last_function)}".rstrip()
+    # Code that doesn't compile is given as it is, so that its error can be reported.
+    attempts = [text for text in texts if wanted & set(FUNCTION.findall(text))]
+    if attempts:
+        return attempts[-1]
+    return _assembled(blocks, wanted) or _assembled(blocks, defined) or _likeliest(message)
+
+
+def script_in(message: str) -> str:
+    """The last block that prints, after those that it needs."""
+    blocks = [block for text in _code_in(message) if (block := _read(text))]
+    printing = [index for index, block in enumerate(blocks) if "print" in block.needs]
+    return _assembled(blocks, (), printing[-1]) if printing else program_in(message, "", "")
+
+
+def compiles(source: str, mode: str = "exec") -> bool:
+    return isinstance(_compiled(source, mode), CodeType)
+
+
+def _compiled(source: str, mode: str = "exec", flags: int = 0) -> object:
+    """What `compile` gives, or the error that it raises."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return compile(source, "program", mode, flags, dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        return error
+
+
+def indentations(body: str) -> tuple[str, str, str]:
+    """A body may have lost the indent of its first line, as trimmed replies do, or of them all."""
+    return body, f"    {body}", textwrap.indent(body, "    ")
+
+
+def _as_body(text: str) -> str | None:
+    return next((body for body in indentations(text) if compiles(_ANY_FUNCTION + body)), None)
+
+
+def _body_in(texts: list[str]) -> str | None:
+    """The last code that compiles only inside a function. One that returns is preferred."""
+    bodies = [body for text in texts if not compiles(text) and (body := _as_body(text))]
+    returning = [body for body in bodies if any(map(_RETURNS.match, body.split("\n")))]
+    return next(reversed(returning or bodies), None)
+
+
+def _likeliest(message: str) -> str:
+    """Where nothing is defined: the longest block, among those that compile if any do."""
+    pieces = [piece for piece in pieces_of(message) if piece.language in _PYTHON and piece.text]
+    ranked = (
+        (language is not None, compiles(text), len(text), text) for text, language, _ in pieces
+    )
+    return max(ranked, default=(message,))[-1]
+
+
+def _code_in(message: str) -> list[str]:
+    """Each piece that may be Python, joined to the indented ones that go on with it."""
+    runs: list[list[str]] = []
+    last_fenced: list[str] = []
+    for piece in pieces_of(message):
+        if piece.language not in _PYTHON or not (text := _without_prose(piece)):
+            continue
+        if piece.language is not None and last_fenced and _goes_on(last_fenced[-1], text):
+            last_fenced.append(text)
+        else:
+            runs.append(run := [text])
+            last_fenced = last_fenced if piece.language is None else run
+    texts = []
+    for run in runs:
+        whole = "\n".join(run)
+        texts += [whole] if len(run) == 1 or compiles(whole) or _as_body(whole) else run
+    return list(map(_unindented, texts))
+
+
+def _goes_on(before: str, text: str) -> bool:
+    """Whether `text` continues a function or a class. A line that is quoted again does not."""
+    lines = before.split("\n")
+    if not text[0].isspace() or set(text.split("\n")) <= set(lines):
+        return False
+    indents = [
+        len(line) - len(line.lstrip()) for line in lines if line[:1].isspace() and line.strip()
+    ]
+    last_indent = len(lines[-1]) - len(lines[-1].lstrip())
+    return not (_RETURNS.match(lines[-1]) and last_indent <= min(indents, default=0))
+
+
+def _unindented(text: str) -> str:
+    """A whole program may be indented, as Markdown's other kind of code block is."""
+    flush = textwrap.dedent(text)
+    return flush if flush != text and _STARTS_CODE.match(flush) and compiles(flush) else text
+
+
+def _without_prose(piece: Piece) -> str:
+    """Code that no pair of fences marks runs from its first definition to the prose after it."""
+    text = piece.text
+    if piece.is_closed or not (start := _STARTS_CODE.search(text)):
+        return text
+    if compiles(text) or _as_body(text):
+        return text
+    lines = text[start.start() :].split("\n")
+    for _ in range(_MOST_CUTS):
+        number = getattr(_compiled("\n".join(lines)), "lineno", None) or 0
+        line = lines[number - 1] if 1 < number <= len(lines) else " "
+        if line[:1].isspace() or _STARTS_CODE.match(line):
+            break
+        lines = lines[: number - 1]
+    return "\n".join(lines).rstrip()
+
+
+def _read(text: str) -> _Block | None:
+    code, tree = _compiled(text), _compiled(text, flags=ast.PyCF_ONLY_AST)
+    if not (isinstance(code, CodeType) and isinstance(tree, ast.Module)):
+        return None
+    defines = {one.name for one in tree.body if isinstance(one, _DEFINITIONS) and _has_code(one)}
+    binds = set(_names_in(code, "STORE"))
+    reads = {name for inner in _nested(code) for name in _names_in(inner, "LOAD")}
+    return _Block(text, tree.body, defines, binds, reads - binds)
+
+
+def _has_code(definition: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> bool:
+    return isinstance(definition, ast.ClassDef) or not all(map(_is_filler, definition.body))
+
+
+def _is_filler(statement: ast.stmt) -> bool:
+    """A docstring, `...` or `pass`."""
+    if isinstance(statement, ast.Expr):
+        return isinstance(statement.value, ast.Constant)
+    return isinstance(statement, ast.Pass)
+
+
+def _names_in(code: CodeType, action: str) -> Iterator[str]:
+    """The global names that code loads or stores. `symtable` takes quadratic time to tell."""
+    wanted = (f"{action}_NAME", f"{action}_GLOBAL")
+    return (step.argval for step in dis.get_instructions(code) if step.opname in wanted)
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    pending = [code]
+    while pending:
+        yield (found := pending.pop())
+        pending += [value for value in found.co_consts if isinstance(value, CodeType)]
+
+
+def _assembled(blocks: list[_Block], wanted: Iterable[str], root: int | None = None) -> str:
+    """The blocks that define the `wanted` names and all that those need, in the reply's order."""
+    homes = {
+        name: index
+        for index, block in enumerate(blocks)
+        for name in block.binds
+        if not hasattr(builtins, name)
+    }
+    # A definition counts for more than an import of it, which examples of use begin with.
+    homes |= {name: index for index, block in enumerate(blocks) for name in block.defines}
+    pending = [homes[name] for name in wanted if name in homes] + ([] if root is None else [root])
+    chosen = set()
+    while pending:
+        if (index := pending.pop()) not in chosen:
+            chosen.add(index)
+            pending += [homes[name] for name in blocks[index].needs if name in homes]
+    parts = []
+    for index in sorted(chosen):
+        is_outdated = index != root and any(homes[name] != index for name in blocks[index].defines)
+        parts.append(_bindings_of(blocks[index]) if is_outdated else blocks[index].text)
+    return "\n\n\n".join(parts)
+
+
+def _bindings_of(block: _Block) -> str:
+    """An earlier version, kept for a name that it defines, without the checks that it fails."""
+    lines = block.text.split("\n")
+    for statement in block.statements:
+        if not isinstance(statement, _BINDINGS) and not statement.col_offset:
+            first, last = statement.lineno - 1, statement.end_lineno or statement.lineno
+            lines[first:last] = [""] * (last - first)
+    return "\n".join(lines).rstrip()
