@@ -125,7 +125,9 @@ def test_no_form_of_it_reaches_a_lock_file_or_a_report(project, server, seed):
     assert found_in(project.read("out.jsonl"))
     for name in ("s.swarm.lock", "eval.html", "batch.html", "run.html", "optimize.html"):
         assert found_in(project.read(name)) == [], name
-    assert "n0" in section(project)["nodes"]
+    # A demonstration or a rewrite that is tried must be as clean as one that is kept.
+    tried = [call.body["messages"][:-1] for call in server.calls if not offered(call)]
+    assert any(tried) and found_in(str(tried)) == []
     assert f"Public {seed}" in project.read("run.html")
 
 
