@@ -166,12 +166,12 @@ async def sessions(
         models, memo, cluster = models_for(loaded, target), None, None
         for model in models.values():
             stack.push_async_callback(model.close)
+        breaker = CircuitBreaker(enabled=ledger is not None)
         if target or options.cache or options.offline:
-            memo = Memo(
-                stack.enter_context(closing(open_cache(cache_folder(loaded), options.offline)))
-            )
+            cache = stack.enter_context(closing(open_cache(cache_folder(loaded), options.offline)))
+            memo = Memo(cache, breaker.trip)
         elif store:
-            memo = Memo(store, may_repeat=False)
+            memo = Memo(store, breaker.trip, may_repeat=False)
         if memo and options.rerun_python:
             forget_python_results(memo.entries)
         if loaded.is_simulated:
@@ -194,7 +194,7 @@ async def sessions(
         gateway = Gateway(
             models,
             ledger or Ledger(*limits),
-            CircuitBreaker(enabled=ledger is not None),
+            breaker,
             budget=Budget(*limits) if target else None,
             checks=checks,
             **shared,

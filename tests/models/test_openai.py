@@ -7,6 +7,7 @@ from email.utils import formatdate
 
 import pytest
 
+import swarmlang
 from tests.support.project import KEY
 from tests.support.server import ChatServer, Raw, completion, error
 
@@ -95,8 +96,6 @@ def test_an_outage_that_lasts_fails_the_row_and_is_not_cached(project, server):
         (error(402, "Pay up"), "Pay up"),
         (error(404, "No such model"), "check the model's name"),
         (error(429, "You exceeded your quota", code="insufficient_quota"), "exceeded your quota"),
-        (error(400, "Unsupported value: temperature"), "Unsupported value"),
-        (error(403, "Not in your region"), "may use this model"),
         (Raw(200, {"error": {"message": "No credit", "code": 402}}), "402: No credit"),
         (error(429, "Daily limit", {"Retry-After": "7200"}), "a wait of 120 minutes"),
         (Raw(307, "", {"Location": "/elsewhere"}), "status 307"),
@@ -110,6 +109,23 @@ def test_what_retrying_cannot_mend_stops_a_batch_at_once(project, server, fault,
     finished.failed_with(phrase)
     assert len(server.calls) == finished.err.count("error:") == 1
     assert KEY not in finished.err + project.read("out.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("fault", "phrase"),
+    [
+        (error(400, "Unsupported value: temperature"), "Unsupported value"),
+        (error(403, "Not in your region"), "may use this model"),
+    ],
+)
+def test_a_model_that_rejects_every_request_soon_stops_a_batch(project, server, fault, phrase):
+    server.answer = lambda call: fault
+    project.spec(ASK)
+    project.rows("rows.jsonl", [{"q": str(n)} for n in range(500)])
+    project.swarm("run s.swarm --data rows.jsonl --concurrency 1").failed_with(phrase, "on none")
+    assert len(server.calls) <= 22
+    with pytest.raises(swarmlang.ModelError, match=phrase):
+        project.load().run(q="a")
 
 
 def test_a_request_that_one_row_spoils_fails_only_that_row(project, server):

@@ -112,7 +112,7 @@ class OpenAIChat(Provider):
             case "transient":
                 raise fault.as_transient()
             case "outage":
-                raise OutageError(f"{self.traits.label} failed", cause=fault.cause)
+                raise OutageError(f"{self.traits.label} failed for good", cause=fault.cause)
         self._learn(fault, request)
         if self._body(request) != body:
             return await self.complete(request)

@@ -14,7 +14,7 @@ from swarmlang.runtime.calls.breaker import CircuitBreaker
 from swarmlang.runtime.calls.budget import Budget
 from swarmlang.runtime.calls.lane import Lane
 from swarmlang.runtime.calls.ledger import Ledger
-from swarmlang.runtime.calls.store import Entry, Memo, StoreError
+from swarmlang.runtime.calls.store import Entry, Memo
 from swarmlang.runtime.tracing.tracer import CallRecord, Tracer
 from swarmlang.semantics.tokens import most_tokens
 from swarmlang.semantics.values import digest
@@ -155,11 +155,7 @@ class Gateway:
         async def as_entry() -> Entry:
             return {field: v for field, v in (await work())._asdict().items() if v is not None}
 
-        try:
-            entry = await self._memo.once(key, as_entry, _is_an_answer)
-        except StoreError as error:
-            self.breaker.trip(error)
-            raise
+        entry = await self._memo.once(key, as_entry, _is_an_answer)
         return self.models[name].priced(Reply(**entry))
 
     async def _bounded(self, name: str, request: Request, record: CallRecord | None) -> Reply:

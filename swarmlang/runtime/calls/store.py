@@ -38,9 +38,14 @@ class Entries(Protocol):
 class Memo:
     """Does each piece of work once: a model's reply, a Python op's result or a tool's."""
 
-    def __init__(self, entries: Entries, may_repeat: bool = True) -> None:
+    def __init__(
+        self,
+        entries: Entries,
+        on_failure: Callable[[StoreError], object] = lambda error: None,
+        may_repeat: bool = True,
+    ) -> None:
         """`may_repeat` is false where no two pieces of work in flight can have the same key."""
-        self.entries, self._may_repeat = entries, may_repeat
+        self.entries, self._on_failure, self._may_repeat = entries, on_failure, may_repeat
         self.in_flight = InFlight[Any]()
 
     async def once(
@@ -59,9 +64,13 @@ class Memo:
         async def work_and_store() -> Any:
             if not is_usable(entry := await work()):
                 return entry
-            if stored:
-                self.entries.replace(key, entry)
-            return self.entries.put(key, entry)
+            try:
+                if stored:
+                    self.entries.replace(key, entry)
+                return self.entries.put(key, entry)
+            except StoreError as error:
+                self._on_failure(error)
+                raise
 
         if self._may_repeat:
             return await self.in_flight.share(key, work_and_store)  # type: ignore[no-any-return]
