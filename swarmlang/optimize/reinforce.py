@@ -50,7 +50,7 @@ class Reinforce:
                     zip(plans, islice(self._rows, len(plans)), strict=True)
                 )
             )
-        scores = [run.score for run in search.summarize(runs).runs]
+        scores = [run.score for run in runs]
         self.policy.ascend(
             reinforce_gradient(probabilities, draws, [s - self.baseline for s in scores])
         )

@@ -39,7 +39,7 @@ class Testing:
         """`outputs` are what graphs answered on other rows, from which a constant may come."""
         search, budget, plan = self._search, self._search.budget, self._search.runner.plan
         graphs = [
-            of_plan(search, "optimized", "the graph that this job chose", plan(kept)),
+            of_plan(search, "optimized", "the chosen graph", plan(kept)),
             of_plan(search, "start", "the spec as written", plan(start)),
         ]
         if locked in (kept, start):

@@ -15,7 +15,17 @@ from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import EdgesStage
 from swarmlang.optimize.job import optimize
 from swarmlang.optimize.space import EdgeSpace
-from tests.support.panel import PANEL, coin, kept_edges, key, number, play, section, write_panel
+from tests.support.panel import (
+    GROWING,
+    PANEL,
+    coin,
+    kept_edges,
+    key,
+    number,
+    play,
+    section,
+    write_panel,
+)
 from tests.support.server import completion, error
 
 
@@ -232,22 +242,8 @@ def test_edges_waits_for_a_slow_model_far_less_often_than_once_a_row(project, se
 
 def test_many_edges_that_each_help_a_little_are_kept_before_any_is_proven(project, server):
     server.answer = lambda call: call.prompt.partition(" ")[2] + "x"
-    project.rows("rows.jsonl", [{"n": n} for n in range(30)])
-    project.spec("""
-        op Blank { value = {{ "x" }} }
-        op Grow { each line: text\n prompt = "{{ input.n }} {{ line }}" }
-        op Longest -> int { gather lines: text\n value = {{ lines | map("length") | max }} }
-        swarm S {
-          input n: int
-          blank = Blank()
-          steps = 12 * Grow()
-          longest = Longest()
-          blank -> steps -> longest
-          steps ~> steps prior 0.05
-          output longest
-        }
-        optimize S { data = "rows.jsonl"\n maximize = {{ output }}\n stages = [edges(steps = 1)] }
-    """)
+    source = GROWING.replace("SIZE", "12").replace("PRIOR", "0.05")
+    write_panel(project, "stages = [edges(steps = 1)]", rows=30, source=source)
 
     test = project.ok("optimize s.swarm --json").json["test"]
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from swarmlang.evaluate import statistics
 from tests.optimize.test_prompt_stages import CHAIN, SOLO, needs_an_example
-from tests.support.panel import PANEL, coin, kept_edges, key, number, section, write_panel
+from tests.support.panel import GROWING, PANEL, coin, kept_edges, key, number, section, write_panel
 
 UNITS = [(0.01, 0), (100, 0), (0.003, -7)]
 RIGHT = "output == label.answer"
@@ -77,21 +77,7 @@ def test_a_job_keeps_the_same_graph_in_any_units(
 
 def test_the_charge_for_multiplied_calls_is_in_the_scores_units(project, server):
     server.answer = lambda call: call.prompt.partition(" ")[2] + "x" * (coin(call) < 0.7)
-    source = """
-        op Blank { value = {{ "x" }} }
-        op Grow { each line: text\n prompt = "{{ input.n }} {{ line }}" }
-        op Longest -> int { gather lines: text\n value = {{ lines | map("length") | max }} }
-        swarm S {
-          input n: int
-          blank = Blank()
-          steps = 4 * Grow()
-          longest = Longest()
-          blank -> steps -> longest
-          steps ~> steps prior 0.2
-          output longest
-        }
-        optimize S { data = "quiz.jsonl"\n maximize = 0\n SETTINGS }
-    """
+    source = GROWING.replace("SIZE", "4").replace("PRIOR", "0.2")
     plain, *others = (
         optimized(project, in_units(source, "output", *units), "edges(steps = 8)", 30)[1]["edges"]
         for units in [(1, 0), *UNITS]

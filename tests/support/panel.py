@@ -35,6 +35,23 @@ optimize Panel {
 }
 """
 
+GROWING = """
+op Blank { value = {{ "x" }} }
+op Grow { each line: text\n prompt = "{{ input.n }} {{ line }}" }
+op Longest -> int { gather lines: text\n value = {{ lines | map("length") | max }} }
+swarm S {
+  input n: int
+  blank = Blank()
+  steps = SIZE * Grow()
+  longest = Longest()
+  blank -> steps -> longest
+  steps ~> steps prior PRIOR
+  output longest
+}
+optimize S { data = "quiz.jsonl"\n maximize = {{ output }}\n SETTINGS }
+"""
+"""Steps that each lengthen every line that they hear, so that edges multiply calls."""
+
 
 def key(n, off_by=0):
     return "ABCD"[(n * 7 + off_by) % 4]
