@@ -64,7 +64,7 @@ async def run_batch(
     if out:
         _check_destination(out, source, loaded)
         if out.suffix.lower() in TABLE_SUFFIXES:
-            table = ResultTable(out, loaded.swarm)
+            table = ResultTable(out, loaded.swarm, options.progress.note)
             _check_destination(out := table.lines, source, loaded)
     keys = _scan(reader.stream(source), options.progress.note)
     if table:

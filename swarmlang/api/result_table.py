@@ -3,12 +3,13 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from swarmlang.data.records import Record
-from swarmlang.data.writing import MAX_SHEET_ROWS, write_table
-from swarmlang.diagnostics import DataError
+from swarmlang.data.writing import MAX_SHEET_CELL, MAX_SHEET_ROWS, too_long, write_table
+from swarmlang.diagnostics import DataError, listing, plural
 from swarmlang.ir.graph import Swarm
 from swarmlang.storage import write_text
 
@@ -16,7 +17,8 @@ from swarmlang.storage import write_text
 class ResultTable:
     """It is written whole when the batch ends, from the lines that let the batch resume."""
 
-    def __init__(self, path: Path, swarm: Swarm) -> None:
+    def __init__(self, path: Path, swarm: Swarm, note: Callable[[str], None]) -> None:
+        self._note, self._is_workbook = note, path.suffix.lower() == ".xlsx"
         self._path, self.lines = path, path.with_name(f"{path.name}.jsonl")
         self._stamp = path.with_name(f".{path.name}.sha256")
         """The hash of the table as it was written, which alone may be replaced unasked."""
@@ -25,7 +27,7 @@ class ResultTable:
         self._fields = [] if swarm.output_many else [name for name, _ in result.fields]
 
     def check(self, rows: int, overwrite: bool) -> None:
-        if self._path.suffix.lower() == ".xlsx" and rows > MAX_SHEET_ROWS:
+        if self._is_workbook and rows > MAX_SHEET_ROWS:
             raise DataError(f"a sheet holds at most {MAX_SHEET_ROWS:,} rows", "write a .csv")
         if overwrite:
             self._replaceable = self._hash()
@@ -40,8 +42,28 @@ class ResultTable:
             columns |= dict.fromkeys(record.whole)
             # Where rows came with semicolons, the user's spreadsheet expects those.
             separator = separator or (";" if record.separator == ";" else ",")
-        write_table(self._path, self._rows(list(columns), records(), simulated), separator or ",")
+        rows = self._rows(list(columns), records(), simulated)
+        write_table(
+            self._path, self._noting_cuts(rows) if self._is_workbook else rows, separator or ","
+        )
         write_text(self._stamp, self._hash() or "")
+
+    def _noting_cuts(self, rows: Iterator[list[Any]]) -> Iterator[list[Any]]:
+        """Names the cells that are too long in each row's warnings, and those rows in a note."""
+        header, cut = next(rows), list[int]()
+        for number, row in enumerate(chain([header], rows), 1):
+            if names := [name for name, cell in zip(header, row, strict=True) if too_long(cell)]:
+                cut.append(number)
+                if row is not header:  # it goes first, since the warnings may be cut too
+                    said = f"cut to the {MAX_SHEET_CELL:,} characters that a cell holds: "
+                    row[-1] = f"{said}{listing(names)}\n{row[-1] or ''}".rstrip()
+            yield row
+        if cut:
+            self._note(
+                f"{self._path}: text is cut in {plural(len(cut), 'row')}, such as row {cut[0]}, "
+                f"since a cell holds {MAX_SHEET_CELL:,} characters; "
+                f"outputs are whole in {self.lines}"
+            )
 
     def _hash(self) -> str | None:
         if not self._path.exists():

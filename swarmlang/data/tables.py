@@ -24,15 +24,29 @@ def read_delimited(file: Iterator[str], name: str, wanted: Wanted) -> Iterator[R
     head = list(islice(file, 200))
     usual = "\t" if ".tsv" in name.lower() else ","
     separator = max(usual + _SEPARATORS, key=lambda s: _evidence(head, s, wanted))
-    records = read_table(_lines(chain(head, file), separator, name), name, wanted)
+    spaced = _is_spaced(head, separator, wanted)
+    records = read_table(_lines(chain(head, file), separator, spaced, name), name, wanted)
     return (r._replace(separator=separator) for r in records) if wanted.whole else records
+
+
+def _first_rows(head: list[str], separator: str) -> list[list[str]]:
+    rows: list[list[str]] = []
+    with suppress(csv.Error):  # it is reported with its line when the rows are read
+        rows += filter(None, islice(csv.reader(head, delimiter=separator), _ROWS_ABOVE_HEADER))
+    return rows
+
+
+def _is_spaced(head: list[str], separator: str, wanted: Wanted) -> bool:
+    """Whether the header is written `a, b`, which shows that such spaces are only layout."""
+    rows = ([cell.replace('"', "") for cell in row] for row in _first_rows(head, separator))
+    header = max(rows, key=lambda row: _named(row, wanted), default=[])
+    starts = {cell[0] for cell in header[1:] if cell}
+    return starts == {" "} and _named(header, wanted) > 0
 
 
 def _evidence(head: list[str], separator: str, wanted: Wanted) -> tuple[int, int]:
     """How well a separator explains the first lines: by the columns that the job needs."""
-    rows: list[list[str]] = []
-    with suppress(csv.Error):  # it is reported with its line when the rows are read
-        rows += filter(None, islice(csv.reader(head, delimiter=separator), _ROWS_ABOVE_HEADER))
+    rows = _first_rows(head, separator)
     if wanted.given and rows and _is_header(rows[0], wanted):
         return len(head) + 1, 0
     if wanted.given:
@@ -69,13 +83,13 @@ def _named(cells: list[Any], wanted: Wanted) -> int:
     )
 
 
-def _lines(text: Iterable[str], separator: str, name: str) -> Iterator[Line]:
-    last = ""
+def _lines(text: Iterable[str], separator: str, spaced: bool, name: str) -> Iterator[Line]:
+    written: list[str] = []
 
     def remembering() -> Iterator[str]:
-        nonlocal last
         for line in text:
-            yield (last := line)
+            written.append(line)
+            yield line
 
     is_tsv = separator == "\t"
     reader = csv.reader(
@@ -83,20 +97,39 @@ def _lines(text: Iterable[str], separator: str, name: str) -> Iterator[Line]:
     )
     while True:
         start = reader.line_num + 1
+        written.clear()
         try:
-            yield start, next(reader)
+            cells = next(reader)
+            yield start, cells if is_tsv or spaced else _indented(cells, "".join(written))
         except StopIteration:
             return
         except csv.Error as error:
             if "limit" in str(error):
                 limit = f"the limit of {MAX_CELL_CHARACTERS:,} characters"
                 raise DataError(f"{name}, line {start}: a cell is past {limit}", _QUOTING) from None
-            if reader.line_num > start or last.count('"') % 2:  # where the row ends is unknown
+            if (
+                reader.line_num > start or written[-1].count('"') % 2
+            ):  # where the row ends is unknown
                 message = f"{name}, line {start}: a quote is out of place ({error})"
                 raise DataError(message, _QUOTING) from None
             # Many programs write TSV with no quoting at all.
-            line = last.rstrip("\r\n")
+            line = written[-1].rstrip("\r\n")
             yield start, line.split("\t") if is_tsv else [UnreadableCellError(_MISQUOTED, line)]
+
+
+def _indented(cells: list[str], written: str) -> list[str]:
+    """Gives unquoted cells back the spaces that the reader skips to find an opening quote."""
+    at = 0
+    for index, cell in enumerate(cells):
+        start = at
+        while written.startswith(" ", at):
+            at += 1
+        if written.startswith('"', at):
+            at += cell.count('"') + 2
+        else:
+            cells[index] = written[start:at] + cell
+        at += len(cell) + 1
+    return cells
 
 
 def read_table(

@@ -11,9 +11,12 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
-from openpyxl import load_workbook
+from openpyxl.cell.text import Text
+from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import column_index_from_string
 from openpyxl.utils.escape import unescape
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
+from openpyxl.xml.functions import iterparse
 
 from swarmlang.data.records import MAX_HELD_BYTES, Record, UnreadableCellError, Wanted, plain_cell
 from swarmlang.data.tables import Line, columns_named, read_table
@@ -65,6 +68,17 @@ def _sheet_with(book: "_Book", wanted: Wanted, name: str, chosen: str | None) ->
     return best[0]
 
 
+class _Reader(ExcelReader):  # type: ignore[misc]
+    def read_strings(self) -> None:
+        """Reads shared text as it is stored. The library's own method drops every `x005F_`."""
+        if part := self.package.find(SHARED_STRINGS):
+            with self.archive.open(part.PartName[1:]) as source:
+                for _, node in iterparse(source):
+                    if node.tag == f"{{{SHEET_MAIN_NS}}}si":
+                        self.shared_strings.append(Text.from_tree(node).content)
+                        node.clear()
+
+
 class _Book:
     def __init__(self, path: Path, stack: ExitStack) -> None:
         self._path, self._stack = path, stack
@@ -74,10 +88,11 @@ class _Book:
 
     def _open(self, data_only: bool) -> Any:
         with warnings.catch_warnings(action="ignore"):  # of styles and extensions that it drops
-            book = load_workbook(self._path, read_only=True, data_only=data_only)
-        for sheet in book.worksheets:
+            reader = _Reader(self._path, read_only=True, data_only=data_only)
+            reader.read()
+        for sheet in reader.wb.worksheets:
             sheet.reset_dimensions()  # some programs state a size that is too small
-        return self._stack.enter_context(closing(book))
+        return self._stack.enter_context(closing(reader.wb))
 
     @cached_property
     def _formulas(self) -> Any:
@@ -125,7 +140,10 @@ class _Book:
         if cell.data_type == "e":
             return UnreadableCellError(f"it holds the error {value}", value)
         if isinstance(value, str):
-            return unescape(value)
+            # An escape is one UTF-16 unit, so two may make one character.
+            return (
+                unescape(value).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+            )
         if isinstance(value, datetime) and value.time() == time():
             return value.date().isoformat()
         if type(value) is float:

@@ -15,7 +15,16 @@ from swarmlang.storage import atomic_file
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 MAX_SHEET_ROWS = 1_048_575
-_FORMULA = re.compile(r"(?![+-][0-9.,]+\Z)\s*[=+@-]")
+MAX_SHEET_CELL = 32_767
+"""In UTF-16 units, which is how Excel counts characters."""
+_FORMULA = re.compile(r"[\s\x00-\x1f]*[=+@\-＝＋＠－]")
+_NUMBER_OR_PHONE = re.compile(
+    r" *([+-][0-9., ]+((?<=[0-9])[eE][+-]?[0-9]+|%)?|\+([ ().-]*[0-9]){7,15})"
+)
+# What XML forbids, and the carriage return, which it reads as a line feed.
+_NOT_XML = r"\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff"
+# A workbook spells those `_xHHHH_`, and so too a `_` that would seem to begin such a spelling.
+_ESCAPED = re.compile(rf"[{_NOT_XML}]|_(?=x[0-9A-Fa-f]{{4}}[_{_NOT_XML}])")
 
 
 def write_table(path: Path, rows: Iterable[list[Any]], separator: str) -> None:
@@ -32,6 +41,27 @@ def write_table(path: Path, rows: Iterable[list[Any]], separator: str) -> None:
         raise DataError(f"can't write {path}: {error.strerror}", hint) from None
 
 
+def too_long(cell: Any) -> bool:
+    """Whether a workbook holds only the start of this cell."""
+    return isinstance(text := _plain(cell), str) and _cut(text) != text
+
+
+def _cut(text: str) -> str:
+    if len(text) <= MAX_SHEET_CELL // 2:
+        return text
+    units = text.encode("utf-16-le", "surrogatepass")[: 2 * MAX_SHEET_CELL]
+    kept = units.decode("utf-16-le", "surrogatepass")
+    return kept if text.startswith(kept) else kept[:-1]  # never half of a character
+
+
+def _is_formula(cell: Any) -> bool:
+    return (
+        isinstance(cell, str)
+        and bool(_FORMULA.match(cell))
+        and not _NUMBER_OR_PHONE.fullmatch(cell)
+    )
+
+
 def _plain(cell: Any) -> Any:
     cell = cell.tolist() if hasattr(cell, "tolist") else cell
     if isinstance(cell, list | dict):
@@ -45,15 +75,14 @@ def _write_delimited(file: BinaryIO, rows: Iterable[list[Any]], separator: str) 
     # Excel takes a file for UTF-8 only if it has the mark.
     text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")
     csv.writer(text, delimiter=separator).writerows(
-        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
-        for row in rows
+        [f"'{cell}" if _is_formula(cell) else cell for cell in row] for row in rows
     )
     text.detach()
 
 
 def _write_workbook(file: BinaryIO, rows: Iterable[list[Any]]) -> None:
     from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from openpyxl.cell.cell import WriteOnlyCell
     from openpyxl.utils import get_column_letter
 
     book = Workbook(write_only=True)
@@ -65,10 +94,9 @@ def _write_workbook(file: BinaryIO, rows: Iterable[list[Any]]) -> None:
             value = str(value)
         if not isinstance(value, str):
             return value
-        value = value.encode(errors="backslashreplace").decode()
-        cell = WriteOnlyCell(
-            sheet, ILLEGAL_CHARACTERS_RE.sub(lambda c: f"_x{ord(c[0]):04X}_", value)
-        )
+        cell = WriteOnlyCell(sheet)
+        # The setter of `value` would count an escape as seven characters, and cut there.
+        cell._value = _ESCAPED.sub(lambda c: f"_x{ord(c[0]):04X}_", _cut(value))
         cell.data_type = "s"  # never a formula
         return cell
 

@@ -91,7 +91,13 @@ def coerce(
     if kind == "optional":
         if value is None or (lenient and is_blank(value)):
             return None
-        return coerce(value, type_.inner, lenient, find_file)
+        try:
+            return coerce(value, type_.inner, lenient, find_file)
+        except MisfitError:
+            # Only now, since `null` may be text or an option.
+            if lenient and isinstance(value, str) and value.strip().lower() == "null":
+                return None
+            raise
     if lenient:
         value = _read(value, type_)
     match kind, value:
