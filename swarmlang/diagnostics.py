@@ -1,11 +1,15 @@
 """How problems are described: diagnostics for a spec, and errors that end a command."""
 
 import difflib
+import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 _EXCERPT_WIDTH = 160
+# All control characters but the tab and the line feed, and those that reorder a line.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class Span(NamedTuple):
@@ -71,7 +75,7 @@ class SwarmError(Exception):
         self.hint = hint
 
     def __str__(self) -> str:
-        return f"{self.message}\n  hint: {self.hint}" if self.hint else self.message
+        return visible(f"{self.message}\n  hint: {self.hint}" if self.hint else self.message)
 
     def _render_traceback_(self) -> list[str]:
         """IPython shows these lines in place of swarmlang's own frames."""
@@ -116,6 +120,11 @@ class RunError(SwarmError):
 
 class OutageError(RunError):
     """A model did not answer, which says nothing about the swarm: the row has no score."""
+
+
+def visible(text: str) -> str:
+    """Spells out the characters that a terminal would obey, as JSON does, so JSON stays valid."""
+    return _CONTROL.sub(lambda found: json.dumps(found[0])[1:-1], text)
 
 
 def suggest(name: str, known: Iterable[str], noun: str = "names") -> str | None:

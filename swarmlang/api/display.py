@@ -8,10 +8,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from swarmlang.diagnostics import visible
+
 if TYPE_CHECKING:
-    from rich.console import RenderableType
+    from rich.console import Console, RenderableType
 
 PLAIN_WIDTH = 100
+
+
+def print_table(console: Console, table: RenderableType) -> None:
+    """Prints it with its own styles, and with any control characters in it as text."""
+    from rich.segment import Segments
+
+    parts = (part._replace(text=visible(part.text)) for part in console.render(table))
+    console.print(Segments(parts), crop=False)
 
 
 class Tabled(ABC):
@@ -27,7 +37,7 @@ class Tabled(ABC):
         plain: dict[str, Any] = dict.fromkeys(
             ["markup", "emoji", "highlight", "force_jupyter", "force_terminal"], False
         )
-        Console(file=text, width=PLAIN_WIDTH, **plain).print(self)
+        print_table(Console(file=text, width=PLAIN_WIDTH, **plain), self)
         return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:

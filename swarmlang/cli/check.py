@@ -1,10 +1,12 @@
 import json
+import sys
 from pathlib import Path
 
 import click
 
+from swarmlang.cli.main import print_result
 from swarmlang.cli.shared import PATH, spec_options
-from swarmlang.diagnostics import plural
+from swarmlang.diagnostics import plural, visible
 
 
 @click.command("check")
@@ -20,14 +22,11 @@ def command(files: tuple[Path, ...], overrides: dict[str, str], lock: bool, as_j
     diagnostics = list(dict.fromkeys(d for found in compilations for d in found.diagnostics))
     errors = sum(diagnostic.severity == "error" for diagnostic in diagnostics)
     if as_json:
-        click.echo(
-            json.dumps(
-                {"diagnostics": [d.to_json() for d in diagnostics]}, indent=2, ensure_ascii=False
-            )
-        )
+        found = {"diagnostics": [d.to_json() for d in diagnostics]}
+        print_result(json.dumps(found, indent=2, ensure_ascii=False), sys.stdout)
     else:
         for diagnostic in diagnostics:
-            heading, _, rest = diagnostic.render(sources).partition("\n")
+            heading, _, rest = visible(diagnostic.render(sources)).partition("\n")
             colour = "red" if diagnostic.severity == "error" else "yellow"
             click.echo(
                 f"{click.style(heading, fg=colour, bold=True)}\n{rest}".rstrip() + "\n", err=True

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import click
 
-from swarmlang.cli.main import debug_option
+from swarmlang.cli.main import debug_option, print_result, say
 from swarmlang.cli.shared import PATH
-from swarmlang.diagnostics import SpecError, SwarmError, UsageError, plural
+from swarmlang.diagnostics import SpecError, SwarmError, UsageError, plural, visible
 
 
 @click.command("fmt")
@@ -24,22 +24,20 @@ def command(paths: tuple[Path, ...], check: bool, diff: bool) -> None:
     if Path("-") in paths:
         if len(paths) > 1 or check:
             raise UsageError("`-` goes alone, with no other path and no --check or --diff")
-        return click.echo(format_text(sys.stdin.read(), "<stdin>"), nl=False, color=True)
+        return print_result(format_text(sys.stdin.read(), "<stdin>"), sys.stdout, nl=False)
     files = specs_in(paths or [Path()])
     changed = failed = 0
     for file in files:
         try:
             change = format_file(file, write=not check)
         except SwarmError as error:
-            click.echo(
-                f"{error}\n" if isinstance(error, SpecError) else f"error: {error}", err=True
-            )
+            say(f"{error}\n" if isinstance(error, SpecError) else f"error: {error}")
             failed += 1
             continue
         if change:
             changed += 1
             verb = "would format" if check else "formatted"
-            click.echo(change.diff() if diff else f"{verb} {file}")
+            print_result(change.diff() if diff else visible(f"{verb} {file}"), sys.stdout)
     summary = f"{plural(len(files), 'file')}: {changed:,} {'to format' if check else 'formatted'}"
     click.echo(summary + (f", {failed:,} with errors, not touched" if failed else ""), err=True)
     if failed or (check and changed):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from swarmlang.cli.main import debug_option
+from swarmlang.cli.main import debug_option, say
 from swarmlang.cli.shared import PATH
 
 
@@ -15,7 +15,7 @@ def command(folder: Path) -> None:
     from swarmlang.project.scaffold import create_project
 
     for file in create_project(folder):
-        click.echo(f"created {file}")
+        say(f"created {file}", err=False)
     steps = [] if folder.resolve() == Path.cwd() else [f"cd {shlex.quote(str(folder))}"]
     steps += ['swarm run triage.swarm ticket="I was charged twice"', "swarm optimize triage.swarm"]
-    click.echo("\nnext:\n" + "\n".join(f"  {step}" for step in steps))
+    say("\nnext:\n" + "\n".join(f"  {step}" for step in steps), err=False)

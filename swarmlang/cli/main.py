@@ -7,11 +7,11 @@ import gc
 import io
 import sys
 from importlib import import_module
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
-from swarmlang.diagnostics import SpecError, SwarmError, UsageError
+from swarmlang.diagnostics import SpecError, SwarmError, UsageError, visible
 from swarmlang.process import collecting_less, stop_threads_spinning
 
 # Each is the module of that name, imported only when it is used.
@@ -19,6 +19,16 @@ COMMANDS = (
     "init", "check", "fmt", "compile", "run", "eval", "optimize", "messages", "plan", "simulate",
     "graph", "serve", "lsp",
 )  # fmt: skip
+
+
+def say(text: str, err: bool = True) -> None:
+    """Prints a message for a person, with any control characters in it as text."""
+    click.echo(visible(text), err=err)
+
+
+def print_result(text: str, stream: TextIO, nl: bool = True) -> None:
+    """Prints a result: exactly to a file or a program, and as text to a terminal."""
+    click.echo(visible(text) if stream.isatty() else text, stream, nl=nl, color=True)
 
 
 class _Swarm(click.Group):
@@ -34,6 +44,8 @@ class _Swarm(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except click.UsageError as error:
+            raise click.UsageError(visible(error.format_message()), error.ctx) from None
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
         except KeyboardInterrupt:
@@ -42,7 +54,7 @@ class _Swarm(click.Group):
         except Exception as error:
             if ctx.meta.get("debug"):
                 raise
-            click.echo(_describe(error), err=True)
+            say(_describe(error))
             ctx.exit(2 if isinstance(error, UsageError) else 1)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from swarmlang.cli.main import say
 from swarmlang.cli.shared import PATH, Job
 from swarmlang.diagnostics import SwarmError, UsageError
 
@@ -50,6 +51,6 @@ def write_report(current: Job, result: Any, path: Path | None) -> None:
         if ctx.meta.get("debug"):
             raise
         cause = error.message if isinstance(error, SwarmError) else repr(error)
-        click.echo(f"warning: no report was written: {cause}", err=True)
+        say(f"warning: no report was written: {cause}")
     else:
         current.note(f"wrote {path}")

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from swarmlang.cli.main import print_result, say
 from swarmlang.cli.reporting import report_option, write_report
 from swarmlang.cli.shared import PATH, Job, job, job_options, read_inputs
 from swarmlang.diagnostics import RunError, UsageError, plural
@@ -62,7 +63,7 @@ def _run_one(current: Job, inputs: dict[str, str], report: Path | None) -> None:
     loaded = current.spec.loaded
     result = wait(run_one(loaded, inputs))
     for warning in result.warnings:
-        click.echo(f"warning: {warning}", err=True)
+        say(f"warning: {warning}")
     if current.as_json:
         current.show(result.to_json() | {"simulated": loaded.is_simulated}, str)
     elif not result.error:
@@ -82,11 +83,7 @@ def _run_batch(
         nonlocal printed
         waiting[number] = result
         while printed in waiting:
-            print(
-                to_json(waiting.pop(printed).as_line(printed, simulated)),
-                file=current.stdout,
-                flush=True,
-            )
+            print_result(to_json(waiting.pop(printed).as_line(printed, simulated)), current.stdout)
             printed += 1
 
     if out:

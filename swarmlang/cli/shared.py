@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 import click
 
-from swarmlang.api.display import PLAIN_WIDTH
-from swarmlang.cli.main import debug_option
+from swarmlang.api.display import PLAIN_WIDTH, print_table
+from swarmlang.cli.main import debug_option, print_result, say
 from swarmlang.diagnostics import UsageError
 
 if TYPE_CHECKING:
@@ -127,7 +127,7 @@ class Job:
 
     def print(self, text: str) -> None:
         self.finish()
-        click.echo(text, self.stdout, color=True)  # a model's text is printed as it is
+        print_result(text, self.stdout)
 
     def show(self, as_json: Any, as_text: Callable[[], RenderableType]) -> None:
         if self.as_json:
@@ -136,10 +136,8 @@ class Job:
 
         self.finish()
         width = None if self.stdout.isatty() else PLAIN_WIDTH
-        Console(file=self.stdout, width=width, markup=False, emoji=False, highlight=False).print(
-            as_text()
-        )
-        return None
+        console = Console(file=self.stdout, width=width, markup=False, emoji=False, highlight=False)
+        return print_table(console, as_text())
 
 
 @contextmanager
@@ -156,7 +154,7 @@ def job(file: Path, overrides: dict[str, str], as_json: bool, **options: Any) ->
     spec = Spec(load(file, set=overrides, progress=progress, **options).loaded)
     compilation = spec.loaded.compilation
     for warning in compilation.diagnostics:
-        click.echo(warning.render(compilation.sources) + "\n", err=True)
+        say(warning.render(compilation.sources) + "\n")
     try:
         with redirect_stdout(sys.stderr):
             yield Job(spec, as_json, stdout, progress.note, progress.finish)

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from swarmlang.contracts import Progress
+from swarmlang.diagnostics import visible
 from swarmlang.report.numbers import duration, spending
 
 _LOG_EVERY_SECONDS = 20
@@ -27,7 +28,7 @@ class LoggedProgress(Progress):
     def note(self, text: str) -> None:
         if text not in self._said:
             self._said.add(text)
-            self._say(text)
+            self._say(visible(text))
 
     def _say(self, text: str) -> None:
         logging.getLogger("swarmlang").warning("%s", text)
@@ -42,7 +43,8 @@ class _Counting(LoggedProgress, ABC):
         self._began = self._shown = time.monotonic()
 
     def begin(self, title: str, total: int | None = None) -> None:
-        self._title, self._total, self._done, self._began = title, total, 0, time.monotonic()
+        self._title, self._total = visible(title), total
+        self._done, self._began = 0, time.monotonic()
 
     def advance(self, units: int = 1) -> None:
         self._done += units
@@ -114,7 +116,7 @@ class TerminalProgress(_Counting):
                 self._bar = _start_bar()
             else:
                 self._bar.remove_task(self._task)
-            self._task = self._bar.add_task(title, total=total, status=self._status())
+            self._task = self._bar.add_task(self._title, total=total, status=self._status())
 
     def finish(self) -> None:
         super().finish()

@@ -11,7 +11,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from swarmlang.diagnostics import plural
+from swarmlang.diagnostics import plural, visible
 from swarmlang.report.numbers import dollars, spending
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def evaluation(
     simulated: bool,
 ) -> RenderableType:
     summaries = {"all rows": summary} | {
-        f"  {name or '(empty)'}": s for name, s in (groups or {}).items()
+        f"  {visible(name) or '(empty)'}": s for name, s in (groups or {}).items()
     }
     rows = {"rows": [f"{s.rows:,}" for s in summaries.values()]}
     table = _score_table("simulated" if simulated else "", summaries, rows)
