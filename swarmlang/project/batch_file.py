@@ -110,6 +110,8 @@ class BatchFile:
             return
         row = line["row"]
         stamp = {"inputs": f"{self._rows.keys[row]:016x}", **self._origin._asdict()}
+        if repeat := self._rows.repeats[row]:
+            line = line | {"repeat": repeat}
         data = json_line(line | stamp | {"version": RESULTS_VERSION})
         try:
             append(self._file or self._start_writing(), data)
@@ -156,7 +158,7 @@ class BatchFile:
                 raise DataError(f"{place}: {message}", _REMEDY)
             elif line["graph"] != self._origin.graph:
                 outdated.append(f"{place}: it came from another spec: its Python has changed")
-            elif (found := self._row_for(key, row, repeats)) is None:
+            elif (found := self._row_for(key, line.get("repeat", 0), repeats)) is None:
                 gone.append(f"{place}: the inputs of row {row} have changed since")
             else:
                 self._offsets[found], self.done[found] = offset, True
@@ -171,10 +173,10 @@ class BatchFile:
         if outdated:
             self.notes.append("the Python has changed, so finished rows run again from their calls")
 
-    def _row_for(self, key: int, row: int, repeats: dict[int, int]) -> int | None:
-        """The row that a result belongs to: where it was, or else wherever its inputs are now."""
-        if 0 <= row < len(self.done) and self._rows.keys[row] == key and not self.done[row]:
-            return row
+    def _row_for(self, key: int, repeat: int, repeats: dict[int, int]) -> int | None:
+        """The row that a result belongs to now: the same draw of its inputs, or else any other."""
+        if (found := self._rows.find(key, repeat)) is not None and not self.done[found]:
+            return found
         while (found := self._rows.find(key, repeats.get(key, 0))) is not None and self.done[found]:
             repeats[key] = repeats.get(key, 0) + 1
         return found
