@@ -23,7 +23,7 @@ from swarmlang.data.examples import Example
 from swarmlang.data.splits import Splits
 from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.optimize.job import optimize
-from swarmlang.optimize.search import Search
+from swarmlang.optimize.study import Search
 from swarmlang.runtime.scheduler import Runner
 from swarmlang.semantics.values import seed_of
 

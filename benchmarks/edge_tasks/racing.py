@@ -6,9 +6,9 @@ from typing import Protocol
 from benchmarks.edge_tasks.world import World
 from swarmlang.ir.overlay import Edge, Overlay
 from swarmlang.ir.target import ReinforceStage
-from swarmlang.optimize.edge_learner import EdgeLearner
-from swarmlang.optimize.reinforce import Reinforce
-from swarmlang.optimize.search import Candidate, Search
+from swarmlang.optimize.stages.edges.learner import EdgeLearner
+from swarmlang.optimize.stages.gptswarm.reinforce import Reinforce
+from swarmlang.optimize.study import Candidate, Search
 
 _START = Candidate("start", Overlay())
 MOST_STEPS = 20_000

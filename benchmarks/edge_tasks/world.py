@@ -17,8 +17,8 @@ from swarmlang.data.splits import split
 from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.ir.overlay import Edge
 from swarmlang.ir.target import Stage
-from swarmlang.optimize.search import Search
-from swarmlang.optimize.space import EdgeSpace
+from swarmlang.optimize.study import Search
+from swarmlang.optimize.edge_space import EdgeSpace
 from swarmlang.runtime.calls.breaker import CircuitBreaker
 from swarmlang.runtime.calls.budget import Budget
 from swarmlang.runtime.calls.gateway import Gateway

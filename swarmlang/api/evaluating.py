@@ -125,7 +125,7 @@ def _sampled(
     """
     import numpy as np
 
-    from swarmlang.optimize.space import EdgeSpace
+    from swarmlang.optimize.edge_space import EdgeSpace
 
     runner, section = evaluator.runner, learned.section
     space = EdgeSpace(runner.wiring)

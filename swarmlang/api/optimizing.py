@@ -17,8 +17,8 @@ from swarmlang.evaluate.labels import check_labels
 from swarmlang.ir.overlay import Edge
 from swarmlang.optimize import job
 from swarmlang.optimize.result import Optimization
-from swarmlang.optimize.search import Candidate, Odds, Search
-from swarmlang.optimize.space import EdgeOdds, EdgeSpace
+from swarmlang.optimize.study import Candidate, Odds, Search
+from swarmlang.optimize.edge_space import EdgeOdds, EdgeSpace
 from swarmlang.project.lock import EdgeLine, OtherEdges, Section, read_lock, write_section
 from swarmlang.report import scores
 from swarmlang.semantics.fingerprints import Fingerprint

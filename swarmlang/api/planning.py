@@ -14,7 +14,7 @@ from swarmlang.data.splits import Splits, rows_to_test, split
 from swarmlang.diagnostics import BudgetError, DataError, LockError
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import Target
-from swarmlang.optimize.allowance import Costing, divide
+from swarmlang.optimize.budgeting import Costing, divide
 from swarmlang.optimize.estimate import likely_cost
 from swarmlang.runtime.calls.budget import Budget
 from swarmlang.runtime.forecast import Forecast, forecast

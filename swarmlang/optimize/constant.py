@@ -13,7 +13,7 @@ from swarmlang.data.examples import Example
 from swarmlang.evaluate.summary import Scored
 from swarmlang.ir.overlay import Overlay
 from swarmlang.optimize.controls import Control
-from swarmlang.optimize.search import Search
+from swarmlang.optimize.study import Search
 from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.results import Outcome
 from swarmlang.semantics.coercion import MisfitError, coerce

@@ -14,8 +14,8 @@ from swarmlang.data.examples import Example
 from swarmlang.evaluate.summary import Scored
 from swarmlang.ir.overlay import UNTUNED, Overlay, Tuning
 from swarmlang.optimize.cost import Cost, times_as_dear
-from swarmlang.optimize.search import Search
-from swarmlang.optimize.space import EdgeSpace
+from swarmlang.optimize.study import Search
+from swarmlang.optimize.edge_space import EdgeSpace
 from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.concurrency import gather
 from swarmlang.runtime.scheduler import Plan

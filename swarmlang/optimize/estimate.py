@@ -6,8 +6,8 @@ from typing import NamedTuple
 from swarmlang.ir import target as stages
 from swarmlang.ir.overlay import Demonstration, Tuning
 from swarmlang.optimize import demos, rewrite
-from swarmlang.optimize.allowance import Allowance, Costing, stages_of
-from swarmlang.optimize.pace import (
+from swarmlang.optimize.budgeting import Allowance, Costing, stages_of
+from swarmlang.optimize.stages.edges.pace import (
     PATIENT_CALLS,
     PATIENT_STEPS,
     graphs_per_step,

@@ -11,12 +11,12 @@ from swarmlang.evaluate.summary import Summary
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import DemosStage, EdgesStage, ModelsStage, RewriteStage, Stage
 from swarmlang.optimize import demos, model_choice
-from swarmlang.optimize.allowance import Allowance, divide, stages_of
+from swarmlang.optimize.budgeting import Allowance, divide, stages_of
 from swarmlang.optimize.lending import lent
 from swarmlang.optimize.result import Optimization
-from swarmlang.optimize.search import Candidate, Search
+from swarmlang.optimize.study import Candidate, Search
 from swarmlang.optimize.selection import Judged, best, is_allowed, judge, unproven_leader
-from swarmlang.optimize.testing import Testing
+from swarmlang.optimize.holdout import Testing
 from swarmlang.runtime.calls.budget import Amount
 from swarmlang.semantics.values import Value
 

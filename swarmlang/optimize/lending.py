@@ -7,7 +7,7 @@ untaught, with taught ones.
 from collections import defaultdict
 
 from swarmlang.ir.overlay import Overlay, Tuning
-from swarmlang.optimize.search import Search
+from swarmlang.optimize.study import Search
 
 
 def lent(search: Search, kept: Overlay) -> dict[str, Tuning]:

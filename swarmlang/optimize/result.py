@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from swarmlang.evaluate.statistics import Interval, Scale
 from swarmlang.evaluate.summary import Summary
 from swarmlang.optimize.cost import Cost
-from swarmlang.optimize.search import Candidate, Step
+from swarmlang.optimize.study import Candidate, Step
 from swarmlang.optimize.selection import Judged, frontier
 from swarmlang.optimize.verdict import verdict_of
 from swarmlang.runtime.calls.ledger import Paid, Spending

@@ -9,7 +9,7 @@ from swarmlang.evaluate.summary import Summary
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import Target
 from swarmlang.optimize.cost import Cost, dearer_in, sort_keys
-from swarmlang.optimize.search import Candidate, Search
+from swarmlang.optimize.study import Candidate, Search
 from swarmlang.semantics.templates import expression
 
 CHANCE_TO_SPEND_MORE = 0.1

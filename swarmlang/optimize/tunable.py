@@ -1,7 +1,7 @@
 """Which nodes' prompts the optimizer may change, and so copy into the lock file."""
 
 from swarmlang.ir.overlay import Overlay
-from swarmlang.optimize.search import Search
+from swarmlang.optimize.study import Search
 
 
 def tunable_nodes(search: Search, overlay: Overlay) -> list[int]:

@@ -10,7 +10,7 @@ import numpy as np
 from swarmlang.diagnostics import plural
 from swarmlang.ir.graph import Link
 from swarmlang.ir.overlay import Edge, Overlay
-from swarmlang.optimize.space import EdgeSpace, Flags, Floats
+from swarmlang.optimize.edge_space import EdgeSpace, Flags, Floats
 from swarmlang.semantics.bits import members
 from swarmlang.semantics.wiring import Wiring
 

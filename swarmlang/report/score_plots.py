@@ -11,7 +11,7 @@ from swarmlang.evaluate.statistics import Interval
 from swarmlang.evaluate.summary import Summary
 from swarmlang.optimize.cost import common_unit
 from swarmlang.optimize.result import Optimization
-from swarmlang.optimize.search import Step
+from swarmlang.optimize.study import Step
 from swarmlang.optimize.selection import Judged
 from swarmlang.report.canvas import add_legend, literal, new_canvas, plain_numbers
 from swarmlang.report.graph_heat_map import SHADES

@@ -14,7 +14,7 @@ from benchmarks.edge_tasks.world import TASKS, World
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import EdgesStage
 from swarmlang.optimize.job import optimize
-from swarmlang.optimize.space import EdgeSpace
+from swarmlang.optimize.edge_space import EdgeSpace
 from tests.support.panel import (
     GROWING,
     PANEL,

@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from swarmlang.contracts import Message
-from swarmlang.optimize.ucb1 import Bandit
+from swarmlang.optimize.stages.gptswarm.ucb1 import Bandit
 from swarmlang.semantics.tokens import likely_tokens
 from tests.support.panel import PANEL, coin, kept_edges, key, number, section, write_panel
 

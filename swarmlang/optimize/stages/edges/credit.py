@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmlang.optimize.space import EdgeSpace, Flags, Floats
+from swarmlang.optimize.edge_space import EdgeSpace, Flags, Floats
 from swarmlang.semantics.wiring import Graph
 
 

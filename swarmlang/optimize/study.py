@@ -11,7 +11,7 @@ from swarmlang.data.splits import Splits
 from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.evaluate.summary import Scored, Summary
 from swarmlang.ir.overlay import UNTUNED, Edge, Overlay, Tuning
-from swarmlang.optimize.allowance import Costing
+from swarmlang.optimize.budgeting import Costing
 from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.concurrency import gather
 from swarmlang.runtime.scheduler import Plan

@@ -7,9 +7,9 @@ import numpy as np
 
 from swarmlang.data.examples import Example
 from swarmlang.ir.overlay import Tuning
-from swarmlang.optimize.credit import Trial
-from swarmlang.optimize.search import Search
-from swarmlang.optimize.space import EdgeSpace, Flags, Floats
+from swarmlang.optimize.stages.edges.credit import Trial
+from swarmlang.optimize.study import Search
+from swarmlang.optimize.edge_space import EdgeSpace, Flags, Floats
 from swarmlang.runtime.results import Outcome
 from swarmlang.runtime.scheduler import SharedNodes
 from swarmlang.semantics.fitting import fits

@@ -13,7 +13,7 @@ from swarmlang.optimize.controls import Control, agent_controls, graph_controls,
 from swarmlang.optimize.cost import Cost
 from swarmlang.optimize.lending import lent
 from swarmlang.optimize.result import Tested
-from swarmlang.optimize.search import Search
+from swarmlang.optimize.study import Search
 from swarmlang.runtime.calls.budget import Amount
 from swarmlang.semantics.values import Value
 

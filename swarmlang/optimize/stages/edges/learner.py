@@ -12,14 +12,14 @@ import numpy as np
 
 from swarmlang.evaluate.statistics import TOLERANCE
 from swarmlang.ir.overlay import Edge, Tuning
-from swarmlang.optimize.credit import Trial, gradients
-from swarmlang.optimize.hunches import Hunches
-from swarmlang.optimize.pace import MOST_STEPS_AT_ONCE, graphs_per_step, round_size
-from swarmlang.optimize.policy import SUREST_PRIOR, EdgePolicy
-from swarmlang.optimize.search import Search
-from swarmlang.optimize.shortlist import Recent, Shortlist
-from swarmlang.optimize.space import EdgeSpace, Flags, Floats, live_edges
-from swarmlang.optimize.trials import Sitting, TrialRunner
+from swarmlang.optimize.stages.edges.credit import Trial, gradients
+from swarmlang.optimize.stages.edges.hunches import Hunches
+from swarmlang.optimize.stages.edges.pace import MOST_STEPS_AT_ONCE, graphs_per_step, round_size
+from swarmlang.optimize.stages.edge_policy import SUREST_PRIOR, EdgePolicy
+from swarmlang.optimize.study import Search
+from swarmlang.optimize.stages.edges.shortlist import Recent, Shortlist
+from swarmlang.optimize.edge_space import EdgeSpace, Flags, Floats, live_edges
+from swarmlang.optimize.stages.edges.trials import Sitting, TrialRunner
 from swarmlang.runtime.concurrency import gather
 from swarmlang.semantics.values import seed_of
 

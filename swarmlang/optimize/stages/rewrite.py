@@ -10,8 +10,8 @@ from swarmlang.diagnostics import BudgetError
 from swarmlang.ir.graph import Op
 from swarmlang.ir.target import RewriteStage
 from swarmlang.ir.types import TEXT
-from swarmlang.optimize.history import Run, run_rows
-from swarmlang.optimize.search import Candidate, Search
+from swarmlang.optimize.demonstrations import Run, run_rows
+from swarmlang.optimize.study import Candidate, Search
 from swarmlang.optimize.tunable import tunable_nodes
 from swarmlang.runtime.nodes.model import converse, model_of
 from swarmlang.runtime.results import Exchange

@@ -11,7 +11,7 @@ from collections import defaultdict
 import numpy as np
 
 from swarmlang.evaluate.statistics import TOLERANCE
-from swarmlang.optimize.space import EdgeSpace, Flags, Floats
+from swarmlang.optimize.edge_space import EdgeSpace, Flags, Floats
 
 POLICY = 0
 """The size that stands for those that the policy puts above a half, and always its likeliest."""

@@ -12,10 +12,10 @@ from swarmlang.diagnostics import BudgetError, plural
 from swarmlang.evaluate.statistics import TOLERANCE
 from swarmlang.ir.overlay import Edge, Overlay
 from swarmlang.ir.target import EdgesStage
-from swarmlang.optimize.edge_learner import EdgeLearner
-from swarmlang.optimize.pace import PATIENT_CALLS, PATIENT_STEPS, patience
-from swarmlang.optimize.search import Candidate, Search
-from swarmlang.optimize.space import EdgeOdds, Flags
+from swarmlang.optimize.stages.edges.learner import EdgeLearner
+from swarmlang.optimize.stages.edges.pace import PATIENT_CALLS, PATIENT_STEPS, patience
+from swarmlang.optimize.study import Candidate, Search
+from swarmlang.optimize.edge_space import EdgeOdds, Flags
 
 CHECK_EVERY = 8
 FEWEST_STEPS = 32

@@ -13,14 +13,14 @@ from swarmlang.ir.graph import Column
 from swarmlang.ir.overlay import Demonstration
 from swarmlang.ir.target import DemosStage
 from swarmlang.optimize.cost import Cost, sort_keys
-from swarmlang.optimize.history import (
+from swarmlang.optimize.demonstrations import (
     MAX_DEMONSTRATION_CHARACTERS,
     demonstrations_in,
     run_rows,
     size_of,
     successes,
 )
-from swarmlang.optimize.search import Candidate, Search
+from swarmlang.optimize.study import Candidate, Search
 from swarmlang.optimize.tunable import tunable_nodes
 from swarmlang.semantics.fitting import same
 from swarmlang.semantics.wiring import Graph

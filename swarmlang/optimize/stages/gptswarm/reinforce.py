@@ -10,9 +10,9 @@ from swarmlang.data.examples import Example
 from swarmlang.diagnostics import BudgetError
 from swarmlang.ir.overlay import Edge, Overlay
 from swarmlang.ir.target import ReinforceStage
-from swarmlang.optimize.policy import EdgePolicy
-from swarmlang.optimize.search import Candidate, Search
-from swarmlang.optimize.space import EdgeOdds, EdgeSpace, Flags, Floats, live_edges
+from swarmlang.optimize.stages.edge_policy import EdgePolicy
+from swarmlang.optimize.study import Candidate, Search
+from swarmlang.optimize.edge_space import EdgeOdds, EdgeSpace, Flags, Floats, live_edges
 from swarmlang.runtime.concurrency import gather
 from swarmlang.semantics.values import seed_of
 

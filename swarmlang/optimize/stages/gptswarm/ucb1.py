@@ -7,8 +7,8 @@ from contextlib import suppress
 from swarmlang.diagnostics import BudgetError
 from swarmlang.ir.overlay import Demonstration
 from swarmlang.ir.target import Ucb1Stage
-from swarmlang.optimize.history import demonstrations_in, run_rows
-from swarmlang.optimize.search import Candidate, Search
+from swarmlang.optimize.demonstrations import demonstrations_in, run_rows
+from swarmlang.optimize.study import Candidate, Search
 from swarmlang.optimize.tunable import tunable_nodes
 
 Arm = tuple[Demonstration, ...]

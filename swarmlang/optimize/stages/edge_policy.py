@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.optim.adam import adam
 
-from swarmlang.optimize.space import Floats
+from swarmlang.optimize.edge_space import Floats
 
 SUREST_PRIOR = 1e-4
 

@@ -12,8 +12,8 @@ from swarmlang.evaluate.evaluator import Scorer
 from swarmlang.evaluate.statistics import Scale
 from swarmlang.ir.overlay import Demonstration
 from swarmlang.ir.target import OnlineDemosStage
-from swarmlang.optimize.history import Run, demonstrations_in, run_rows, successes
-from swarmlang.optimize.search import Candidate, Search
+from swarmlang.optimize.demonstrations import Run, demonstrations_in, run_rows, successes
+from swarmlang.optimize.study import Candidate, Search
 from swarmlang.optimize.tunable import tunable_nodes
 from swarmlang.runtime.concurrency import gather
 from swarmlang.semantics.fitting import fits

@@ -10,7 +10,7 @@ from swarmlang.diagnostics import BudgetError, plural
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import ModelsStage
 from swarmlang.optimize.cost import Cost, extra_costs
-from swarmlang.optimize.search import Candidate, Search
+from swarmlang.optimize.study import Candidate, Search
 
 MOST_GROUPS = 8
 

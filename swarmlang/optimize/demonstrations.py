@@ -6,7 +6,7 @@ from typing import NamedTuple
 from swarmlang.data.examples import Example
 from swarmlang.evaluate.statistics import Scale
 from swarmlang.ir.overlay import Demonstration, Overlay, ShownCall
-from swarmlang.optimize.search import Search
+from swarmlang.optimize.study import Search
 from swarmlang.runtime.results import Outcome
 
 MAX_DEMONSTRATION_CHARACTERS = 8_000
