@@ -17,7 +17,6 @@ import torch
 from benchmarks.edge_tasks import racing, tasks
 from benchmarks.edge_tasks.world import TASKS, Task, World
 from swarmlang.ir.target import EdgesStage, ReinforceStage, Stage
-from swarmlang.optimize.job import optimize
 from swarmlang.optimize.result import Optimization
 
 SEEDS = range(10)
@@ -25,7 +24,7 @@ SEEDS = range(10)
 
 def job(world: World, stage: Stage, max_calls: int | None = None) -> Optimization:
     async def run() -> Optimization:
-        return await optimize(world.search(max_calls, stage), None)
+        return await world.optimize(max_calls, stage)
 
     return asyncio.run(run())
 
@@ -52,11 +51,11 @@ def hundred() -> None:
     scores, calls, seconds = [], 0, 0.0
     for seed in SEEDS:
         world = World(TASKS["liars, 100 agents"], seed)
-        search = world.search()
-        learner, started = racing.ours(search, world), time.process_time()
+        study = world.study()
+        learner, started = racing.ours(study, world), time.process_time()
 
         async def learn(
-            learner: racing.Learner = learner, gateway: Any = search.evaluator.gateway
+            learner: racing.Learner = learner, gateway: Any = study.evaluator.gateway
         ) -> None:
             for number in range(1, 1000):
                 await learner.step(number)
@@ -65,7 +64,7 @@ def hundred() -> None:
 
         asyncio.run(learn())
         seconds += time.process_time() - started
-        calls += search.evaluator.gateway.ledger.spent.calls
+        calls += study.evaluator.gateway.ledger.spent.calls
         scores.append(
             (world.held_out(world.wiring.start_edges())[0], *world.held_out(learner.kept()))
         )
@@ -80,8 +79,8 @@ def hundred() -> None:
 def thousand() -> None:
     """Target: under 2 GB."""
     world = World(Task("panel", {"size": 1000}, tasks.Liars, 0), 0)
-    search, steps = world.search(), 20
-    learner, started = racing.ours(search, world), time.process_time()
+    study, steps = world.study(), 20
+    learner, started = racing.ours(study, world), time.process_time()
 
     async def learn() -> None:
         for number in range(1, steps + 1):

@@ -13,18 +13,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from swarmlang.runtime.budget import Budget
-from swarmlang.runtime.gateway import Gateway
-
 import swarmlang
+from benchmarks.in_process import evaluator_on
+from swarmlang import Provider
 from swarmlang.api.loading import Loaded
-from swarmlang.contracts import Progress, Reply, Request, Row, Traits
+from swarmlang.contracts import Reply, Request, Row, Traits
 from swarmlang.data.examples import Example
 from swarmlang.data.splits import Splits
-from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.optimize.job import optimize
-from swarmlang.optimize.study import Search
-from swarmlang.runtime.scheduler import Runner
 from swarmlang.semantics.values import seed_of
 
 SPEC = """
@@ -81,7 +77,7 @@ CASES = {
 }
 
 
-class Mock:
+class Mock(Provider):
     """Right by chance, anew for each model and prompt. Each model costs five times the last."""
 
     traits = Traits("the mock", identity=None)
@@ -100,13 +96,6 @@ class Mock:
     def price(self, input_tokens: int, output_tokens: int) -> float:
         return 5.0**self.number * (input_tokens + output_tokens) / 1e6
 
-    def likely_seconds(self, input_tokens: int, output_tokens: int) -> float:
-        return 0.0
-
-    async def prepare(self, probe: bool) -> None: ...
-
-    async def close(self) -> None: ...
-
 
 def load(case: Case) -> Loaded:
     models = "".join(f"model m{n} = simulated()\n" for n in range(len(case.accuracies)))
@@ -124,9 +113,7 @@ async def keeps_dearer(case: Case, loaded: Loaded, validation_rows: int, seed: i
     ]
     splits = Splits(rows[4 + validation_rows :], rows[4 : 4 + validation_rows], rows[:4])
     models = {f"m{number}": Mock(case, number) for number in range(len(case.accuracies))}
-    gateway = Gateway(models, budget=Budget(), remember=True, concurrency=1000)
-    evaluator = Evaluator(Runner(loaded.wiring, gateway, Path(), 100), loaded.target, Progress())
-    result = await optimize(Search(evaluator, splits, seed), None)
+    result = await optimize(evaluator_on(models, loaded, loaded.target), splits, seed)
     return bool(result.kept.overlay.tunings) or result.test["optimized"].calls_per_row > 1
 
 

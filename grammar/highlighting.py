@@ -30,7 +30,8 @@ class SwarmLexer(RegexLexer):
             ),
             (r'^([ \t]*)(import|let|model)(?= +[\w"])', bygroups(Space, Keyword.Declaration)),
             (
-                r"^([ \t]*)((?:input +private|output +many|gather|each|lazy|input|output|label)(?= +\w)"
+                r"^([ \t]*)((?:input +private|output +many|gather|each|lazy|input|output|label)"
+                r"(?= +\w)"
                 r"|reply(?= *:))",
                 bygroups(Space, Keyword),
             ),

@@ -39,7 +39,8 @@ if TYPE_CHECKING:
         TransientError,
     )
     from swarmlang.evaluate.summary import Summary
-    from swarmlang.optimize.study import Candidate, Effort, Stage, Study
+    from swarmlang.optimize.budgeting import Effort
+    from swarmlang.optimize.study import Candidate, Stage, Study
     from swarmlang.runtime.calls.ledger import Spending
     from swarmlang.simulate.result import SimulationResult
 
@@ -53,9 +54,11 @@ _EXPORTS = {
     "api.optimizing": "Optimized",
     "api.session": "Result Session",
     "api.spec": "Spec check load",
-    "contracts": "Context Message Progress Provider RejectedError Reply Request Source TransientError",
+    "contracts": "Context Message Progress Provider RejectedError Reply Request Source "
+    "TransientError",
     "evaluate.summary": "Summary",
-    "optimize.study": "Candidate Effort Stage Study",
+    "optimize.budgeting": "Effort",
+    "optimize.study": "Candidate Stage Study",
     "runtime.calls.ledger": "Spending",
     "simulate.result": "SimulationResult",
 }

@@ -226,7 +226,7 @@ class Context:
 
 @dataclass(frozen=True)
 class Source:
-    """A node at a lazy port. It runs only if `await source.ask()` is called, which gives its values."""
+    """A node at a lazy port. It runs only on `await source.ask()`, which gives its values."""
 
     name: str
     ask: Callable[[], Awaitable[list[Value]]] = field(repr=False)

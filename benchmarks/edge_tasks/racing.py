@@ -7,8 +7,8 @@ from benchmarks.edge_tasks.world import World
 from swarmlang.ir.overlay import Edge, Overlay
 from swarmlang.ir.target import ReinforceStage
 from swarmlang.optimize.stages.edges.learner import EdgeLearner
-from swarmlang.optimize.stages.gptswarm.reinforce import Reinforce
-from swarmlang.optimize.study import Candidate, Search
+from swarmlang.optimize.stages.gptswarm.reinforce import ReinforceLearner
+from swarmlang.optimize.study import Candidate, Study
 
 _START = Candidate("start", Overlay())
 MOST_STEPS = 20_000
@@ -20,10 +20,10 @@ class Learner(Protocol):
     def kept(self) -> tuple[Edge, ...]: ...
 
 
-Method = Callable[[Search, World], Learner]
+Method = Callable[[Study, World], Learner]
 
 
-class MovingBaseline(Reinforce):
+class MovingBaseline(ReinforceLearner):
     async def step(self, number: int) -> float:
         score = await super().step(number)
         self.baseline += (score - self.baseline) * max(0.1, 1 / number)
@@ -35,8 +35,8 @@ class InRounds(EdgeLearner):
         return (await self.round())[-1]
 
 
-def ours(search: Search, world: World) -> Learner:
-    return InRounds(search, {})
+def ours(study: Study, world: World) -> Learner:
+    return InRounds(study, {})
 
 
 def paper_settings(world: World) -> ReinforceStage:
@@ -48,18 +48,18 @@ def paper_settings(world: World) -> ReinforceStage:
     )
 
 
-def published(search: Search, world: World) -> Learner:
-    return Reinforce(search, paper_settings(world), _START)
+def published(study: Study, world: World) -> Learner:
+    return ReinforceLearner(study, paper_settings(world), _START)
 
 
 def tuned(lr: float) -> Method:
-    return lambda search, world: MovingBaseline(search, ReinforceStage(lr=lr), _START)
+    return lambda study, world: MovingBaseline(study, ReinforceStage(lr=lr), _START)
 
 
 async def calls_to_goal(world: World, method: Method, cap: int) -> int | None:
     """None where `cap` calls were not enough. The goal must then hold for as many calls again."""
-    search = world.search()
-    learner, gateway = method(search, world), search.evaluator.gateway
+    study = world.study()
+    learner, gateway = method(study, world), study.evaluator.gateway
     reached, check_at = None, (0.0, 0.0)
     for number in range(1, MOST_STEPS):
         await learner.step(number)

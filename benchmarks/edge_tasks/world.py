@@ -11,21 +11,17 @@ import numpy as np
 
 import swarmlang
 from benchmarks.edge_tasks import tasks
+from benchmarks.in_process import evaluator_on
 from swarmlang.api.rows import reader_for
 from swarmlang.contracts import Provider, Reply, Request, Traits
-from swarmlang.data.splits import split
+from swarmlang.data.splits import Splits, split
 from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.ir.overlay import Edge
 from swarmlang.ir.target import Stage
-from swarmlang.optimize.study import Search
 from swarmlang.optimize.edge_space import EdgeSpace
-from swarmlang.runtime.calls.breaker import CircuitBreaker
-from swarmlang.runtime.calls.budget import Budget
-from swarmlang.runtime.calls.gateway import Gateway
-from swarmlang.runtime.calls.ledger import Ledger
-from swarmlang.runtime.calls.store import Memo, Store
-from swarmlang.runtime.scheduler import Runner
-from swarmlang.runtime.services import Services
+from swarmlang.optimize.job import optimize
+from swarmlang.optimize.result import Optimization
+from swarmlang.optimize.study import Study
 from swarmlang.semantics.values import seed_of, to_text
 from swarmlang.semantics.wiring import in_order
 
@@ -76,21 +72,20 @@ class World(Provider):
         self._scores: dict[object, tuple[float, float]] = {}
         self._rows = 200 if task.spec == "boards" else 500 if len(self.names) > 50 else 2000
 
-    def search(self, max_calls: int | None = None, stage: Stage | None = None) -> Search:
-        memo, budget = Memo(Store(None)), Budget(max_calls)
-        gateway = Gateway(
-            {"mock": self},
-            Ledger(),
-            CircuitBreaker(True),
-            memo=memo,
-            budget=budget,
-            concurrency=1000,
-        )
-        services = Services(HERE, {"mock": self.traits}, gateway.call, None, False, 1000, 2000)
-        runner, target = Runner(self.wiring, services), self.loaded.target
+    def study(self) -> Study:
+        evaluator, splits = self._job(None, None)
+        return Study(evaluator, splits.train, splits.validation, self.seed)
+
+    async def optimize(
+        self, max_calls: int | None = None, stage: Stage | None = None
+    ) -> Optimization:
+        return await optimize(*self._job(max_calls, stage), self.seed)
+
+    def _job(self, max_calls: int | None, stage: Stage | None) -> tuple[Evaluator, Splits]:
+        target = self.loaded.target
         target = target.model_copy(update={"stages": (stage,)}) if stage else target
         splits = split(target, reader_for(self.loaded, target))
-        return Search(Evaluator(runner, gateway, target), splits, self.seed)
+        return evaluator_on({"mock": self}, self.loaded, target, max_calls), splits
 
     async def complete(self, request: Request) -> Reply:
         prompt = request.messages[-1].text

@@ -16,9 +16,9 @@ from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.evaluate.labels import check_labels
 from swarmlang.ir.overlay import Edge
 from swarmlang.optimize import job
-from swarmlang.optimize.result import Optimization
-from swarmlang.optimize.study import Candidate, Odds, Search
 from swarmlang.optimize.edge_space import EdgeOdds, EdgeSpace
+from swarmlang.optimize.result import Optimization
+from swarmlang.optimize.study import Candidate, Odds
 from swarmlang.project.lock import EdgeLine, OtherEdges, Section, read_lock, write_section
 from swarmlang.report import scores
 from swarmlang.semantics.fingerprints import Fingerprint
@@ -53,8 +53,9 @@ async def optimize(loaded: Loaded, source: Source | None) -> Optimized:
     examples = [*splits.train, *splits.validation, *splits.test]
     check_labels(loaded.swarm, target.score, examples, options.progress.note)
     async with scored_job(loaded, "optimize", splits.digest()) as session:
-        search = Search(Evaluator(session.runner, session.gateway, target), splits, options.seed)
-        result = Optimized(**vars(await job.optimize(search, locked)), wiring=loaded.wiring)
+        evaluator = Evaluator(session.runner, session.gateway, target)
+        found = await job.optimize(evaluator, splits, options.seed, locked)
+    result = Optimized(**vars(found), wiring=loaded.wiring)
     result.simulated, result.lock_file = loaded.is_simulated, str(path)
     if result.written:
         write_section(path, loaded.swarm.name, _section(loaded, result, measured))

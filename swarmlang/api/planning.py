@@ -14,8 +14,8 @@ from swarmlang.data.splits import Splits, rows_to_test, split
 from swarmlang.diagnostics import BudgetError, DataError, LockError
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import Target
-from swarmlang.optimize.budgeting import Costing, divide
-from swarmlang.optimize.estimate import likely_cost
+from swarmlang.optimize.budgeting import Costing, Outline, divide, likely_cost
+from swarmlang.optimize.stages.registry import stages_of
 from swarmlang.runtime.calls.budget import Budget
 from swarmlang.runtime.forecast import Forecast, forecast
 from swarmlang.semantics.stand_ins import stand_in_row
@@ -51,7 +51,7 @@ def plan(loaded: Loaded, source: Source | None) -> CostPlan:
     row = forecast(swarm, loaded.wiring.graph(overlay.edges), overlay.tunings, models, rows)
     scoring = optimizing = None
     if target and splits and scored:
-        costing = Costing(loaded.wiring, target, models, splits)
+        costing = Costing(loaded.wiring, target, models, splits.train or splits.test)
         scoring = _cost(
             loaded,
             costing.forecast(loaded.wiring.graph(overlay.edges), overlay.tunings),
@@ -117,7 +117,13 @@ def _cost(loaded: Loaded, row: Forecast, count: float) -> Cost:
 def _optimizing(loaded: Loaded, costing: Costing, splits: Splits) -> Cost:
     start = Overlay(edges=loaded.wiring.start_edges())
     total = Budget(*limits_for(loaded, costing.target)).total
-    job = likely_cost(costing, divide(costing, start, total), total)
+    stages = stages_of(costing.target, loaded.swarm, loaded.folder)
+    allowance = divide(costing, splits, len(stages), total)
+    sizes = (len(splits.train), allowance.validation_rows, max(1, round(allowance.row.calls)))
+    outline = Outline(loaded.wiring, costing.target, *sizes, total)
+    job = likely_cost(
+        costing, splits, allowance, [stage.estimate(outline) for stage in stages], total
+    )
     row = costing.forecast(loaded.wiring.graph(start.edges), {})
     return replace(
         _cost(loaded, job, 1),

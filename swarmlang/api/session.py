@@ -227,7 +227,7 @@ async def scored_job(loaded: Loaded, *identity: Value) -> AsyncGenerator[Session
 
 @asynccontextmanager
 async def for_callers(loaded: Loaded) -> AsyncGenerator[Session]:
-    """A session that is ready: a missing key or a stale lock file is no news for the first caller."""
+    """Opens a session, and checks its keys and its lock file before the first caller comes."""
     async with open_session(loaded) as session:
         _ = session.plan
         await session.gateway.prepare()

@@ -161,7 +161,7 @@ class _ToolRuns:
 
 
 class _DriversEntries:
-    """The driver's store. An op reads it without `await`, so the rows' loop waits for the answer."""
+    """The driver's store. Ops read it without `await`, so the rows' loop waits for each answer."""
 
     def __init__(self, ask: Callable[..., Future[Any]]) -> None:
         self._ask = ask

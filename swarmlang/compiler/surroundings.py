@@ -23,7 +23,7 @@ class Surroundings:
     reader: Reader
     root: Module
     lower_tools: Callable[[Given, Any], dict[str, Any]]
-    """It takes the op that is being lowered. It is handed in, since a tool is a graph, and graphs are made of ops."""
+    """Takes the op that is being lowered. It is handed in, since tools are graphs of ops."""
     insight: Insight = field(default_factory=Insight)
     open_tools: list[Recipe] = field(default_factory=list)
     """The tools that are being lowered, from the outermost."""

@@ -1,6 +1,6 @@
 """What the optimizer learns, laid over a swarm that itself stays as it was compiled."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from pydantic import Field, JsonValue
@@ -45,6 +45,13 @@ class Tuning(Frozen):
 
 
 UNTUNED = Tuning()
+
+
+def tunings_of(tunings: Mapping[str, Tuning], nodes: Iterable[str]) -> dict[str, Tuning]:
+    """The tunings of these nodes and of the nodes in their tools, in the order of `nodes`."""
+    place = {node: index for index, node in enumerate(nodes)}
+    kept = [(place[top], path) for path in tunings if (top := path.partition("/")[0]) in place]
+    return {path: tunings[path] for _, path in sorted(kept) if tunings[path] != UNTUNED}
 
 
 def tunings_inside(tunings: Mapping[str, Tuning], node: str, tool: str) -> dict[str, Tuning]:

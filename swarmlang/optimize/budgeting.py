@@ -1,39 +1,41 @@
-"""Divides a budget between learning and testing, before any of it is spent."""
+"""Estimates what an optimization will cost, and sets aside what its testing needs."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from swarmlang.contracts import Provider
+from swarmlang.data.examples import Example
 from swarmlang.data.splits import Splits
 from swarmlang.diagnostics import BudgetError
-from swarmlang.ir.graph import Swarm
-from swarmlang.ir.overlay import Overlay, Tuning
+from swarmlang.ir.overlay import Demonstration, Tuning
 from swarmlang.ir.target import (
-    DemosStage,
-    EdgesStage,
-    ModelsStage,
-    Stage,
     Target,
 )
 from swarmlang.runtime.calls.budget import Amount
-from swarmlang.runtime.forecast import Forecast, forecast
+from swarmlang.runtime.calls.gateway import MAX_TOKENS_UNDER_MAX_USD
+from swarmlang.runtime.forecast import Forecast, Range, forecast
+from swarmlang.semantics.values import to_text
 from swarmlang.semantics.wiring import Graph, Wiring
 
 MOST_VALIDATION_ROWS = 400
 FEWEST_VALIDATION_ROWS = 10
 HEADROOM = 1.1
 """For re-asks."""
+_TEST_PASSES = 3
+"""The kept graph, and controls that share most of their calls with it or with the start."""
 
 
 class Costing:
     """The likely cost of running and scoring one row, with nothing cached."""
 
     def __init__(
-        self, wiring: Wiring, target: Target, models: Mapping[str, Provider], splits: Splits
+        self, wiring: Wiring, target: Target, models: Mapping[str, Provider], rows: list[Example]
     ) -> None:
-        self.wiring, self.target, self.splits, self._models = wiring, target, splits, models
-        self._rows = [example.row for example in (splits.train or splits.test)[:5]]
+        """The length of prompts is estimated from the first few `rows`."""
+        self.wiring, self.target, self._models = wiring, target, models
+        self._rows = [example.row for example in rows[:5]]
+        self._correction = 1.0
         score = Wiring(target.score)
         self.scoring = forecast(
             target.score, score.graph(score.start_edges()), {}, models, self._rows
@@ -46,7 +48,44 @@ class Costing:
 
     def amount(self, graph: Graph, tunings: Mapping[str, Tuning]) -> Amount:
         found = self.forecast(graph, tunings)
-        return Amount(found.calls.likely, found.usd or 0)
+        return Amount(found.calls.likely, (found.usd or 0) * self._correction)
+
+    def calibrate(self, graph: Graph, usd_per_row: float | None) -> None:
+        """Corrects later estimates by a measured cost, since long replies can't be foreseen."""
+        if usd_per_row and (expected := self.forecast(graph, {}).usd):
+            self._correction = max(1.0, usd_per_row / expected)
+
+    @property
+    def longest_reply_usd(self) -> float:
+        """The most that a call must set aside for its reply before it is made."""
+        graphs = [inner for g in (self.wiring.swarm, self.target.score) for inner in g.graphs()]
+        calls = [(op, self._models[name]) for g in graphs for op in g.ops for name in op.models]
+        cap = MAX_TOKENS_UNDER_MAX_USD[0]
+        prices = [m.price(0, op.max_tokens or m.traits.max_tokens or cap) or 0 for op, m in calls]
+        return max(prices, default=0.0)
+
+
+class Outline(NamedTuple):
+    """What is known of a job before it starts."""
+
+    wiring: Wiring
+    target: Target
+    train_rows: int
+    validation_rows: int
+    agents: int
+    """The model calls of a row in which every node runs once."""
+    budget: Amount
+
+
+class Effort(NamedTuple):
+    """A stage's estimate of its own work."""
+
+    rows: float
+    """How many runs of a row it makes."""
+    turns: float
+    """How many of them wait for each other."""
+    demonstrations: int = 0
+    """How many a node has from then on."""
 
 
 class Allowance(NamedTuple):
@@ -57,17 +96,10 @@ class Allowance(NamedTuple):
     """The likely cost of one row of a graph that uses every node once."""
 
 
-def stages_of(target: Target, swarm: Swarm) -> list[Stage]:
-    if target.stages is not None:
-        return list(target.stages)
-    stages: list[Stage] = [EdgesStage()] if any(link.potential for link in swarm.links) else []
-    choices = any(len(op.models) > 1 for op in swarm.ops)
-    return [*stages, DemosStage(), *([ModelsStage()] if choices else [])]
-
-
-def divide(costing: Costing, start: Overlay, total: Amount) -> Allowance:
-    splits, swarm = costing.splits, costing.wiring.swarm
-    first = costing.amount(costing.wiring.graph(start.edges), {})
+def divide(costing: Costing, splits: Splits, stages: int, total: Amount) -> Allowance:
+    """Sets aside what testing needs, and decides how many validation rows can be afforded."""
+    swarm = costing.wiring.swarm
+    first = costing.amount(costing.wiring.graph(costing.wiring.start_edges()), {})
     agents = sum(
         swarm.op(node).samples for node in range(len(swarm.nodes)) if swarm.op(node).calls_model
     )
@@ -90,7 +122,7 @@ def divide(costing: Costing, start: Overlay, total: Amount) -> Allowance:
     # Demonstrations lengthen prompts, so more dollars than calls are set aside.
     wanted = Amount(row.calls * 5, row.usd * 10).times(len(splits.test) * HEADROOM)
     testing = Amount(*map(min, wanted, half))
-    passes = 4 * (1 + len(stages_of(costing.target, swarm)))
+    passes = 4 * (1 + stages)
     affordable = total.minus(testing).pays_for(row.times(passes))
     rows = int(
         min(
@@ -98,4 +130,42 @@ def divide(costing: Costing, start: Overlay, total: Amount) -> Allowance:
             max(FEWEST_VALIDATION_ROWS, min(MOST_VALIDATION_ROWS, affordable)),
         )
     )
-    return Allowance(testing.plus(row.times(rows)), rows, row)
+    # The last test row must still have room for its greatest cost, after a stage that ran over.
+    spare = Amount(
+        0,
+        min(
+            2 * costing.longest_reply_usd, (total.usd + costing.longest_reply_usd) / 2 - testing.usd
+        ),
+    )
+    return Allowance(testing.plus(spare).plus(row.times(rows)), rows, row)
+
+
+def likely_cost(
+    costing: Costing, splits: Splits, allowance: Allowance, efforts: Sequence[Effort], total: Amount
+) -> Forecast:
+    """The cost of a whole job. Its `seconds` are those of the runs that wait for each other."""
+    wiring, swarm = costing.wiring, costing.wiring.swarm
+    graph = wiring.graph(wiring.start_edges())
+
+    def rows(count: float, shown: int) -> Forecast:
+        """Rows in which every agent runs once, with `shown` demonstrations."""
+        prompts = [to_text(example.row.inputs) for example in splits.train[:shown]]
+        tuning = Tuning(
+            demonstrations=tuple(Demonstration(row="-", prompt=p, reply="") for p in prompts)
+        )
+        row = costing.forecast(
+            graph, {swarm.nodes[n].name: tuning for n in graph if swarm.op(n).tune}
+        )
+        wider = row.times(Range.exactly(count * allowance.row.calls / (row.calls.likely or 1)))
+        wider.seconds = row.seconds
+        return wider
+
+    found, shown = rows(allowance.validation_rows, 0), 0
+    for effort in efforts:
+        shown = max(shown, effort.demonstrations)
+        found = found.then(rows(effort.rows + allowance.validation_rows, shown))
+    found = found.then(testing := rows(_TEST_PASSES * len(splits.test), shown))
+    found.seconds = (2 + sum(effort.turns for effort in efforts)) * testing.seconds
+    return found.times(
+        Range.exactly(min(1, total.pays_for(Amount(found.calls.likely, found.usd or 0))))
+    )

@@ -13,7 +13,7 @@ from swarmlang.data.examples import Example
 from swarmlang.evaluate.summary import Scored
 from swarmlang.ir.overlay import Overlay
 from swarmlang.optimize.controls import Control
-from swarmlang.optimize.study import Search
+from swarmlang.optimize.study import Study
 from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.results import Outcome
 from swarmlang.semantics.coercion import MisfitError, coerce
@@ -24,40 +24,38 @@ PAID_ANSWERS, PAID_ROWS = 3, 12
 """How many answers are tried, and on how many rows, where scoring is free and where it is not."""
 
 
-async def constant_control(search: Search, outputs: Sequence[Value]) -> list[Control]:
+async def constant_control(study: Study, outputs: Sequence[Value]) -> list[Control]:
     """The control, if some answer is worth trying. No test row may be in `outputs`."""
-    is_free = search.evaluator.scorer.is_free
+    is_free = study.evaluator.scorer.is_free
     most_answers, most_rows = (FREE_ANSWERS, FREE_ROWS) if is_free else (PAID_ANSWERS, PAID_ROWS)
-    rows = [*search.splits.validation, *search.shuffled("constant")]
-    answers = _likely_answers(search, rows, outputs)[:most_answers]
+    rows = [*study.validation, *study.shuffled("constant")]
+    answers = _likely_answers(study, rows, outputs)[:most_answers]
     if not answers:
         return []
-    answer = await _best(search, answers, rows[:most_rows]) if answers[1:] else answers[0]
-    swarm = search.swarm
+    answer = await _best(study, answers, rows[:most_rows]) if answers[1:] else answers[0]
+    swarm = study.swarm
     # An answer in free text may quote a private input.
-    is_hidden = any(column.private for column in swarm.inputs) and not _options(search)
+    is_hidden = any(column.private for column in swarm.inputs) and not _options(study)
     about = "always the same answer" if is_hidden else f"always {shorten(answer, 40)}"
-    scoring = search.costing.scoring
+    scoring = study.costing.scoring
     cost = Amount(scoring.calls.likely, scoring.usd or 0)
-    return [Control("constant", about, cost, partial(_score, search, answer), Overlay())]
+    return [Control("constant", about, cost, partial(_score, study, answer), Overlay())]
 
 
-def _likely_answers(
-    search: Search, rows: Sequence[Example], outputs: Sequence[Value]
-) -> list[Value]:
+def _likely_answers(study: Study, rows: Sequence[Example], outputs: Sequence[Value]) -> list[Value]:
     """The labels and the outputs that repeat, commonest first, and the type's own options."""
-    labels = [found for row in rows for found in _labels_as_outputs(search, row)]
+    labels = [found for row in rows for found in _labels_as_outputs(study, row)]
     numbers = [label for label in labels if type(label) in (int, float)]
     from_labels, from_outputs = _repeated(labels), _repeated(outputs)
     # A score of distance is best at the middle label, though no label repeats.
     middle = [median_low(numbers)] if numbers else []
     answers = [*from_labels[:1], *from_outputs[:1], *middle, *from_labels, *from_outputs]
-    return list({canonical(answer): answer for answer in [*answers, *_options(search)]}.values())
+    return list({canonical(answer): answer for answer in [*answers, *_options(study)]}.values())
 
 
-def _labels_as_outputs(search: Search, row: Example) -> Iterator[Value]:
+def _labels_as_outputs(study: Study, row: Example) -> Iterator[Value]:
     """The row's labels that the output could be. A list may hold several accepted answers."""
-    swarm = search.swarm
+    swarm = study.swarm
     for label in row.labels.values():
         for value in [label, *label] if isinstance(label, list) else [label]:
             with suppress(MisfitError):
@@ -72,24 +70,24 @@ def _repeated(values: Sequence[Value]) -> list[Value]:
     return [by_key[key] for key, count in Counter(keys).most_common() if count > 1]
 
 
-def _options(search: Search) -> list[Value]:
+def _options(study: Study) -> list[Value]:
     """Every value that the output can take, where its type lists them."""
-    swarm = search.swarm
+    swarm = study.swarm
     result = swarm.op(swarm.output).result.present
     if swarm.output_many:
         return []
     return [False, True] if result.kind == "bool" else list(result.options)
 
 
-async def _best(search: Search, answers: list[Value], rows: Sequence[Example]) -> Value:
-    search.progress.begin("finding the best constant answer", len(answers) * len(rows))
-    with search.budget.step():
-        found = [await search.evaluator.map(partial(_score, search, a), rows) for a in answers]
-    means = [search.scale.relative(fmean(run.score for run in runs)) for runs in found]
+async def _best(study: Study, answers: list[Value], rows: Sequence[Example]) -> Value:
+    study.progress.begin("finding the best constant answer", len(answers) * len(rows))
+    with study.budget.step():
+        found = [await study.evaluator.map(partial(_score, study, a), rows) for a in answers]
+    means = [study.scale.relative(fmean(run.score for run in runs)) for runs in found]
     return answers[means.index(max(means))]
 
 
-async def _score(search: Search, answer: Value, example: Example) -> Scored:
+async def _score(study: Study, answer: Value, example: Example) -> Scored:
     """Scores the answer as the output of a graph that makes no call."""
-    outcome = Outcome({search.swarm.output: ()}, {}, answer)
-    return await search.evaluator.scored(outcome, example, search.seed)
+    outcome = Outcome({study.swarm.output: ()}, {}, answer)
+    return await study.evaluator.scored(outcome, example, study.seed)

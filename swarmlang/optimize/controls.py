@@ -1,6 +1,4 @@
-"""What the kept graph is set beside on the test rows, to tell learning from luck and from
-spending.
-"""
+"""The controls: simpler graphs that the kept one is compared with on the test rows."""
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
@@ -12,14 +10,15 @@ import numpy as np
 from swarmlang.answers.sameness import answer_key
 from swarmlang.data.examples import Example
 from swarmlang.evaluate.summary import Scored
-from swarmlang.ir.overlay import UNTUNED, Overlay, Tuning
+from swarmlang.ir.graph import Op
+from swarmlang.ir.overlay import Overlay, Tuning, tunings_of
 from swarmlang.optimize.cost import Cost, times_as_dear
-from swarmlang.optimize.study import Search
 from swarmlang.optimize.edge_space import EdgeSpace
+from swarmlang.optimize.study import Study
 from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.concurrency import gather
 from swarmlang.runtime.scheduler import Plan
-from swarmlang.semantics.fitting import fits
+from swarmlang.semantics.fitting import fits, same
 from swarmlang.semantics.values import seed_of
 from swarmlang.semantics.wiring import Graph
 
@@ -39,22 +38,19 @@ class Control(NamedTuple):
     """The unit in which it was made to cost as much as the kept graph."""
 
 
-def of_plan(search: Search, name: str, about: str, plan: Plan) -> Control:
-    score, runs = partial(search.evaluator.score, plan, seed=search.seed), _what_runs(search, plan)
-    return Control(name, about, search.cost(plan), score, Overlay(tunings=runs[1]), runs)
+def of_plan(study: Study, name: str, about: str, plan: Plan) -> Control:
+    score, runs = partial(study.evaluator.score, plan, seed=study.seed), _what_runs(study, plan)
+    return Control(name, about, study.cost(plan), score, Overlay(tunings=runs[1]), runs)
 
 
-def _what_runs(search: Search, plan: Plan) -> tuple[Graph, dict[str, Tuning]]:
+def _what_runs(study: Study, plan: Plan) -> tuple[Graph, dict[str, Tuning]]:
     """A plan's graph, and the tunings of only the nodes in it."""
-    names = [search.runner.names[node] for node in plan.graph]
-    return plan.graph, {
-        n: plan.tunings[n] for n in names if plan.tunings.get(n, UNTUNED) != UNTUNED
-    }
+    return plan.graph, tunings_of(plan.tunings, [study.runner.names[node] for node in plan.graph])
 
 
-def single_agents(search: Search) -> list[Graph]:
+def single_agents(study: Study) -> list[Graph]:
     """Each agent that could answer by itself: a source of the output, with its fixed ancestors."""
-    swarm, wiring = search.swarm, search.wiring
+    swarm, wiring = study.swarm, study.wiring
     sources = {
         fan.source
         for fan in wiring.fixed + wiring.potential
@@ -70,41 +66,47 @@ def single_agents(search: Search) -> list[Graph]:
     return graphs if len(graphs) > 1 else []
 
 
-async def agent_controls(search: Search, kept: Overlay, optimized: Cost) -> list[Control]:
+async def agent_controls(study: Study, kept: Overlay, optimized: Cost) -> list[Control]:
     """The best single agent, chosen without the test rows, and that agent voting with itself."""
-    plans = [Plan(graph, kept.tunings) for graph in single_agents(search)]
-    rows = search.splits.validation or search.splits.train[:100]
+    plans = [Plan(graph, kept.tunings) for graph in single_agents(study)]
+    rows = study.validation or study.train[:100]
     if not plans:
         return []
-    search.progress.begin("finding the best single agent", len(plans) * len(rows))
-    with search.budget.step():
-        runs = [await search.evaluator.score_all(plan, rows, search.seed) for plan in plans]
-    summaries = [search.summarize(scored) for scored in runs]
+    study.progress.begin("finding the best single agent", len(plans) * len(rows))
+    with study.budget.step():
+        runs = [await study.evaluator.score_all(plan, rows, study.seed) for plan in plans]
+    summaries = [study.summarize(scored) for scored in runs]
     plan, alone = max(
-        zip(plans, summaries, strict=True), key=lambda pair: search.scale.relative(pair[1].score)
+        zip(plans, summaries, strict=True), key=lambda pair: study.scale.relative(pair[1].score)
     )
-    name = search.runner.names[next(iter(plan.graph))]
-    single = of_plan(search, "single", f"{name} alone", plan)
-    if not _can_vote(search):
+    name = study.runner.names[next(iter(plan.graph))]
+    single = of_plan(study, "single", f"{name} alone", plan)
+    if not _can_vote(study):
         return [single]
-    ratio, unit = times_as_dear(optimized, Cost.of(alone, single.overlay, search.swarm))
+    ratio, unit = times_as_dear(optimized, Cost.of(alone, single.overlay, study.swarm))
     if (times := round(ratio)) <= 1:
         return [single, single._replace(name="voted")]
-    about, vote = f"{name}, best of {times} by vote", partial(_vote, search, plan, times)
+    about, vote = f"{name}, best of {times} by vote", partial(_vote, study, plan, times)
     cost = single.cost.times(times)
     return [single, Control("voted", about, cost, vote, single.overlay, cost_unit=unit)]
 
 
-def _can_vote(search: Search) -> bool:
-    swarm = search.swarm
+def _can_vote(study: Study) -> bool:
+    swarm = study.swarm
     output = swarm.op(swarm.output)
     return not swarm.output_many and (
-        output.result.kind in ("enum", "bool", "int") or output.name == "Majority"
+        output.result.kind in ("enum", "bool", "int")
+        or (output.is_free and _gives_one_of_its_values(output))
     )
 
 
-async def _vote(search: Search, plan: Plan, times: int, example: Example) -> Scored:
-    evaluator, seed = search.evaluator, search.seed
+def _gives_one_of_its_values(op: Op) -> bool:
+    """Whether it gathers values of the type that it gives, as a vote does."""
+    return any(port.mode != "each" and same(port.type, op.result) for port in op.ports)
+
+
+async def _vote(study: Study, plan: Plan, times: int, example: Example) -> Scored:
+    evaluator, seed = study.evaluator, study.seed
     seeds = [seed, *(seed_of(seed, "vote", draw) for draw in range(1, times))]
     outcomes = await gather(evaluator.run(plan, example, draw) for draw in seeds)
     votes = Counter(answer_key(outcome.output) for outcome in outcomes if not outcome.error)
@@ -116,16 +118,16 @@ async def _vote(search: Search, plan: Plan, times: int, example: Example) -> Sco
     return await evaluator.scored(winner, example, seed)
 
 
-def graph_controls(search: Search, kept: Overlay, rows: Sequence[Example]) -> list[Control]:
+def graph_controls(study: Study, kept: Overlay, rows: Sequence[Example]) -> list[Control]:
     """The full graph, and random graphs of the same size. Both get the learned prompts."""
-    wiring, runner = search.wiring, search.runner
+    wiring, runner = study.wiring, study.runner
     if not len(space := EdgeSpace(wiring)):
         return []
     into_output = sum(edge.target == space.output for edge in kept.edges)
 
     def random_plan(key: str) -> Plan:
         """As many edges into the output, and as many elsewhere, drawn anew for each row."""
-        rng = np.random.default_rng(seed_of(search.seed, "random", key))
+        rng = np.random.default_rng(seed_of(study.seed, "random", key))
         forward, chosen = space.forward_edges((), rng), []
         for part, count in (
             (space.into_output, into_output),
@@ -136,20 +138,20 @@ def graph_controls(search: Search, kept: Overlay, rows: Sequence[Example]) -> li
         return runner.plan_of(chosen, kept.tunings)
 
     def score_random(example: Example) -> Awaitable[Scored]:
-        return search.evaluator.score(random_plan(example.row.key), example, search.seed)
+        return study.evaluator.score(random_plan(example.row.key), example, study.seed)
 
     everything = space.edges(space.draw_in_order(np.ones(len(space), np.bool_))[0])
     # Where there is only one graph of that size, it is no random one.
-    first = _what_runs(search, random_plan(""))
-    is_fixed = all(_what_runs(search, random_plan(example.row.key)) == first for example in rows)
+    first = _what_runs(study, random_plan(""))
+    is_fixed = all(_what_runs(study, random_plan(example.row.key)) == first for example in rows)
     return [
         Control(
             "random",
             "a random graph with as many edges",
-            search.cost(random_plan("")),
+            study.cost(random_plan("")),
             score_random,
             kept,
             first if is_fixed else None,
         ),
-        of_plan(search, "full", "every potential edge", runner.plan_of(everything, kept.tunings)),
+        of_plan(study, "full", "every potential edge", runner.plan_of(everything, kept.tunings)),
     ]

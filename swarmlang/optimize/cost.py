@@ -30,8 +30,9 @@ class Cost(NamedTuple):
 
     @classmethod
     def of(cls, summary: Summary, overlay: Overlay, swarm: Swarm) -> "Cost":
-        offered = {node.name: swarm.ops[node.op].models for node in swarm.nodes}
-        upgrades = sum(offered[n].index(t.model) for n, t in overlay.tunings.items() if t.model)
+        chosen = {node: tuning.model for node, tuning in overlay.tunings.items() if tuning.model}
+        ops = swarm.ops_by_path() if chosen else {}
+        upgrades = sum(ops[node].models.index(model) for node, model in chosen.items())
         usd = None if summary.usd_per_row is None else round(summary.usd_per_row, 12)
         return cls(usd, summary.calls_per_row, upgrades, summary.tokens_per_row)
 

@@ -1,43 +1,16 @@
-"""What the prompt stages share: runs of rows, and the demonstrations in them."""
+"""Finds demonstrations in the runs of rows, and shares them among nodes of one kind."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from swarmlang.data.examples import Example
 from swarmlang.evaluate.statistics import Scale
-from swarmlang.ir.overlay import Demonstration, Overlay, ShownCall
-from swarmlang.optimize.study import Search
-from swarmlang.runtime.results import Outcome
+from swarmlang.ir.overlay import Demonstration, Overlay, ShownCall, Tuning
+from swarmlang.optimize.study import RowRun, Study
 
 MAX_DEMONSTRATION_CHARACTERS = 8_000
 
 
-class Run(NamedTuple):
-    example: Example
-    outcome: Outcome
-    score: float
-
-
-async def run_rows(search: Search, overlay: Overlay, rows: Sequence[Example]) -> list[Run]:
-    """Like `Search.measure`, but it keeps what every node did."""
-    plan, evaluator = search.runner.plan(overlay), search.evaluator
-
-    graded: list[float] = []
-
-    async def run_one(example: Example) -> Run:
-        outcome = await evaluator.run(plan, example, search.seed)
-        score, error = await evaluator.grade(outcome, example, search.seed)
-        if error is None:
-            graded.append(score)
-        return Run(example, outcome, score)
-
-    with search.budget.step():
-        runs = await evaluator.map(run_one, rows)
-    search.scale = search.scale.including(graded)
-    return runs
-
-
-def successes(runs: Sequence[Run], scale: Scale) -> list[Run]:
+def successes(runs: Sequence[RowRun], scale: Scale) -> list[RowRun]:
     """The runs in the top quarter of the scores seen, if those beat the lowest and a failure."""
     floor = max(scale.on_failure, scale.ends[0])
     scores = sorted(run.score for run in runs if run.score > floor)
@@ -45,7 +18,7 @@ def successes(runs: Sequence[Run], scale: Scale) -> list[Run]:
 
 
 def demonstrations_in(
-    search: Search, node: int, run: Run, tool_results: bool = False
+    study: Study, node: int, run: RowRun, tool_results: bool = False
 ) -> list[Demonstration]:
     """A node's valid exchanges on one row. Images can't be kept in a lock file.
 
@@ -55,11 +28,11 @@ def demonstrations_in(
     for exchange in result.exchanges if result else ():
         uses, prompt = [use for turn in exchange.turns for use in turn], exchange.messages[-1]
         clean = tool_results and uses and not any(use.images or use.warnings for use in uses)
-        if exchange.valid and not prompt.images and (clean or not search.swarm.op(node).has_tools):
+        if exchange.valid and not prompt.images and (clean or not study.swarm.op(node).has_tools):
             calls = [ShownCall(tool=u.name, arguments=u.arguments, result=u.text) for u in uses]
             found.append(
                 Demonstration(
-                    row=example.row.public_key(search.swarm.private_inputs),
+                    row=example.row.public_key(study.swarm.private_inputs),
                     prompt=prompt.text,
                     calls=tuple(calls),
                     reply=exchange.value,
@@ -71,3 +44,25 @@ def demonstrations_in(
 def size_of(demonstration: Demonstration) -> int:
     calls = sum(len(str(call.arguments)) + len(call.result) for call in demonstration.calls)
     return len(demonstration.prompt) + calls + len(str(demonstration.reply))
+
+
+def shared_with_dropped(study: Study, kept: Overlay) -> dict[str, Tuning]:
+    """The tunings of `kept`, with its nodes' demonstrations given to their dropped peers too.
+
+    Edges are learned before prompts, so a dropped agent would otherwise be compared, untaught, with
+    taught ones. Peers are nodes of one op with one type of reply.
+    """
+    swarm, names = study.swarm, study.runner.names
+    live, tunings = study.wiring.graph(kept.edges), dict(kept.tunings)
+    peers, private = defaultdict(list), study.evaluator.privacy.nodes
+    for node in range(len(names)):
+        if (op := swarm.op(node)).calls_model and op.tune and node not in private:
+            peers[op.name, op.prompt, op.reply_type, tuple(tool.name for tool in op.tools)].append(
+                node
+            )
+    for nodes in peers.values():
+        learned = [tunings[names[node]].demonstrations for node in nodes if names[node] in tunings]
+        if learned := list(filter(None, learned)):
+            for turn, node in enumerate(node for node in nodes if node not in live):
+                tunings[names[node]] = Tuning(demonstrations=learned[turn % len(learned)])
+    return tunings

@@ -1,92 +1,109 @@
 """One optimization: learn on the training rows, choose on the validation rows, test once."""
 
+import inspect
+import math
 from contextlib import suppress
 from dataclasses import replace
-from importlib import import_module
+from pathlib import Path
 
+from swarmlang import usercode
 from swarmlang.data.examples import Example
+from swarmlang.data.splits import Splits
 from swarmlang.diagnostics import BudgetError, SwarmError, plural
-from swarmlang.evaluate.evaluator import check_scorable
+from swarmlang.evaluate.evaluator import Evaluator, check_scorable
 from swarmlang.evaluate.summary import Summary
-from swarmlang.ir.overlay import Overlay
-from swarmlang.ir.target import DemosStage, EdgesStage, ModelsStage, RewriteStage, Stage
-from swarmlang.optimize import demos, model_choice
-from swarmlang.optimize.budgeting import Allowance, divide, stages_of
-from swarmlang.optimize.lending import lent
+from swarmlang.ir.overlay import Overlay, tunings_of
+from swarmlang.optimize.budgeting import Allowance, divide
+from swarmlang.optimize.demonstrations import shared_with_dropped
+from swarmlang.optimize.holdout import Holdout
 from swarmlang.optimize.result import Optimization
-from swarmlang.optimize.study import Candidate, Search
 from swarmlang.optimize.selection import Judged, best, is_allowed, judge, unproven_leader
-from swarmlang.optimize.holdout import Testing
+from swarmlang.optimize.stages.edges.stage import Edges
+from swarmlang.optimize.stages.registry import stages_of
+from swarmlang.optimize.study import Candidate, Stage, Study
 from swarmlang.runtime.calls.budget import Amount
+from swarmlang.semantics.coercion import tuning_problem
 from swarmlang.semantics.values import Value
 
-# A stage's module is imported when it runs: only those that learn edges need torch.
-_MODULES = {"models": "model_choice"}
 _VALIDATION_PASSES = 2
 _MOST_SETTLING_ROWS = 100
+_PILOT_ROWS = 3
 
 
-async def optimize(search: Search, locked: Candidate | None) -> Optimization:
-    """`locked` is what a valid lock file holds, so that a worse run never replaces it."""
-    start = Candidate("start", Overlay(edges=search.wiring.start_edges()))
-    allowance, data = (
-        divide(search.costing, start.overlay, search.budget.total),
-        search.splits.digest(),
-    )
-    search.splits = replace(
-        search.splits, validation=search.splits.validation[: allowance.validation_rows]
-    )
-    job = _Job(search, allowance, start, locked)
-    kept = await job.learn()
-    if search.splits.validation:
+async def optimize(
+    evaluator: Evaluator, splits: Splits, seed: int, locked: Candidate | None = None
+) -> Optimization:
+    """Runs the stages, chooses a graph, and tests it.
+
+    `locked` is what a valid lock file holds, so that a worse run never replaces it.
+    """
+    study = Study(evaluator, splits.train, splits.validation, seed)
+    start = Candidate("start", Overlay(edges=study.wiring.start_edges()))
+    stages = stages_of(evaluator.target, study.swarm, study.runner.services.folder)
+    allowance = divide(study.costing, splits, len(stages), study.budget.total)
+    if math.isfinite(study.budget.total.usd):
+        pilot = await study.measure(start, (study.validation or study.train)[:_PILOT_ROWS])
+        study.costing.calibrate(study.wiring.graph(start.overlay.edges), pilot.usd_per_row)
+        allowance = divide(study.costing, splits, len(stages), study.budget.total)
+    study.validation = study.validation[: allowance.validation_rows]
+    job = _Job(study, allowance, start, locked, len(splits.test))
+    kept = await job.learn(stages)
+    if study.validation:
         kept = await job.choose()
-    elif search.evaluator.target.subject_to:
+    elif study.evaluator.target.subject_to:
         job.check_allowed(await job.judge(kept))
     if kept.overlay == start.overlay:
         kept = replace(kept, name=start.name)
-    testing = Testing(search)
+    holdout = Holdout(study, splits.test)
     outputs = job.outputs(kept)
-    await testing.run(kept.overlay, start.overlay, locked.overlay if locked else None, outputs)
+    await holdout.run(kept.overlay, start.overlay, locked.overlay if locked else None, outputs)
     there = {"start": start} | ({"previous": locked} if locked else {})
-    gateway, scale = search.evaluator.gateway, search.scale
+    gateway, scale = study.evaluator.gateway, study.scale
     return Optimization(
-        swarm=search.swarm.name,
+        swarm=study.swarm.name,
         kept=kept,
         # Early summaries knew less of the score's range, on which their intervals depend.
         tested={
             name: tested._replace(summary=Summary.of(tested.summary.runs, scale))
-            for name, tested in testing.tested.items()
+            for name, tested in holdout.tested.items()
         },
-        same_as=testing.same_as,
-        dropped=testing.dropped,
+        same_as=holdout.same_as,
+        dropped=holdout.dropped,
         over_limit=[
             name
             for name, graph in there.items()
-            if name in testing.tested and not job.is_allowed(graph, testing.tested[name].summary)
+            if name in holdout.tested and not job.is_allowed(graph, holdout.tested[name].summary)
         ],
         judged=[e._replace(validation=Summary.of(e.validation.runs, scale)) for e in job.judged],
         scale=scale,
-        steps=search.steps,
+        steps=study.steps,
         spent=gateway.ledger.spent,
-        validated=bool(search.splits.validation),
-        held_out=search.splits.held_out,
-        data=data,
-        notes=job.notes + testing.notes,
+        validated=bool(study.validation),
+        held_out=splits.held_out,
+        data=splits.digest(),
+        notes=job.notes + holdout.notes,
     )
 
 
 class _Job:
+    """Validates what the stages propose, and chooses among all of it."""
+
     def __init__(
-        self, search: Search, allowance: Allowance, start: Candidate, locked: Candidate | None
+        self,
+        study: Study,
+        allowance: Allowance,
+        start: Candidate,
+        locked: Candidate | None,
+        test_rows: int,
     ) -> None:
-        self.search, self.allowance = search, allowance
+        self.study, self.allowance, self._test_rows = study, allowance, test_rows
         self.start, self.locked = start, locked
         self.judged: list[Judged] = []
         self.notes: list[str] = []
 
     def _best(self, judged: list[Judged]) -> Judged:
         """The choice while learning, which is the same whatever a lock file holds."""
-        return best(judged, self.start.overlay, self.search.scale)
+        return best(judged, self.start.overlay, self.study.scale)
 
     def _entry(self, candidate: Candidate) -> Judged | None:
         return next((e for e in self.judged if e.candidate.overlay == candidate.overlay), None)
@@ -99,114 +116,129 @@ class _Job:
     def is_allowed(self, candidate: Candidate, tested: Summary) -> bool:
         """Whether it meets `subject_to`: as it was judged, or else on the test rows."""
         entry = self._entry(candidate)
-        return entry.allowed if entry else is_allowed(tested, self.search.evaluator.target)
+        return entry.allowed if entry else is_allowed(tested, self.study.evaluator.target)
 
-    async def learn(self) -> Candidate:
-        search, budget, current = self.search, self.search.budget, self.start
-        stages = stages_of(search.evaluator.target, search.swarm)
+    async def learn(self, stages: list[Stage]) -> Candidate:
+        study, budget, current = self.study, self.study.budget, self.start
         with budget.allow(budget.total.minus(self.allowance.testing)):
-            if search.splits.validation:
+            if study.validation:
                 with suppress(BudgetError):
                     await self.judge(self.start)
             for index, stage in enumerate(stages):
                 with budget.allow(budget.left.times(1 / (len(stages) - index))):
                     current = await self._stage(stage, current)
-            if search.evaluator.target.stages is None and search.splits.validation:
+            edges = next((stage for stage in stages if isinstance(stage, Edges)), None)
+            if edges and study.evaluator.target.stages is None and study.validation:
                 with suppress(BudgetError):
-                    current = await self._second_look(current)
+                    current = await self._second_look(edges, current)
         return current
 
-    async def _second_look(self, current: Candidate) -> Candidate:
+    async def _second_look(self, edges: Stage, current: Candidate) -> Candidate:
         """Agents that were no use untaught may help once taught. If so, edges are learned again."""
-        search, tunings = self.search, lent(self.search, current.overlay)
+        study, tunings = self.study, shared_with_dropped(self.study, current.overlay)
         taught = Overlay(edges=self.start.overlay.edges, tunings=tunings)
         team = self._trimmed(Candidate("demos, for the spec's own edges", taught))
         if not self.judged or team.overlay.tunings.keys() <= current.overlay.tunings.keys():
             return current
-        search.progress.begin("validating the dropped agents", len(search.splits.validation))
-        summary = await search.measure(team.overlay, search.splits.validation)
+        study.progress.begin("validating the dropped agents", len(study.validation))
+        summary = await study.measure(team, study.validation)
         gain, (low, high) = summary.gain_over(self._best(self.judged).validation)
         # Learning edges again is dear, so the team must lead by a standard error.
         if gain <= (high - low) / 4:
             return current
         await self.judge(team)
-        return await self._stage(EdgesStage(), Candidate(team.name, taught))
+        return await self._stage(edges, Candidate(team.name, taught))
 
     async def _stage(self, stage: Stage, current: Candidate) -> Candidate:
-        search, left = self.search, self.search.budget.left
-        judging = self.allowance.row.times(_VALIDATION_PASSES * len(search.splits.validation))
-        module = import_module(f"swarmlang.optimize.{_MODULES.get(stage.kind, stage.kind)}")
-        with search.budget.allow(
+        study, left = self.study, self.study.budget.left
+        judging = self.allowance.row.times(_VALIDATION_PASSES * len(study.validation))
+        with study.budget.allow(
             Amount(*(max(have / 2, have - need) for have, need in zip(left, judging, strict=True)))
         ):
-            found: list[Candidate] = await module.run(search, stage, current)
-        found = [self._trimmed(candidate) for candidate in found]
-        if not search.splits.validation:
+            found = await self._proposals(stage, current)
+        if not study.validation:
             return found[0] if found else current
         before = len(self.judged)
         try:
             for candidate in found:
                 await self.judge(candidate)
-            await self._settle(current, self.judged[before:], self._spare_rows(stage, current))
+            await self._settle(current, self.judged[before:], stage.spare_rows(study, current))
         except BudgetError:
-            self.notes.append(f"the budget ran out before all that {stage.kind}() found was judged")
-        if isinstance(stage, RewriteStage) and before:
-            # A shorter text would win a tie on cost, but it is kept only for a better score.
+            self.notes.append(f"the budget ran out before all that {stage.name}() found was judged")
+        if not stage.keeps_ties and before:
             bar = self._best(self.judged[:before]).validation.score
             self.judged[before:] = [
                 entry
                 for entry in self.judged[before:]
-                if search.scale.share(entry.validation.score - bar) > 0
+                if study.scale.share(entry.validation.score - bar) > 0
             ]
         return self._best(self.judged).candidate if self.judged else current
 
-    def _spare_rows(self, stage: Stage, current: Candidate) -> list[Example]:
-        """Training rows that don't flatter what the stage found. Most stages leave none."""
-        if isinstance(stage, ModelsStage):
-            return model_choice.spare_rows(self.search, stage, current)
-        return demos.spare_rows(self.search) if isinstance(stage, DemosStage) else []
+    async def _proposals(self, stage: Stage, current: Candidate) -> list[Candidate]:
+        """What a stage proposes, checked so that nothing is paid for a candidate that can't run."""
+        study, file = self.study, Path(inspect.getfile(type(stage))).name
+        try:
+            found = list(await stage.propose(study, current))
+            ops = study.swarm.ops_by_path()
+            for candidate in found:
+                for node, tuning in candidate.overlay.tunings.items():
+                    if problem := tuning_problem(node, tuning, ops):
+                        raise SwarmError(f"{stage.name} proposed `{candidate.name}`, but {problem}")
+        except BudgetError:
+            self.notes.append(
+                f"{stage.name}() ran out of its share of the budget, and found nothing"
+            )
+            return []
+        except SwarmError:
+            raise
+        except Exception as error:
+            cause = usercode.explain(error, file)
+            raise SwarmError(f"the stage {stage.name} failed", cause=cause) from error
+        return list(map(self._trimmed, found))
 
     async def _settle(self, current: Candidate, found: list[Judged], rows: list[Example]) -> None:
         """Runs more rows where a new candidate leads `current`, but by too few rows to be kept."""
-        search, old = self.search, self._entry(current)
+        study, old = self.study, self._entry(current)
         if not old or self._best(self.judged) is not old:
             return
-        new = unproven_leader(found, old, search.scale)
+        new = unproven_leader(found, old, study.scale)
         if new is None:
             return
-        rows = rows[: search.affordable_rows(new.candidate.overlay, 2, _MOST_SETTLING_ROWS)]
+        rows = rows[: study.affordable_rows(new.candidate, 2, _MOST_SETTLING_ROWS)]
         if not rows:
             return
-        search.progress.begin(f"checking the lead of {new.candidate.name}", 2 * len(rows))
-        summaries = await search.measure_all([new.candidate.overlay, current.overlay], rows)
+        study.progress.begin(f"checking the lead of {new.candidate.name}", 2 * len(rows))
+        summaries = await study.measure_all([new.candidate, current], rows)
         for entry, more in zip((new, old), summaries, strict=True):
-            evidence = search.summarize([*entry.validation.runs, *more.runs])
+            evidence = study.summarize([*entry.validation.runs, *more.runs])
             self.judged = [e._replace(evidence=evidence) if e is entry else e for e in self.judged]
 
     def _trimmed(self, candidate: Candidate) -> Candidate:
-        """Without the prompts of nodes that no longer run, which would copy rows for nothing."""
-        overlay, names = candidate.overlay, self.search.runner.names
-        live = [names[node] for node in sorted(self.search.wiring.graph(overlay.edges))]
-        tunings = {name: overlay.tunings[name] for name in live if name in overlay.tunings}
-        return replace(candidate, overlay=Overlay(edges=overlay.edges, tunings=tunings))
+        """The candidate without edges that close a cycle, or tunings of nodes that don't run."""
+        wiring, names = self.study.wiring, self.study.runner.names
+        edges = wiring.admit(candidate.overlay.edges)
+        live = [names[node] for node in sorted(wiring.graph(edges))]
+        overlay = Overlay(edges=edges, tunings=tunings_of(candidate.overlay.tunings, live))
+        return replace(candidate, overlay=overlay)
 
     async def judge(self, candidate: Candidate) -> Judged:
-        search = self.search
+        study = self.study
         if entry := self._entry(candidate):
             return entry
-        rows = search.splits.validation or search.splits.train[:50]
-        search.progress.begin(f"validating {candidate.name}", len(rows))
-        summary = await search.measure(candidate.overlay, rows)
+        rows = study.validation or study.train[:50]
+        study.progress.begin(f"validating {candidate.name}", len(rows))
+        summary = await study.measure(candidate, rows)
         if not self.judged:
+            study.evaluator.check_answered(rows)
             check_scorable(summary.runs)
-        self.judged.append(judge(search, candidate, summary))
+        self.judged.append(judge(study, candidate, summary))
         return self.judged[-1]
 
     async def choose(self) -> Candidate:
-        search, locked, in_use = self.search, self.locked, self.locked or self.start
+        study, locked, in_use = self.study, self.locked, self.locked or self.start
         if locked:
             try:
-                with search.budget.allow(search.budget.left.minus(self._test_cost(locked))):
+                with study.budget.allow(study.budget.left.minus(self._test_cost(locked))):
                     await self.judge(locked)
             except BudgetError:
                 self.notes.append(
@@ -214,17 +246,17 @@ class _Job:
                 )
                 return self._unjudged(locked)
         # A graph can be kept only if what is left pays for testing it.
-        testable = [e for e in self.judged if self._test_cost(e.candidate).fits(search.budget.left)]
+        testable = [e for e in self.judged if self._test_cost(e.candidate).fits(study.budget.left)]
         testable = testable or [entry for entry in self.judged if entry is self._entry(in_use)]
         if not testable:
             return self._unjudged(in_use)
-        failure = search.evaluator.on_failure
+        failure = study.evaluator.on_failure
         if all(run.score == failure for entry in testable for run in entry.validation.runs):
             # Cost alone would choose, and drop agents that nothing is known about.
             self.notes.append(f"every graph scored {failure:g} on every validation row")
             known = [e for e in testable if e.candidate.overlay == in_use.overlay]
             testable = [entry for entry in known if entry.allowed] or testable
-        self.check_allowed(chosen := best(testable, in_use.overlay, search.scale))
+        self.check_allowed(chosen := best(testable, in_use.overlay, study.scale))
         self._note_unproven(chosen, testable)
         # Where the start is kept, the probabilities that were learned are still worth reading.
         odds = chosen.candidate.odds or next(
@@ -234,7 +266,7 @@ class _Job:
 
     def _note_unproven(self, chosen: Judged, judged: list[Judged]) -> None:
         """Says why a candidate with a higher score in the table was passed over."""
-        scale, kept = self.search.scale, chosen.validation
+        scale, kept = self.study.scale, chosen.validation
         if top := unproven_leader(judged, chosen, scale):
             self.notes.append(
                 f"`{top.candidate.name}` scored {scale.text(top.validation.score)} against "
@@ -244,23 +276,23 @@ class _Job:
 
     def _unjudged(self, candidate: Candidate) -> Candidate:
         """A graph that was never measured can't be said to meet `subject_to`."""
-        if self.search.evaluator.target.subject_to:
+        if self.study.evaluator.target.subject_to:
             message = "the budget left no room to check `subject_to` on the validation rows"
             raise BudgetError(message, "raise the budget; no lock file was written")
         return candidate
 
     def _test_cost(self, kept: Candidate) -> Amount:
         """The cost of testing it beside the start and the lock file."""
-        search, cost, counted = self.search, Amount(), []
+        study, cost, counted = self.study, Amount(), []
         for graph in filter(None, (self.start, self.locked, kept)):
             if graph.overlay not in counted:
-                cost = cost.plus(search.cost(search.runner.plan(graph.overlay)))
+                cost = cost.plus(study.cost(study.runner.plan(graph.overlay)))
                 counted.append(graph.overlay)
-        return cost.times(len(search.splits.test))
+        return cost.times(self._test_rows)
 
     def check_allowed(self, entry: Judged) -> None:
         if not entry.allowed:
-            target, summary = self.search.evaluator.target, entry.validation
+            target, summary = self.study.evaluator.target, entry.validation
             assert target.subject_to
             usd = "" if summary.usd_per_row is None else f", ${summary.usd_per_row:.2g}"
             raise SwarmError(

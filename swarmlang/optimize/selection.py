@@ -9,7 +9,7 @@ from swarmlang.evaluate.summary import Summary
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import Target
 from swarmlang.optimize.cost import Cost, dearer_in, sort_keys
-from swarmlang.optimize.study import Candidate, Search
+from swarmlang.optimize.study import Candidate, Study
 from swarmlang.semantics.templates import expression
 
 CHANCE_TO_SPEND_MORE = 0.1
@@ -28,9 +28,9 @@ class Judged(NamedTuple):
     """The validation rows, and any more that were run to settle whether its lead is luck."""
 
 
-def judge(search: Search, candidate: Candidate, summary: Summary) -> Judged:
-    cost = Cost.of(summary, candidate.overlay, search.swarm)
-    return Judged(candidate, summary, cost, is_allowed(summary, search.evaluator.target), summary)
+def judge(study: Study, candidate: Candidate, summary: Summary) -> Judged:
+    cost = Cost.of(summary, candidate.overlay, study.swarm)
+    return Judged(candidate, summary, cost, is_allowed(summary, study.evaluator.target), summary)
 
 
 def is_allowed(summary: Summary, target: Target) -> bool:

@@ -1,19 +1,21 @@
-"""What every stage works with: the rows, the budget, and the candidates judged so far."""
+"""What a stage is, and the study through which it runs graphs on rows."""
 
 import random
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple, Protocol
 
 from swarmlang.data.examples import Example
-from swarmlang.data.splits import Splits
 from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.evaluate.summary import Scored, Summary
+from swarmlang.ir.graph import Swarm
 from swarmlang.ir.overlay import UNTUNED, Edge, Overlay, Tuning
-from swarmlang.optimize.budgeting import Costing
+from swarmlang.optimize.budgeting import Costing, Effort, Outline
 from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.concurrency import gather
+from swarmlang.runtime.results import Outcome
 from swarmlang.runtime.scheduler import Plan
 from swarmlang.semantics.values import seed_of
 
@@ -27,6 +29,8 @@ class Odds(Protocol):
 
 @dataclass(frozen=True)
 class Candidate:
+    """One version of a swarm: the potential edges that are on, and what each node has learned."""
+
     name: str
     overlay: Overlay
     odds: Odds | None = None
@@ -34,13 +38,30 @@ class Candidate:
     """How many rivals it was picked from on the validation rows, itself included."""
 
     def tuning(self, node: str) -> Tuning:
+        """What has been learned for a node."""
         return self.overlay.tunings.get(node, UNTUNED)
 
     def tuned(self, name: str, changes: Mapping[str, Mapping[str, object]]) -> "Candidate":
-        """A new candidate with some fields of some nodes' tunings changed."""
-        changed = {node: self.tuning(node).model_copy(update=new) for node, new in changes.items()}
+        """A new candidate. `changes` has, by node, a new `instruction`, `demonstrations`, `model`
+        or `arguments`.
+
+        >>> start = Candidate("start", Overlay())
+        >>> start.tuned("strict", {"vote": {"arguments": {"k": 3}}}).tuning("vote").arguments
+        {'k': 3}
+        """
+        changed = {
+            node: Tuning(**vars(self.tuning(node)) | {**new}) for node, new in changes.items()
+        }
         tunings = {n: t for n, t in (self.overlay.tunings | changed).items() if t != UNTUNED}
         return Candidate(name, Overlay(edges=self.overlay.edges, tunings=tunings), self.odds)
+
+    def with_edges(self, name: str, edges: Iterable[Edge]) -> "Candidate":
+        """A new candidate in which just these potential edges are on.
+
+        >>> Candidate("start", Overlay()).with_edges("none", []).overlay.edges
+        ()
+        """
+        return Candidate(name, Overlay(edges=tuple(sorted(edges)), tunings=self.overlay.tunings))
 
 
 class Step(NamedTuple):
@@ -55,47 +76,92 @@ class Step(NamedTuple):
     probabilities: Mapping[Edge, float] | None = None
 
 
-@dataclass
-class Search:
-    evaluator: Evaluator
-    splits: Splits
-    seed: int
-    steps: list[Step] = field(default_factory=list)
+class RowRun(NamedTuple):
+    """One row's run, with all that its nodes did."""
 
-    def __post_init__(self) -> None:
-        self.runner = self.evaluator.runner
-        self.swarm, self.wiring = self.runner.swarm, self.runner.wiring
-        assert self.evaluator.gateway.budget
-        self.budget, self.progress = self.evaluator.gateway.budget, self.evaluator.progress
-        models = self.evaluator.gateway.models
-        self.costing = Costing(self.wiring, self.evaluator.target, models, self.splits)
-        self.scale = self.evaluator.scale
+    example: Example
+    outcome: Outcome
+    score: float
+
+
+class Study:
+    """The training and validation rows of one job, and its budget. It never has the test rows.
+
+    Whatever runs rows raises `BudgetError` once the stage's share of the budget is spent.
+    """
+
+    def __init__(
+        self, evaluator: Evaluator, train: list[Example], validation: list[Example], seed: int
+    ) -> None:
+        assert evaluator.gateway.budget
+        self.evaluator, self.train, self.validation, self.seed = evaluator, train, validation, seed
+        self.runner, self.budget = evaluator.runner, evaluator.gateway.budget
+        self.swarm, self.wiring, self.progress = (
+            self.runner.swarm,
+            self.runner.wiring,
+            evaluator.progress,
+        )
+        self.costing = Costing(self.wiring, evaluator.target, evaluator.gateway.models, train)
+        self.steps: list[Step] = []
+        self.scale = evaluator.scale
         """The score's range so far. Only finished steps widen it, so timing can't change it."""
 
     def rng(self, *purpose: object) -> random.Random:
-        """A generator of its own for each use, so that one stage's draws don't shift another's."""
+        """A seeded generator for one purpose, so that one stage's draws don't shift another's."""
         return random.Random(seed_of(self.seed, *purpose))
 
     def shuffled(self, purpose: str) -> list[Example]:
-        return self.rng(purpose).sample(self.splits.train, len(self.splits.train))
+        """The training rows, in an order that depends only on the seed and the purpose."""
+        return self.rng(purpose).sample(self.train, len(self.train))
 
     def training_rows(self, purpose: str) -> Iterator[Example]:
         """The training rows without end, in a new order each time round."""
         for epoch in count():
             yield from self.shuffled(f"{purpose} {epoch}")
 
-    async def measure(self, overlay: Overlay, rows: Sequence[Example]) -> Summary:
-        """Scores rows as one step of the budget."""
-        return (await self.measure_all([overlay], rows))[0]
+    def edges(self, candidate: Candidate) -> dict[str, Edge]:
+        """The potential edges that are on in a candidate, by names such as `a -> vote`."""
+        return {self.wiring.edge_name(edge): edge for edge in candidate.overlay.edges}
+
+    def tunable_nodes(self, candidate: Candidate) -> list[int]:
+        """The nodes that run, call a model, allow tuning, and can carry nothing private."""
+        graph, swarm = self.wiring.graph(candidate.overlay.edges), self.swarm
+        nodes = [n for n in sorted(graph) if swarm.op(n).calls_model and swarm.op(n).tune]
+        private = self.evaluator.privacy.nodes
+        if hidden := [swarm.nodes[node].name for node in nodes if node in private]:
+            self.progress.note(
+                f"prompts that may see a private input are left alone: {', '.join(hidden[:5])}"
+            )
+        return [node for node in nodes if node not in private]
+
+    async def measure(self, candidate: Candidate, rows: Sequence[Example]) -> Summary:
+        """Runs and scores a candidate on some rows."""
+        return (await self.measure_all([candidate], rows))[0]
 
     async def measure_all(
-        self, overlays: Sequence[Overlay], rows: Sequence[Example]
+        self, candidates: Sequence[Candidate], rows: Sequence[Example]
     ) -> list[Summary]:
-        """Several at once, since a few rows of one would leave the model idle."""
-        plans = map(self.runner.plan, overlays)
+        """Measures several at once, since a few rows of one would leave the model idle."""
+        plans = [self.runner.plan(candidate.overlay) for candidate in candidates]
         with self.budget.step():
             found = await gather(self.evaluator.score_all(plan, rows, self.seed) for plan in plans)
         return list(map(self.summarize, found))
+
+    async def run(self, candidate: Candidate, rows: Sequence[Example]) -> list[RowRun]:
+        """Like `measure`, but it keeps what every node did."""
+        plan, evaluator, graded = self.runner.plan(candidate.overlay), self.evaluator, list[float]()
+
+        async def run_one(example: Example) -> RowRun:
+            outcome = await evaluator.run(plan, example, self.seed)
+            score, error = await evaluator.grade(outcome, example, self.seed)
+            if error is None:
+                graded.append(score)
+            return RowRun(example, outcome, score)
+
+        with self.budget.step():
+            runs = await evaluator.map(run_one, rows)
+        self.scale = self.scale.including(graded)
+        return runs
 
     def summarize(self, runs: Sequence[Scored]) -> Summary:
         """The summary of a finished step's runs, whose scores also widen the job's scale."""
@@ -107,9 +173,9 @@ class Search:
         """The likely cost of running and scoring one row, with nothing cached."""
         return self.costing.amount(plan.graph, plan.tunings)
 
-    def affordable_rows(self, overlay: Overlay, passes: float, most: int) -> int:
+    def affordable_rows(self, candidate: Candidate, passes: float, most: int) -> int:
         """How many rows, up to `most`, can be run `passes` times with what is left."""
-        cost = self.cost(self.runner.plan(overlay)).times(passes)
+        cost = self.cost(self.runner.plan(candidate.overlay)).times(passes)
         return int(max(0, min(most, self.budget.left.pays_for(cost))))
 
     def record(
@@ -119,4 +185,42 @@ class Search:
         score: float,
         probabilities: Mapping[Edge, float] | None = None,
     ) -> None:
+        """Adds a point to the report's learning curve."""
         self.steps.append(Step(stage, number, int(self.budget.used.calls), score, probabilities))
+
+
+class Stage(ABC):
+    """One way to improve a swarm. It proposes candidates, and the job decides which is kept.
+
+    The job asks `applies` and, for `swarm plan`, `estimate`. It then calls `propose` with the best
+    candidate so far, and scores each proposal on the validation rows. A spec names a stage of the
+    user's own with `stage("file.py:Class", ...)`, whose other arguments go to its constructor.
+
+    >>> class Brief(Stage):
+    ...     async def propose(self, study, current):
+    ...         return [current.tuned("brief", {"answer": {"instruction": "Be brief."}})]
+    """
+
+    keeps_ties = True
+    """Whether a proposal that only ties on score may be kept for being cheaper."""
+
+    @property
+    def name(self) -> str:
+        """What notes call it."""
+        return type(self).__name__
+
+    def applies(self, swarm: Swarm) -> bool:
+        """Whether the swarm has anything for this stage to change."""
+        return True
+
+    def estimate(self, outline: Outline) -> Effort:
+        """Roughly how many rows it will run. By default, that is each training row once."""
+        return Effort(outline.train_rows, turns=1)
+
+    @abstractmethod
+    async def propose(self, study: Study, current: Candidate) -> list[Candidate]:
+        """The candidates worth validating, the most promising first."""
+
+    def spare_rows(self, study: Study, current: Candidate) -> list[Example]:
+        """Training rows that don't flatter its proposals, on which a small lead can be checked."""
+        return []

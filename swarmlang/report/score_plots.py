@@ -11,8 +11,8 @@ from swarmlang.evaluate.statistics import Interval
 from swarmlang.evaluate.summary import Summary
 from swarmlang.optimize.cost import common_unit
 from swarmlang.optimize.result import Optimization
-from swarmlang.optimize.study import Step
 from swarmlang.optimize.selection import Judged
+from swarmlang.optimize.study import Step
 from swarmlang.report.canvas import add_legend, literal, new_canvas, plain_numbers
 from swarmlang.report.graph_heat_map import SHADES
 from swarmlang.report.graph_view import GraphView

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from benchmarks.edge_tasks.world import TASKS, World
+from swarmlang import Candidate
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import EdgesStage
-from swarmlang.optimize.job import optimize
 from swarmlang.optimize.edge_space import EdgeSpace
 from tests.support.panel import (
     GROWING,
@@ -193,12 +193,9 @@ def test_subject_to_is_met_or_nothing_is_written(project, server):
 def test_it_finds_edges_between_agents_that_help(task):
     world = World(TASKS[task], seed=0)
 
-    async def run():
-        return await optimize(
-            world.search(stage=EdgesStage(steps=48 if task == "composition" else 200)), None
-        )
-
-    result = asyncio.run(run())
+    result = asyncio.run(
+        world.optimize(stage=EdgesStage(steps=48 if task == "composition" else 200))
+    )
     assert world.held_out(result.kept.overlay.edges)[0] >= world.goal and result.improved
 
 
@@ -209,8 +206,8 @@ def test_the_benchmarks_shortcut_scores_a_graph_as_the_runtime_does(task):
     overlay = Overlay(edges=(*edges, *world.wiring.start_edges()))
 
     async def run():
-        search = world.search()
-        return await search.measure(overlay, search.splits.train)
+        study = world.study()
+        return await study.measure(Candidate("drawn", overlay), study.train)
 
     summary, (score, calls) = asyncio.run(run()), world.held_out(overlay.edges)
     assert (

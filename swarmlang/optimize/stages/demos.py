@@ -4,7 +4,7 @@ import math
 import random
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from swarmlang.data.examples import Example
@@ -12,16 +12,15 @@ from swarmlang.diagnostics import BudgetError, RunError, plural
 from swarmlang.ir.graph import Column
 from swarmlang.ir.overlay import Demonstration
 from swarmlang.ir.target import DemosStage
+from swarmlang.optimize.budgeting import Effort, Outline
 from swarmlang.optimize.cost import Cost, sort_keys
 from swarmlang.optimize.demonstrations import (
     MAX_DEMONSTRATION_CHARACTERS,
     demonstrations_in,
-    run_rows,
     size_of,
     successes,
 )
-from swarmlang.optimize.study import Candidate, Search
-from swarmlang.optimize.tunable import tunable_nodes
+from swarmlang.optimize.study import Candidate, Stage, Study
 from swarmlang.semantics.fitting import same
 from swarmlang.semantics.wiring import Graph
 
@@ -34,44 +33,62 @@ RACE_ROWS = 100
 FEWEST_RACE_ROWS = 8
 
 
-async def run(search: Search, stage: DemosStage, current: Candidate) -> list[Candidate]:
-    pools = await _pools(search, current, stage.tool_results)
-    field = {}
-    for index in range(stage.sets):
-        rng, changes = search.rng("demos", index), {}
-        for node, pool in pools.items():
-            chosen = _spread(pool, PER_CLASS[index % len(PER_CLASS)], stage.keep, rng)
-            changes[search.swarm.nodes[node].name] = {"demonstrations": chosen}
-        candidate = current.tuned(f"demos, set {index + 1}", changes)
-        if candidate.overlay != current.overlay:
-            field[candidate.overlay.model_dump_json()] = candidate
-    return await _race(search, list(field.values()))
+@dataclass
+class Demos(Stage):
+    settings: DemosStage
+    name = "demos"
+
+    def estimate(self, outline: Outline) -> Effort:
+        # Each round of the race runs about two passes, one of them new.
+        stage, rows = (
+            self.settings,
+            max(outline.validation_rows, min(RACE_ROWS, outline.train_rows)),
+        )
+        classes = max([3, *(len(label.type.options) for label in outline.target.labels)])
+        passes = 1 + math.ceil(math.log2(stage.sets))
+        return Effort(passes * rows, 2 * stage.sets, min(stage.keep, 2 * classes))
+
+    async def propose(self, study: Study, current: Candidate) -> list[Candidate]:
+        stage = self.settings
+        pools = await _pools(study, current, stage.tool_results)
+        field = {}
+        for index in range(stage.sets):
+            rng, changes = study.rng("demos", index), {}
+            for node, pool in pools.items():
+                chosen = _spread(pool, PER_CLASS[index % len(PER_CLASS)], stage.keep, rng)
+                changes[study.swarm.nodes[node].name] = {"demonstrations": chosen}
+            candidate = current.tuned(f"demos, set {index + 1}", changes)
+            if candidate.overlay != current.overlay:
+                field[candidate.overlay.model_dump_json()] = candidate
+        return await _race(study, list(field.values()))
+
+    def spare_rows(self, study: Study, current: Candidate) -> list[Example]:
+        """All the training rows are a fair test, since a row is never shown its own answer."""
+        return study.shuffled("race")
 
 
 async def _pools(
-    search: Search, current: Candidate, tool_results: bool
+    study: Study, current: Candidate, tool_results: bool
 ) -> dict[int, list[Demonstration]]:
     """For each node, what it could be shown. Labels give that for free, where a node has one."""
-    graph, rows = search.wiring.graph(current.overlay.edges), search.shuffled("demos")
-    labels = {
-        node: _label_of(search, node, graph) for node in tunable_nodes(search, current.overlay)
-    }
+    graph, rows = study.wiring.graph(current.overlay.edges), study.shuffled("demos")
+    labels = {node: _label_of(study, node, graph) for node in study.tunable_nodes(current)}
     pools = {
         node: [
             found
             for row in rows[:ROWS_FOR_LABELS]
-            for found in _from_label(search, current, node, label, row)
+            for found in _from_label(study, current, node, label, row)
         ]
         for node, label in labels.items()
         if label and not graph[node]
     }
     if to_run := [node for node in labels if node not in pools]:
-        count = search.affordable_rows(current.overlay, 4, min(len(rows), ROWS_TO_RUN))
-        search.progress.begin("demos: collecting", count)
+        count = study.affordable_rows(current, 4, min(len(rows), ROWS_TO_RUN))
+        study.progress.begin("demos: collecting", count)
         runs = []
         with suppress(BudgetError):
-            runs = await run_rows(search, current.overlay, rows[:count])
-        good = successes(runs, search.scale)
+            runs = await study.run(current, rows[:count])
+        good = successes(runs, study.scale)
         for node in to_run:
             label = labels[node]
             pools[node] = [
@@ -79,26 +96,26 @@ async def _pools(
                 if label
                 else found
                 for run in (runs if label else good)
-                for found in demonstrations_in(search, node, run, tool_results)[:1]
+                for found in demonstrations_in(study, node, run, tool_results)[:1]
             ]
-        if not tool_results and any(search.swarm.op(node).has_tools for node in to_run):
-            search.progress.note(
+        if not tool_results and any(study.swarm.op(node).has_tools for node in to_run):
+            study.progress.note(
                 "nodes with tools get no demonstrations; "
                 "demos(tool_results = true) allows it, "
                 "and puts their tools' results in the lock file"
             )
-        if starved := [n for n in to_run if not pools[n] and not search.swarm.op(n).has_tools]:
-            search.progress.note(
-                f"demos: `{search.runner.names[starved[0]]}` gets none, since none of "
+        if starved := [n for n in to_run if not pools[n] and not study.swarm.op(n).has_tools]:
+            study.progress.note(
+                f"demos: `{study.runner.names[starved[0]]}` gets none, since none of "
                 f"{plural(len(runs), 'training row')} that it ran on scored well"
             )
     return {node: pool for node, pool in pools.items() if pool}
 
 
-def _label_of(search: Search, node: int, graph: Graph) -> Column | None:
+def _label_of(study: Study, node: int, graph: Graph) -> Column | None:
     """The label that is the right reply for a node, where its type leaves no doubt."""
-    swarm, op = search.swarm, search.swarm.op(node)
-    labels = [label for label in search.evaluator.target.labels if same(label.type, op.reply_type)]
+    swarm, op = study.swarm, study.swarm.op(node)
+    labels = [label for label in study.evaluator.target.labels if same(label.type, op.reply_type)]
     if (
         len(labels) != 1
         or op.reply
@@ -120,16 +137,16 @@ def _label_of(search: Search, node: int, graph: Graph) -> Column | None:
 
 
 def _from_label(
-    search: Search, current: Candidate, node: int, label: Column, example: Example
+    study: Study, current: Candidate, node: int, label: Column, example: Example
 ) -> list[Demonstration]:
-    runner, name = search.runner.ops[node], search.runner.names[node]
+    runner, name = study.runner.ops[node], study.runner.names[node]
     nothing: dict[str, list[object]] = {port.name: [] for port in runner.op.ports}
     try:
-        state = search.runner.state(example.row, search.seed)
+        state = study.runner.state(example.row, study.seed)
         prompt = runner.messages(name, nothing, state, current.overlay.tunings)[0][-1]
     except RunError:
         return []
-    row = example.row.public_key(search.swarm.private_inputs)
+    row = example.row.public_key(study.swarm.private_inputs)
     found = Demonstration(row=row, prompt=prompt.text, reply=example.labels[label.name])
     return [] if prompt.images or size_of(found) > MAX_DEMONSTRATION_CHARACTERS else [found]
 
@@ -150,35 +167,30 @@ def _spread(
     return tuple(rng.sample(chosen, len(chosen)))
 
 
-def spare_rows(search: Search) -> list[Example]:
-    """The training rows: a fair test of demonstrations, since a row is never shown its own."""
-    return search.shuffled("race")
-
-
-async def _race(search: Search, field: list[Candidate]) -> list[Candidate]:
+async def _race(study: Study, field: list[Candidate]) -> list[Candidate]:
     """Successive halving: the better half goes on to twice the rows, until one is left.
 
     Sets differ by more than a few dozen rows can tell, so training rows make up the number where
     validation rows are few.
     """
-    validation = search.splits.validation
-    rows = [*validation, *spare_rows(search)[: max(0, RACE_ROWS - len(validation))]]
+    validation = study.validation
+    rows = [*validation, *study.shuffled("race")[: max(0, RACE_ROWS - len(validation))]]
     if len(field) < 2:
         return field
     # All rounds together cost about five passes over the rows; a budget shrinks rows and field.
-    affordable = search.affordable_rows(field[-1].overlay, 5, len(rows))
+    affordable = study.affordable_rows(field[-1], 5, len(rows))
     if affordable < len(rows):
         field, rows = field[: max(2, affordable // 6)], rows[: max(FEWEST_RACE_ROWS, affordable)]
     number, entered = 0, len(field)
     with suppress(BudgetError):
         while len(field) > 1:
             part = rows[: max(FEWEST_RACE_ROWS, math.ceil(2 * len(rows) / len(field)))]
-            search.progress.begin(f"demos: racing {len(field)} sets", len(part) * len(field))
-            found = await search.measure_all([entry.overlay for entry in field], part)
-            search.record("demos", number := number + 1, max(summary.score for summary in found))
-            scores = [search.scale.relative(summary.score) for summary in found]
+            study.progress.begin(f"demos: racing {len(field)} sets", len(part) * len(field))
+            found = await study.measure_all(field, part)
+            study.record("demos", number := number + 1, max(summary.score for summary in found))
+            scores = [study.scale.relative(summary.score) for summary in found]
             costs = sort_keys(
-                [Cost.of(s, e.overlay, search.swarm) for s, e in zip(found, field, strict=True)]
+                [Cost.of(s, e.overlay, study.swarm) for s, e in zip(found, field, strict=True)]
             )
             ranked = sorted(range(len(field)), key=lambda index: (-scores[index], costs[index]))
             field = [field[index] for index in ranked[: (len(field) + 1) // 2]]

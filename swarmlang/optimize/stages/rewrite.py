@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from statistics import fmean
 
 from swarmlang.contracts import Draw, Message, Request
@@ -10,9 +11,8 @@ from swarmlang.diagnostics import BudgetError
 from swarmlang.ir.graph import Op
 from swarmlang.ir.target import RewriteStage
 from swarmlang.ir.types import TEXT
-from swarmlang.optimize.demonstrations import Run, run_rows
-from swarmlang.optimize.study import Candidate, Search
-from swarmlang.optimize.tunable import tunable_nodes
+from swarmlang.optimize.budgeting import Effort, Outline
+from swarmlang.optimize.study import Candidate, RowRun, Stage, Study
 from swarmlang.runtime.nodes.model import converse, model_of
 from swarmlang.runtime.results import Exchange
 from swarmlang.semantics.reading import variables_of
@@ -31,28 +31,39 @@ rules: do not quote the cases, and do not describe the format of the reply. Use 
 words. Reply with the new system prompt and nothing else."""
 
 
-async def run(search: Search, stage: RewriteStage, current: Candidate) -> list[Candidate]:
-    """Each proposal must first beat the text before it on training rows."""
-    nodes = [
-        node
-        for node in tunable_nodes(search, current.overlay)
-        if _is_constant(search.swarm.op(node))
-    ]
-    working, number = current, 0
-    search.progress.begin("rewrite")
-    with suppress(BudgetError):
-        for turn, node in ((turn, node) for turn in range(stage.rounds) for node in nodes):
-            count = search.affordable_rows(working.overlay, 2, ROWS)
-            if not (rows := search.shuffled(f"rewrite {turn}")[:count]):
-                break
-            runs = await run_rows(search, working.overlay, rows)
-            score = fmean(run.score for run in runs)
-            if text := await _propose(search, stage, working, node, runs, turn):
-                rival = working.tuned("rewrite", {search.runner.names[node]: {"instruction": text}})
-                if (rival_score := (await search.measure(rival.overlay, rows)).score) > score:
-                    working, score = rival, rival_score
-            search.record("rewrite", number := number + 1, score)
-    return [working]
+@dataclass
+class Rewrite(Stage):
+    settings: RewriteStage
+    name = "rewrite"
+    keeps_ties = False  # a shorter text would win every tie on cost
+
+    def estimate(self, outline: Outline) -> Effort:
+        proposals = self.settings.rounds * outline.agents
+        return Effort(proposals * 2 * ROWS, proposals * 3)
+
+    async def propose(self, study: Study, current: Candidate) -> list[Candidate]:
+        """Each proposal must first beat the text before it on training rows."""
+        stage = self.settings
+        nodes = [
+            node for node in study.tunable_nodes(current) if _is_constant(study.swarm.op(node))
+        ]
+        working, number = current, 0
+        study.progress.begin("rewrite")
+        with suppress(BudgetError):
+            for turn, node in ((turn, node) for turn in range(stage.rounds) for node in nodes):
+                count = study.affordable_rows(working, 2, ROWS)
+                if not (rows := study.shuffled(f"rewrite {turn}")[:count]):
+                    break
+                runs = await study.run(working, rows)
+                score = fmean(run.score for run in runs)
+                if text := await _propose(study, stage, working, node, runs, turn):
+                    rival = working.tuned(
+                        "rewrite", {study.runner.names[node]: {"instruction": text}}
+                    )
+                    if (rival_score := (await study.measure(rival, rows)).score) > score:
+                        working, score = rival, rival_score
+                study.record("rewrite", number := number + 1, score)
+        return [working]
 
 
 def _is_constant(op: Op) -> bool:
@@ -66,12 +77,12 @@ def _is_constant(op: Op) -> bool:
 
 
 async def _propose(
-    search: Search, stage: RewriteStage, working: Candidate, node: int, runs: list[Run], turn: int
+    study: Study, stage: RewriteStage, working: Candidate, node: int, runs: list[RowRun], turn: int
 ) -> str | None:
-    op, name = search.swarm.op(node), search.runner.names[node]
+    op, name = study.swarm.op(node), study.runner.names[node]
     failures = [
         run
-        for run in _failures(runs, search.evaluator.on_failure)
+        for run in _failures(runs, study.evaluator.on_failure)
         if node in run.outcome.results and run.outcome.results[node].exchanges
     ]
     if not (failures := failures[:FAILURES_SHOWN]):
@@ -81,7 +92,7 @@ async def _propose(
         system = render(
             op.system or "", {argument.name: argument.value for argument in op.arguments}, []
         )
-    with_output = not search.evaluator.privacy.output
+    with_output = not study.evaluator.privacy.output
     cases = [_case(run, node, number, with_output) for number, run in enumerate(failures, 1)]
     material = [f"Purpose: {op.about or op.name}", f"System prompt:\n{system or '(none)'}", *cases]
     brief = _BRIEF.format(words=stage.max_characters // 8)
@@ -98,22 +109,22 @@ async def _propose(
         return "it quotes a case" if _copies(text, rows, system) else None
 
     request = Request(
-        messages, TEXT, None, stage.max_characters, Draw(search.seed, "rewrite", name, turn)
+        messages, TEXT, None, stage.max_characters, Draw(study.seed, "rewrite", name, turn)
     )
     exchange = Exchange(stage.model or model_of(op, working.tuning(name)), messages)
-    with search.budget.step():
-        await converse(search.runner.services, exchange, request, fault)
+    with study.budget.step():
+        await converse(study.runner.services, exchange, request, fault)
     return exchange.value if exchange.valid and exchange.value != system else None
 
 
-def _failures(runs: list[Run], on_failure: float) -> list[Run]:
+def _failures(runs: list[RowRun], on_failure: float) -> list[RowRun]:
     """The runs that fall short of the best one, or are no better than a failure, worst first."""
     top = max(run.score for run in runs)
     failed = [run for run in runs if run.score < top or run.score <= on_failure]
     return sorted(failed, key=lambda run: run.score)
 
 
-def _case(run: Run, node: int, number: int, with_output: bool) -> str:
+def _case(run: RowRun, node: int, number: int, with_output: bool) -> str:
     """What the writer reads of one failure, all of which may end up in the lock file.
 
     The score is left out, since its units would change what is written.

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from swarmlang.optimize.stages.edges.credit import Trial, advantages
 from swarmlang.optimize.edge_space import EdgeSpace, Flags, Indices
+from swarmlang.optimize.stages.edges.credit import Trial, advantages
 
 MOST_PATHS = 50_000
 PATHS_AT_ONCE = 3

@@ -12,14 +12,13 @@ import numpy as np
 
 from swarmlang.evaluate.statistics import TOLERANCE
 from swarmlang.ir.overlay import Edge, Tuning
+from swarmlang.optimize.edge_space import EdgeSpace, Flags, Floats, live_edges
 from swarmlang.optimize.stages.edges.credit import Trial, gradients
 from swarmlang.optimize.stages.edges.hunches import Hunches
 from swarmlang.optimize.stages.edges.pace import MOST_STEPS_AT_ONCE, graphs_per_step, round_size
-from swarmlang.optimize.stages.edge_policy import SUREST_PRIOR, EdgePolicy
-from swarmlang.optimize.study import Search
 from swarmlang.optimize.stages.edges.shortlist import Recent, Shortlist
-from swarmlang.optimize.edge_space import EdgeSpace, Flags, Floats, live_edges
 from swarmlang.optimize.stages.edges.trials import Sitting, TrialRunner
+from swarmlang.optimize.study import Study
 from swarmlang.runtime.concurrency import gather
 from swarmlang.semantics.values import seed_of
 
@@ -36,30 +35,35 @@ This is a share of the score's range: the learner sees only relative scores, fro
 
 
 class EdgeLearner:
-    def __init__(self, search: Search, tunings: Mapping[str, Tuning]) -> None:
-        self.search = search
-        self.space = space = EdgeSpace(search.wiring)
+    def __init__(self, study: Study, tunings: Mapping[str, Tuning]) -> None:
+        from swarmlang.optimize.stages.edge_policy import (
+            SUREST_PRIOR,
+            EdgePolicy,
+        )  # it imports torch
+
+        self.study = study
+        self.space = space = EdgeSpace(study.wiring)
         self.inner: Flags = ~space.into_output
         self.shortlist = Shortlist(space)
-        has_each = np.array([bool(op.each_ports) for op in search.runner.ops])
+        has_each = np.array([bool(op.each_ports) for op in study.runner.ops])
         self._multiplies: Flags = has_each[space.target]
-        charges = self._multiplies.any() and not search.evaluator.scorer.costs
+        charges = self._multiplies.any() and not study.evaluator.scorer.costs
         self._charge = CHARGE_PER_DOUBLING if charges else 0.0
         rates = np.where(space.into_output, OUTPUT_LR, LR)
         self._policy = EdgePolicy(self._first_chances(), rates, momentum=0.0)
         self._lead_of_draws = Recent()
         self._hunches = Hunches(space)
-        self._trials = TrialRunner(search, space, tunings)
+        self._trials = TrialRunner(study, space, tunings)
         prior = space.prior.clip(SUREST_PRIOR, 1 - SUREST_PRIOR)
         self._prior_odds = np.log(prior / (1 - prior))
         self._sum, self._squares = np.zeros((2, len(space)), np.float32)
         self.beliefs: Floats = space.prior
         """The probability that each edge should be kept."""
-        self._agents = sum(search.swarm.op(node).calls_model for node in range(space.nodes))
+        self._agents = sum(study.swarm.op(node).calls_model for node in range(space.nodes))
         self._graphs_per_step = graphs_per_step(self._agents) * bool(self.inner.any())
         self.steps = 0
-        self._rng = np.random.default_rng(seed_of(search.seed, "edges"))
-        self._rows = search.training_rows("edges")
+        self._rng = np.random.default_rng(seed_of(study.seed, "edges"))
+        self._rows = study.training_rows("edges")
 
     def _first_chances(self) -> Floats:
         """Dense, except where the spec states a prior or an edge would multiply its target's
@@ -98,7 +102,7 @@ class EdgeLearner:
         if inner is None:
             inner = self.typical() if self.draws_do_better else self.believed()
         on = self._listening_to(size, inner)
-        return live_edges(self.search.wiring, self.space.edges(on))
+        return live_edges(self.study.wiring, self.space.edges(on))
 
     def _listening_to(self, size: int, inner: Flags) -> Flags:
         on, into_output = inner.copy(), self.space.into_output
@@ -113,17 +117,17 @@ class EdgeLearner:
         count = min(most, round_size(self.steps, self._agents, bool(self.inner.any())))
         believed, sizes = self.believed(), self.shortlist.best_first()
         numbers = range(self.steps + 1, self.steps + count + 1)
-        search, sittings = self.search, [Sitting(next(self._rows)) for _ in numbers]
-        with search.budget.step():
+        study, sittings = self.study, [Sitting(next(self._rows)) for _ in numbers]
+        with study.budget.step():
             steps = await gather(
                 [self._try(*step, believed, sizes) for step in zip(numbers, sittings, strict=True)]
             )
-        search.scale = search.scale.including(s for sitting in sittings for s in sitting.scores)
+        study.scale = study.scale.including(s for sitting in sittings for s in sitting.scores)
         self.steps += count
         scores = []
         for number, scored in zip(numbers, steps, strict=True):
             scores.append(scored[-len(sizes)].scores[self.space.output])
-            trials = [trial.rescaled(search.scale.relative) for trial in scored]
+            trials = [trial.rescaled(study.scale.relative) for trial in scored]
             drawn, listed = trials[: -len(sizes)], trials[-len(sizes) :]
             self._learn(charged := [self._charged(trial) for trial in drawn])
             steady, *others = (trial.scores[self.space.output] for trial in charged)
@@ -156,7 +160,7 @@ class EdgeLearner:
         steady = np.where(self.inner, believed, chances)
         hunches = self._hunches.best(believed)
         chances[hunches] += HUNCH_PULL * (1 - chances[hunches])
-        honoured = self.search.wiring.admit([*space.edges(believed), *space.edges(hunches)])
+        honoured = self.study.wiring.admit([*space.edges(believed), *space.edges(hunches)])
         count = min(
             number + 1,
             int(number * self._graphs_per_step) - int((number - 1) * self._graphs_per_step),

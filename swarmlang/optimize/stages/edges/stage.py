@@ -4,47 +4,79 @@ full.
 
 import math
 from contextlib import suppress
+from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
 
 from swarmlang.diagnostics import BudgetError, plural
 from swarmlang.evaluate.statistics import TOLERANCE
+from swarmlang.ir.graph import Swarm
 from swarmlang.ir.overlay import Edge, Overlay
 from swarmlang.ir.target import EdgesStage
-from swarmlang.optimize.stages.edges.learner import EdgeLearner
-from swarmlang.optimize.stages.edges.pace import PATIENT_CALLS, PATIENT_STEPS, patience
-from swarmlang.optimize.study import Candidate, Search
+from swarmlang.optimize.budgeting import Effort, Outline
 from swarmlang.optimize.edge_space import EdgeOdds, Flags
+from swarmlang.optimize.stages.edges.learner import EdgeLearner
+from swarmlang.optimize.stages.edges.pace import (
+    PATIENT_CALLS,
+    PATIENT_STEPS,
+    graphs_per_step,
+    patience,
+    round_size,
+)
+from swarmlang.optimize.study import Candidate, Stage, Study
 
 CHECK_EVERY = 8
 FEWEST_STEPS = 32
 SURE = 0.95
 
 
-async def run(search: Search, stage: EdgesStage, current: Candidate) -> list[Candidate]:
-    learner, budget = EdgeLearner(search, current.overlay.tunings), search.budget
-    stopping = _Stopping(learner)
-    search.progress.begin("edges")
-    affordable, is_due = 1.0, False
-    with suppress(BudgetError):
-        # A round that runs out of budget is paid for and teaches nothing, so none takes over half.
-        while not is_due and affordable >= 1 and learner.steps < stage.steps:
-            before, first = budget.used, learner.steps + 1
-            scores = await learner.round(
-                int(min(stage.steps - learner.steps, (affordable + 1) / 2))
+@dataclass
+class Edges(Stage):
+    settings: EdgesStage
+    name = "edges"
+
+    def applies(self, swarm: Swarm) -> bool:
+        return any(link.potential for link in swarm.links)
+
+    def estimate(self, outline: Outline) -> Effort:
+        wiring, agents = outline.wiring, outline.agents
+        among_agents = any(fan.targets & ~(1 << wiring.swarm.output) for fan in wiring.potential)
+        # A drawn graph shares some calls with the others of its step.
+        each = 1 + 0.7 * graphs_per_step(agents) * among_agents
+        patient = min(PATIENT_STEPS, PATIENT_CALLS / (each * agents))
+        steps = min(self.settings.steps, patience(outline.budget) * patient)
+        if not among_agents:  # a row that comes round again is in the cache
+            steps = min(steps, outline.train_rows)
+        done = turns = 0
+        while done < steps:
+            done, turns = done + round_size(done, agents, among_agents), turns + 1
+        return Effort(steps * each, turns)
+
+    async def propose(self, study: Study, current: Candidate) -> list[Candidate]:
+        stage = self.settings
+        learner, budget = EdgeLearner(study, current.overlay.tunings), study.budget
+        stopping = _Stopping(learner)
+        study.progress.begin("edges")
+        affordable, is_due = 1.0, False
+        with suppress(BudgetError):
+            # A round that runs out of budget is paid for and teaches nothing, so none takes over half.
+            while not is_due and affordable >= 1 and learner.steps < stage.steps:
+                before, first = budget.used, learner.steps + 1
+                scores = await learner.round(
+                    int(min(stage.steps - learner.steps, (affordable + 1) / 2))
+                )
+                for number, score in enumerate(scores, first):
+                    beliefs = learner.space.snapshot_at(number, learner.beliefs)
+                    study.record("edges", number, score, beliefs)
+                    is_due |= stopping.is_due(number, score)
+                study.progress.advance(len(scores))
+                affordable = len(scores) * budget.left.pays_for(budget.used.minus(before))
+        if not is_due and learner.steps < stage.steps:
+            study.progress.note(
+                f"edges: its share of the budget ended after {plural(learner.steps, 'step')}"
             )
-            for number, score in enumerate(scores, first):
-                beliefs = learner.space.snapshot_at(number, learner.beliefs)
-                search.record("edges", number, score, beliefs)
-                is_due |= stopping.is_due(number, score)
-            search.progress.advance(len(scores))
-            affordable = len(scores) * budget.left.pays_for(budget.used.minus(before))
-    if not is_due and learner.steps < stage.steps:
-        search.progress.note(
-            f"edges: its share of the budget ended after {plural(learner.steps, 'step')}"
-        )
-    return _candidates(learner, current)
+        return _candidates(learner, current)
 
 
 class _Stopping:
@@ -53,7 +85,7 @@ class _Stopping:
     """
 
     def __init__(self, learner: EdgeLearner) -> None:
-        self._learner, self._budget = learner, learner.search.budget
+        self._learner, self._budget = learner, learner.study.budget
         self._sure: set[Edge] = set()
         self._scores: list[float] = []
         self._best, self._perfect = -math.inf, 0
@@ -62,7 +94,7 @@ class _Stopping:
 
     def is_due(self, number: int, score: float) -> bool:
         learner, calls = self._learner, self._budget.used.calls
-        scale = learner.search.scale
+        scale = learner.study.scale
         # No graph, drawn or kept, has done better on any row.
         self._perfect = self._perfect + 1 if scale.relative(score) == 1 else 0
         self._scores.append(score)
@@ -84,7 +116,7 @@ class _Stopping:
 
 def _candidates(learner: EdgeLearner, current: Candidate) -> list[Candidate]:
     """The leanest graph that ties with the best on the training rows, then leaner ones."""
-    limited = learner.search.evaluator.target.subject_to is not None
+    limited = learner.study.evaluator.target.subject_to is not None
     shortlist, believed = learner.shortlist, learner.believed()
     heard = {
         size: int(shortlist.chosen(size, learner.beliefs[~learner.inner]).sum())

@@ -3,13 +3,14 @@
 import math
 import random
 from contextlib import suppress
+from dataclasses import dataclass
 
 from swarmlang.diagnostics import BudgetError
 from swarmlang.ir.overlay import Demonstration
 from swarmlang.ir.target import Ucb1Stage
-from swarmlang.optimize.demonstrations import demonstrations_in, run_rows
-from swarmlang.optimize.study import Candidate, Search
-from swarmlang.optimize.tunable import tunable_nodes
+from swarmlang.optimize.budgeting import Effort, Outline
+from swarmlang.optimize.demonstrations import demonstrations_in
+from swarmlang.optimize.study import Candidate, Stage, Study
 
 Arm = tuple[Demonstration, ...]
 
@@ -42,30 +43,39 @@ class Bandit:
         return max(range(len(means)), key=lambda arm: (means[arm], self._pulls[arm]))
 
 
-async def run(search: Search, stage: Ucb1Stage, current: Candidate) -> list[Candidate]:
-    bandits: dict[str, Bandit] = {}
+@dataclass
+class Ucb1(Stage):
+    settings: Ucb1Stage
+    name = "ucb1"
 
-    def dressed(arms: dict[str, int]) -> Candidate:
-        return current.tuned(
-            "ucb1", {n: {"demonstrations": bandits[n].arms[arm]} for n, arm in arms.items()}
-        )
+    def estimate(self, outline: Outline) -> Effort:
+        return Effort(self.settings.iterations + self.settings.history, self.settings.iterations, 1)
 
-    with suppress(BudgetError):
-        count = search.affordable_rows(current.overlay, 3, stage.history)
-        search.progress.begin("ucb1", min(count, len(search.splits.train)) + stage.iterations)
-        history = await run_rows(search, current.overlay, search.shuffled("ucb1")[:count])
-        for node in tunable_nodes(search, current.overlay):
-            name, rng = search.runner.names[node], search.rng("ucb1", node)
-            own = current.tuning(name).demonstrations
-            found = [demonstrations_in(search, node, run) for run in history]
-            bandits[name] = Bandit(
-                [own, *((*own, rng.choice(calls)) for calls in found if calls)], rng
+    async def propose(self, study: Study, current: Candidate) -> list[Candidate]:
+        stage = self.settings
+        bandits: dict[str, Bandit] = {}
+
+        def dressed(arms: dict[str, int]) -> Candidate:
+            return current.tuned(
+                "ucb1", {n: {"demonstrations": bandits[n].arms[arm]} for n, arm in arms.items()}
             )
-        rows = search.training_rows("ucb1 rows")
-        for number in range(1, stage.iterations + 1 if bandits and history else 0):
-            arms = {name: bandit.choose() for name, bandit in bandits.items()}
-            score = (await search.measure(dressed(arms).overlay, [next(rows)])).score
-            for name, arm in arms.items():
-                bandits[name].reward(arm, max(0.0, search.scale.relative(score)))
-            search.record("ucb1", number, score)
-    return [dressed({name: bandit.best() for name, bandit in bandits.items()})]
+
+        with suppress(BudgetError):
+            count = study.affordable_rows(current, 3, stage.history)
+            study.progress.begin("ucb1", min(count, len(study.train)) + stage.iterations)
+            history = await study.run(current, study.shuffled("ucb1")[:count])
+            for node in study.tunable_nodes(current):
+                name, rng = study.runner.names[node], study.rng("ucb1", node)
+                own = current.tuning(name).demonstrations
+                found = [demonstrations_in(study, node, run) for run in history]
+                bandits[name] = Bandit(
+                    [own, *((*own, rng.choice(calls)) for calls in found if calls)], rng
+                )
+            rows = study.training_rows("ucb1 rows")
+            for number in range(1, stage.iterations + 1 if bandits and history else 0):
+                arms = {name: bandit.choose() for name, bandit in bandits.items()}
+                score = (await study.measure(dressed(arms), [next(rows)])).score
+                for name, arm in arms.items():
+                    bandits[name].reward(arm, max(0.0, study.scale.relative(score)))
+                study.record("ucb1", number, score)
+        return [dressed({name: bandit.best() for name, bandit in bandits.items()})]

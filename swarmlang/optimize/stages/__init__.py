@@ -1,0 +1,1 @@
+"""The stages of an optimization. Each is a `Stage`, as one of a user's own is."""

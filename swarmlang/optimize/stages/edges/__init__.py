@@ -1,0 +1,1 @@
+"""`edges()`: learns which potential edges earn their cost."""

@@ -1,0 +1,1 @@
+"""The three optimizers of GPTSwarm, as its paper gives them."""
