@@ -140,5 +140,5 @@ async def main(seeds: Sequence[int]) -> None:
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:] or (0, 40))
+    first, count = map(int, sys.argv[1:] or (100, 40))
     asyncio.run(main(range(first, first + count)))
