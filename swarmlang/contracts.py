@@ -233,7 +233,14 @@ class Source:
 
 
 class Progress:
-    """Hears how a job is going. This one says nothing."""
+    """Hears how a job is going. A subclass overrides the methods that it cares about.
+
+    >>> class Notes(Progress):
+    ...     def note(self, text):
+    ...         print(text.partition(":")[0])
+    >>> result = spec.using(progress=Notes()).evaluate()  # doctest: +ELLIPSIS
+    `Triage` is not optimized...
+    """
 
     def begin(self, title: str, total: int | None = None) -> None:
         """A phase of `total` units starts, and the one before it is over."""

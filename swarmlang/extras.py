@@ -15,7 +15,11 @@ CHECK = "swarm_needs"
 
 
 def require(module: str, extra: str) -> ModuleType:
-    """Imports `module`, or raises an error that names the command which installs `extra`."""
+    """Imports `module`, or raises an error that names the command which installs `extra`.
+
+    >>> require("json", "all").dumps(1)
+    '1'
+    """
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
@@ -33,6 +37,11 @@ def needs(check: Callable[..., object]) -> Callable[[Function], Function]:
 
     `check` raises `SetupError` where something is missing. It takes any of the op's arguments by
     name, and is left out where one of those is known only at run time.
+
+    >>> def has_database(path):
+    ...     raise SetupError(f"there is no database at {path}")
+    >>> @needs(has_database)
+    ... def look_up(question, path): ...
     """
 
     def decorate(function: Function) -> Function:

@@ -1,6 +1,8 @@
 """The examples in the docs work, and their links lead somewhere."""
 
+import asyncio
 import doctest
+import inspect
 import json
 import re
 import shutil
@@ -27,9 +29,17 @@ def blocks(language, pages=PAGES):
     ]
 
 
+def copy_quickstart():
+    shutil.copytree(
+        ROOT / "examples/quickstart",
+        "examples/quickstart",
+        ignore=shutil.ignore_patterns("*.lock", ".swarm"),
+    )
+
+
 @pytest.mark.parametrize(("page", "code"), blocks("swarm"))
 def test_a_spec_compiles_with_no_warning(project, page, code):
-    for file, function in re.findall(r'python = "([\w/]+\.py):(\w+)"', code):
+    for file, function in re.findall(r'"([\w/]+\.py):(\w+)"', code):
         with (project.folder / file).open("a") as python:
             python.write(f"def {function}(): ...\n")
     for name, earlier in re.findall(
@@ -42,20 +52,44 @@ def test_a_spec_compiles_with_no_warning(project, page, code):
 
 @pytest.mark.parametrize(("page", "code"), blocks("python", [ROOT / "docs/commands.md"]))
 def test_the_python_example_runs(project, capsys, page, code):
-    shutil.copytree(
-        ROOT / "examples/quickstart",
-        "examples/quickstart",
-        ignore=shutil.ignore_patterns("*.lock", ".swarm"),
-    )
+    copy_quickstart()
     exec(code, {})
     printed = capsys.readouterr().out.splitlines()
     assert printed[0] == "3" and "simulated" in printed[-1]
 
 
 @pytest.mark.parametrize(("page", "code"), blocks("pycon"))
-def test_a_python_session_prints_what_it_shows(page, code):
+def test_a_python_session_prints_what_it_shows(project, page, code):
+    copy_quickstart()
     session = doctest.DocTestParser().get_doctest(code, {}, page.name, None, 0)
     failed, attempted = doctest.DocTestRunner().run(session)
+    assert attempted and not failed
+
+
+def public_functions():
+    for name in swarmlang.__all__:
+        found = getattr(swarmlang, name)
+        if inspect.isfunction(inspect.unwrap(found)) or name in ("Provider", "Stage", "Progress"):
+            yield pytest.param(found, id=name)
+    for owner in (swarmlang.Spec, swarmlang.Candidate):
+        for name, method in inspect.getmembers(owner, inspect.isfunction):
+            if not name.startswith("_"):
+                yield pytest.param(method, id=f"{owner.__name__}.{name}")
+    yield pytest.param(swarmlang.Session.run, id="Session.run")
+
+
+@pytest.mark.parametrize("function", list(public_functions()))
+def test_a_public_function_has_an_example_that_runs(project, function):
+    """In the examples, `spec` is the quickstart on simulated models."""
+    for name in ("quickstart/tickets.swarm", "quickstart/tickets.csv"):
+        shutil.copy(ROOT / "examples" / name, project.folder)
+    project.write(
+        "teams.swarm", "simulate Teams { tasks = synthetic(count = 1, steps = 50)\nruns = 1 }"
+    )
+    names = vars(inspect.getmodule(function)) | {"asyncio": asyncio, "swarmlang": swarmlang}
+    names["spec"] = swarmlang.load("tickets.swarm", backend="simulate")
+    example = doctest.DocTestParser().get_doctest(inspect.getdoc(function), names, "", None, 0)
+    failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted and not failed
 
 

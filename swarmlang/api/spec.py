@@ -39,13 +39,20 @@ def load(path: FilePath, *, set: Mapping[str, Any] | None = None, **options: Any
     """Compiles a spec, or reads compiled IR. Raises `SpecError` with all that is wrong.
 
     `set` overrides `let`s and models, as `--set` does. The other arguments are those of `Options`.
+
+    >>> swarmlang.load("tickets.swarm", backend="simulate", seed=1)
+    <Spec tickets.swarm: Triage>
     """
     overrides, chosen = _as_source(set), Options().changed(options)
     return Spec(Loaded(Path(path), compile_path(Path(path), overrides), chosen), overrides)
 
 
 def check(path: FilePath, *, set: Mapping[str, Any] | None = None) -> list[Diagnostic]:
-    """The errors and warnings of a spec and its lock file. None of its Python is run."""
+    """Finds the errors and warnings of a spec and its lock file. None of its Python is run.
+
+    >>> swarmlang.check("tickets.swarm")
+    []
+    """
     return check_path(Path(path), _as_source(set)).diagnostics
 
 
@@ -89,14 +96,22 @@ class Spec:
         return self.loaded.program
 
     def using(self, **options: Any) -> Spec:
-        """The same spec with other `Options`."""
+        """Returns the same spec with other options, which are those of `load`.
+
+        >>> spec.using(seed=1, max_usd=0.5).run(ticket="My parcel is late.").calls
+        3
+        """
         loaded = replace(self.loaded, options=self.loaded.options.changed(options))
         other = Spec(loaded, self._overrides)
         other._origin = self._origin or self
         return other
 
     def compile(self, destination: FilePath | None = None) -> str:
-        """The IR as JSON with the lock file applied, for a file in the folder `destination`."""
+        """Returns the IR as JSON, with the lock file applied and paths that start at `destination`.
+
+        >>> list(json.loads(spec.compile())["swarms"])
+        ['Triage']
+        """
         loaded, overlays = self.loaded, {}
         for name in self.program.swarms if loaded.options.lock else ():
             learned = self.using(swarm=name).loaded.locked()
@@ -146,7 +161,11 @@ class Spec:
         return self._origin._pool if self._origin else SessionPool()
 
     def run_all(self, data: Data) -> list[Result]:
-        """Runs many rows, and returns their results in order. A row that fails has an `error`."""
+        """Runs many rows, and returns their results in order. A row that fails has an `error`.
+
+        >>> [result.error for result in spec.run_all([{"ticket": "Refund?"}, {"ticket": "Late"}])]
+        [None, None]
+        """
         results: dict[int, Result] = {}
         self.run_batch(data, on_result=results.__setitem__)
         return [results[number] for number in range(len(results))]
@@ -162,6 +181,9 @@ class Spec:
         """Streams rows to `out`: JSON Lines, or a table where it ends in .csv, .tsv or .xlsx.
 
         Run again, it does only those that are missing.
+
+        >>> spec.run_batch("tickets.csv", "routed.jsonl").failed
+        0
         """
         from swarmlang.api.batches import run_batch
         from swarmlang.api.rows import source_of
@@ -179,7 +201,11 @@ class Spec:
         repeat: int = 1,
         sample: int | None = None,
     ) -> Evaluation:
-        """The score on the test rows, or on all of `data`."""
+        """Scores the swarm on its test rows, or on all of `data`.
+
+        >>> spec.evaluate(by="queue").rows
+        38
+        """
         from swarmlang.api.evaluating import evaluate
 
         return wait(evaluate(self.loaded, self._source(data), by, repeat, sample))
@@ -189,6 +215,9 @@ class Spec:
 
         `data` takes the place of the block's `data` or `train`. Where the test rows show a loss,
         the lock file stays as it was, and the result's `written` is false.
+
+        >>> "simulated" in spec.optimize().verdict
+        True
         """
         from swarmlang.api.optimizing import optimize
 
@@ -197,18 +226,21 @@ class Spec:
     def messages(
         self, node: str, inputs: Mapping[str, Any] | None = None, /, **named: Any
     ) -> dict[str, list[tuple[Message, ...]]]:
-        """What a node sends for one input, before and after optimization.
+        """Returns what a node sends, before and after optimization. The nodes before it run.
 
-        The nodes before it run.
+        >>> [sent] = spec.messages("staff[0]", ticket="Late")["start"]
+        >>> [message.role for message in sent]
+        ['system', 'user']
         """
         from swarmlang.api.session import messages_of, named_inputs
 
         return wait(messages_of(self.loaded, node, named_inputs(inputs, named)))
 
     def plan(self, data: Data | None = None) -> CostPlan:
-        """The likely cost of a run, of a batch of `data`, and of an optimization.
+        """Estimates the cost of a run, a batch of `data` and an optimization. It spends nothing.
 
-        Spends nothing.
+        >>> spec.plan().run.calls
+        3
         """
         from swarmlang.api.planning import plan
 
@@ -217,13 +249,21 @@ class Spec:
     def simulate(
         self, name: str | None = None, *, threads: int | None = None, detail: bool = False
     ) -> list[SimulationResult]:
-        """Runs the `simulate` blocks, or the one named. `detail` adds what only a report shows."""
+        """Runs the `simulate` blocks, or the one named. `detail` adds what only a report shows.
+
+        >>> [result.name for result in swarmlang.load("teams.swarm").simulate()]
+        ['Teams']
+        """
         from swarmlang.api.simulating import simulate
 
         return simulate(self.loaded, name, threads, detail)
 
     def export_dags(self, folder: FilePath, name: str | None = None) -> list[Path]:
-        """Writes the simulations' generated DAGs as files that `recorded(...)` reads."""
+        """Writes the simulations' generated DAGs as files that `recorded(...)` reads.
+
+        >>> len(swarmlang.load("teams.swarm").export_dags("dags"))
+        1
+        """
         from swarmlang.api.simulating import export
 
         return export(self.loaded, name, Path(folder))
@@ -231,9 +271,12 @@ class Spec:
     def graph(
         self, out: FilePath | None = None, *, format: str | None = None, view: str = "auto"
     ) -> str:
-        """The swarm as `svg`, `dot` or `mermaid`: by default as `out` ends, or else as DOT.
+        """Draws the swarm as `svg`, `dot` or `mermaid`: by default as `out` ends, or else as DOT.
 
         An SVG's `view` is `drawing`, `heatmap`, or `auto` for whichever can be read.
+
+        >>> "staff[0]" in spec.graph(format="mermaid")
+        True
         """
         from swarmlang.api.showing import graph
 
@@ -246,7 +289,11 @@ class Spec:
         result: Result | Batch | Evaluation | Optimized | list[SimulationResult],
         out: FilePath | None = None,
     ) -> str:
-        """One HTML page about a result of this spec, also written to `out`."""
+        """Makes one HTML page about a result of this spec, and also writes it to `out`.
+
+        >>> "<html" in spec.report(spec.run(ticket="Late"), "run.html")
+        True
+        """
         from swarmlang.api.showing import report
 
         return Page(report(self.loaded, result, Path(out) if out else None))

@@ -38,7 +38,11 @@ class Candidate:
     """How many rivals it was picked from on the validation rows, itself included."""
 
     def tuning(self, node: str) -> Tuning:
-        """What has been learned for a node."""
+        """Returns what has been learned for a node.
+
+        >>> Candidate("start", Overlay()).tuning("vote").instruction is None
+        True
+        """
         return self.overlay.tunings.get(node, UNTUNED)
 
     def tuned(self, name: str, changes: Mapping[str, Mapping[str, object]]) -> "Candidate":

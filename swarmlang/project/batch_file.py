@@ -26,8 +26,8 @@ class RowKeys:
 
     def __init__(self, keys: "array[int]") -> None:
         self.keys = keys
-        self._sorted = array("L", sorted(range(len(keys)), key=keys.__getitem__))
-        self.repeats = array("L", [0]) * len(keys)
+        self._sorted = array("I", sorted(range(len(keys)), key=keys.__getitem__))
+        self.repeats = array("I", [0]) * len(keys)
         """For each row, how many rows before it have the same inputs."""
         for before, row in zip(self._sorted, self._sorted[1:], strict=False):
             if keys[before] == keys[row]:
