@@ -10,7 +10,7 @@ import time
 import numpy as np
 import pytest
 
-from benchmarks.edge_tasks.world import TASKS, World
+from benchmarks.optimizer.world import TASKS, World
 from swarmlang import Candidate
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import EdgesStage

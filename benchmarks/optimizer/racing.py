@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from benchmarks.edge_tasks.world import World
+from benchmarks.optimizer.world import World
 from swarmlang.ir.overlay import Edge, Overlay
 from swarmlang.ir.target import ReinforceStage
 from swarmlang.optimize.stages.edges.learner import EdgeLearner

@@ -1,6 +1,6 @@
 """How often a job keeps a dearer graph: where that graph is no better, and where it is.
 
-python -m benchmarks.selection [FIRST_SEED SEEDS]
+python -m benchmarks.optimizer.selection [FIRST_SEED SEEDS]
 
 The models are mocks whose errors are independent, so each graph's true score is known.
 """
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import swarmlang
-from benchmarks.in_process import evaluator_on
+from benchmarks.optimizer.in_process import evaluator_on
 from swarmlang import Provider
 from swarmlang.api.loading import Loaded
 from swarmlang.contracts import Reply, Request, Row, Traits

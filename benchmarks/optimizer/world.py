@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import swarmlang
-from benchmarks.edge_tasks import tasks
-from benchmarks.in_process import evaluator_on
+from benchmarks.optimizer import tasks
+from benchmarks.optimizer.in_process import evaluator_on
 from swarmlang.api.rows import reader_for
 from swarmlang.contracts import Provider, Reply, Request, Traits
 from swarmlang.data.splits import Splits, split

@@ -1,6 +1,6 @@
 """Paid calls to one held-out score: edges(), reinforce(), and REINFORCE with a moving baseline.
 
-    python -m benchmarks.edge_calls [--seeds 10] [TASK ...]
+    python -m benchmarks.optimizer.calls_to_goal [--seeds 10] [TASK ...]
 
 The agents are mocks. A rival is stopped at a cap and counted as if it had arrived there, so its
 figure and the ratio are then lower bounds, marked ">". A run of edges() that never arrives counts
@@ -13,8 +13,8 @@ from statistics import geometric_mean
 
 import torch
 
-from benchmarks.edge_tasks import racing
-from benchmarks.edge_tasks.world import TASKS, World
+from benchmarks.optimizer import racing
+from benchmarks.optimizer.world import TASKS, World
 
 RATES = (0.1, 0.3, 0.9)
 OUR_CAP = 30_000

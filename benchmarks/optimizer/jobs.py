@@ -1,6 +1,6 @@
 """Whole optimizations on mock agents: what the kept graph costs, scale, and false alarms.
 
-python -m benchmarks.edge_jobs [kept] [hundred] [thousand] [null]
+python -m benchmarks.optimizer.jobs [kept] [hundred] [thousand] [null]
 """
 
 import asyncio
@@ -14,8 +14,8 @@ from typing import Any
 
 import torch
 
-from benchmarks.edge_tasks import racing, tasks
-from benchmarks.edge_tasks.world import TASKS, Task, World
+from benchmarks.optimizer import racing, tasks
+from benchmarks.optimizer.world import TASKS, Task, World
 from swarmlang.ir.target import EdgesStage, ReinforceStage, Stage
 from swarmlang.optimize.result import Optimization
 

@@ -1,1 +1,0 @@
-"""Synthetic tasks for the edge optimizers. The agents are mocks; all else is the product."""

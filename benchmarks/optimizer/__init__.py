@@ -1,0 +1,1 @@
+"""Benchmarks of the optimizer. The agents are mocks; all else is the product."""
