@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from swarmlang import Context
@@ -162,3 +163,63 @@ class Composition:
                 "r" if rng.random() < _sigmoid(ease + (1.5 if kind == "careful" else -0.5)) else "w"
             )
         return "".join(board)
+
+
+class CorrelatedVoters:
+    """Voters of widely different skill, in three groups whose members tend to err together."""
+
+    def __init__(self, names: list[str], rng: random.Random) -> None:
+        self.skill = {name: rng.gauss(0.3, 1.3) for name in names}
+        self.group = {name: rng.choice([0, 0, 0, 1, 1, 2]) for name in names}
+        ranked = sorted(names, key=lambda name: -self.skill[name])
+        self.ideals = [[(name, "last") for name in ranked[:count]] for count in (1, 3, 5, 7)]
+
+    def reply(self, name: str, asked: Question, heard: Sequence[Any], rng: random.Random) -> Any:
+        group = self.group[name]
+        if rng.random() < _sigmoid(self.skill[name] - asked.hardness - 1.5 * asked.words[group]):
+            return asked.answer
+        wrong = [option for option in OPTIONS if option != asked.answer]
+        return wrong[
+            int(100 * asked.words[3 + group]) % 3 if rng.random() < 0.8 else rng.randrange(3)
+        ]
+
+
+class MixedHelpers:
+    """Each of two helpers helps two agents and harms the rest. Any other voice distracts a little."""
+
+    def __init__(self, names: list[str], rng: random.Random) -> None:
+        helpers = rng.sample(names, 2)
+        others = [name for name in names if name not in helpers]
+        self.effect = {(helper, name): -1.0 for helper in helpers for name in others}
+        helped = [(helper, name) for helper in helpers for name in rng.sample(others, 2)]
+        self.effect |= dict.fromkeys(helped, 1.5)
+        self.ideals = [[*helped, *{(name, "last") for _, name in helped}]]
+
+    def reply(self, name: str, asked: Question, heard: Sequence[Any], rng: random.Random) -> Any:
+        effect = sum(self.effect.get((said["by"], name), -0.1) for said in heard)
+        return {"letter": _letter(asked, _sigmoid(effect - asked.hardness), rng), "by": name}
+
+
+class Revisers:
+    """Three writers improve the best draft that they hear, and the rest make it worse.
+
+    So the best graph is a chain of three edges. The judge picks a draft by a noisy reading of each.
+    """
+
+    def __init__(self, names: list[str], rng: random.Random) -> None:
+        self.skill = {name: rng.uniform(0.3, 0.5) for name in names}
+        self.editors = rng.sample(names, 3)
+        first = max(
+            (name for name in names if name not in self.editors), key=self.skill.__getitem__
+        )
+        self.ideals = [list(pairwise([first, *self.editors, "last"]))]
+
+    def reply(self, name: str, asked: Question, heard: Sequence[Any], rng: random.Random) -> Any:
+        if not heard:
+            grade = self.skill.get(name, 0.2) - 0.1 * asked.hardness
+        else:
+            grade = max(heard, key=lambda draft: draft + rng.gauss(0, 0.2))
+            if name == "last":
+                return grade
+            grade += 0.2 * (1 - grade) if name in self.editors else -0.08
+        return round(min(1.0, max(0.0, grade + rng.gauss(0, 0.12))), 2)

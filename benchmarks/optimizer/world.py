@@ -44,7 +44,9 @@ TASKS = {
     "composition": Task("boards", {}, tasks.Composition, 0.5),
     "key edge": Task("signed", {"size": 8}, tasks.KeyEdge, 0.75),
     "pair of edges": Task("signed", {"size": 8}, tasks.KeyPair, 0.75),
-    # The defaults of edges() were chosen on seeds from 100 up, and on none of the sizes below.
+    "correlated voters": Task("voters", {}, tasks.CorrelatedVoters, 0.5),
+    "mixed helpers": Task("signed", {"size": 8}, tasks.MixedHelpers, 0.5),
+    "revisers": Task("drafts", {}, tasks.Revisers, 0.5),
     "liars, 24 agents": Task("panel", {"size": 24}, tasks.Liars, 0.75),
     "experts, 20 agents": Task("panel", {"size": 20}, tasks.Experts, 0.5),
     "composition, 4 chains": Task("boards", {"chains": [3, 4, 4, 5]}, tasks.Composition, 0.5),
@@ -139,6 +141,8 @@ class World(Provider):
                 values[node] = ["." * 10] if name == "blank" else heard
         if swarm.output_many:
             return tasks.best_board(values[swarm.output]), calls
+        if self.task.spec == "drafts":
+            return values[swarm.output][0], calls
         letters = [v if isinstance(v, str) else v["letter"] for v in values[swarm.output]]
         return float(bool(letters) and tasks.plurality(letters, rng) == asked.answer), calls
 
