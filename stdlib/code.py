@@ -8,7 +8,7 @@ from swarmlang.extras import needs
 from . import code_text
 from . import sandbox as sandboxes
 from .excerpts import cut
-from .sandbox_types import MAX_OUTPUT_BYTES, Job, Outcome
+from .sandbox.types import MAX_OUTPUT_BYTES, Job, Outcome
 
 _SHOWN_ERRORS, _SHOWN_CHARACTERS = 3, 4000
 

@@ -5,7 +5,7 @@ import builtins
 import re
 from collections.abc import Iterator
 
-from .code_blocks import FUNCTION, compiles, indentations, program_in, script_in
+from .extraction import FUNCTION, compiles, indentations, program_in, script_in
 
 _FUTURE = re.compile(r"^from __future__ import .*\n", re.MULTILINE)
 # What people write between a call and its result.

@@ -8,8 +8,8 @@ from rich.console import Group, RenderableType
 
 from swarmlang.api.display import Tabled
 from swarmlang.diagnostics import dollars
-from swarmlang.report.numbers import duration
-from swarmlang.report.scores import plain_table
+from swarmlang.report.job.scores import plain_table
+from swarmlang.report.style import duration
 
 _LEGEND = (
     "~ marks an estimate. Counts of calls assume that each reply is valid the first time; "

@@ -19,7 +19,7 @@ from swarmlang.evaluate.evaluator import Evaluator, check_scorable
 from swarmlang.evaluate.labels import check_labels
 from swarmlang.evaluate.summary import Scored, Summary, limit_traces
 from swarmlang.ir.target import Target
-from swarmlang.report import scores
+from swarmlang.report.job import scores
 from swarmlang.runtime.calls.ledger import Paid, Spending
 from swarmlang.runtime.forecast import forecast
 from swarmlang.runtime.scheduler import Plan

@@ -20,7 +20,7 @@ from swarmlang.optimize.edge_space import EdgeOdds, EdgeSpace
 from swarmlang.optimize.result import Optimization
 from swarmlang.optimize.study import Candidate, Odds
 from swarmlang.project.lock import EdgeLine, OtherEdges, Section, read_lock, write_section
-from swarmlang.report import scores
+from swarmlang.report.job import scores
 from swarmlang.semantics.fingerprints import Fingerprint
 from swarmlang.semantics.wiring import Wiring
 

@@ -18,7 +18,7 @@ from swarmlang.optimize.budgeting import Costing, Outline, divide, likely_cost
 from swarmlang.optimize.stages.registry import stages_of
 from swarmlang.runtime.calls.budget import Budget
 from swarmlang.runtime.forecast import Forecast, forecast
-from swarmlang.semantics.stand_ins import stand_in_row
+from swarmlang.semantics.estimates import stand_in_row
 
 _LOCAL_AT_ONCE = 4
 """About what sharing passes and prefixes saves a local model, however many calls wait."""

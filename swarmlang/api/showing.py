@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from swarmlang.api.loading import Loaded
 from swarmlang.diagnostics import UsageError, listing
-from swarmlang.report import graph_svg, graph_text
-from swarmlang.report.graph_view import GraphView
+from swarmlang.report.graph import svg as graph_svg
+from swarmlang.report.graph import text as graph_text
+from swarmlang.report.graph.view import GraphView
 from swarmlang.semantics.privacy import privacy_of
 from swarmlang.simulate.result import SimulationResult
 from swarmlang.storage import write_text
@@ -41,7 +42,7 @@ def graph(loaded: Loaded, out: Path | None, form: str | None, view: str) -> str:
 
 def report(loaded: Loaded, result: object, out: Path | None) -> str:
     if isinstance(result, list) and result and isinstance(result[0], SimulationResult):
-        from swarmlang.report.simulation_page import render
+        from swarmlang.report.simulation.page import render
 
         text = render(result)
     else:
@@ -56,7 +57,7 @@ def _job_page(loaded: Loaded, result: object) -> str:
     from swarmlang.api.evaluating import Evaluation
     from swarmlang.api.session import Result
     from swarmlang.optimize.result import Optimization
-    from swarmlang.report.job_pages import Pages
+    from swarmlang.report.job.pages import Pages
 
     score = loaded.target.score if isinstance(result, Optimization | Evaluation) else None
     pages = Pages(

@@ -12,7 +12,7 @@ from swarmlang.contracts import Row
 from swarmlang.diagnostics import SwarmError, UsageError, suggest
 from swarmlang.ir.simulation import Simulation, SwarmGraph
 from swarmlang.runtime.forecast import forecast
-from swarmlang.semantics.stand_ins import stand_in_row
+from swarmlang.semantics.estimates import stand_in_row
 from swarmlang.simulate.result import SimulationResult
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def simulate(
 def _simulate(
     loaded: Loaded, name: str | None, threads: int | None, detail: bool, elsewhere: "Mapper | None"
 ) -> list[SimulationResult]:
-    from swarmlang.simulate import run
+    from swarmlang.simulate import job
 
     results, progress = [], loaded.options.progress
     for simulation in chosen(loaded, name):
@@ -62,7 +62,7 @@ def _simulate(
 
         progress.begin(f"simulating {simulation.name}", 100)
         results.append(
-            run.simulate(
+            job.simulate(
                 simulation,
                 seed=loaded.options.seed,
                 folder=loaded.folder,

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from swarmlang.compiler.context import Surroundings
 from swarmlang.compiler.cycles import wire
 from swarmlang.compiler.expansion import Expansion, NodeDraft
 from swarmlang.compiler.findings import AlreadyReportedError, CompileError, Distinct
@@ -10,7 +11,6 @@ from swarmlang.compiler.inference import infer
 from swarmlang.compiler.insight import Insight, Made
 from swarmlang.compiler.links import LinkDraft
 from swarmlang.compiler.ops import OpLowering
-from swarmlang.compiler.surroundings import Surroundings
 from swarmlang.compiler.types import Variable, resolve, substitute
 from swarmlang.compiler.values import Module, Recipe, Scope
 from swarmlang.ir.graph import Column, Link, Node, Op, Swarm

@@ -4,11 +4,11 @@ from typing import Any
 
 from swarmlang.compiler.code_check import check_template, could_be
 from swarmlang.compiler.constructors import construct, function_named, settings_of
+from swarmlang.compiler.context import Surroundings
 from swarmlang.compiler.expressions import CALL_SETTINGS, evaluate
 from swarmlang.compiler.findings import CompileError, check_distinct
 from swarmlang.compiler.parameters import bind, data_type
 from swarmlang.compiler.signatures import signature_of
-from swarmlang.compiler.surroundings import Surroundings
 from swarmlang.compiler.types import resolve
 from swarmlang.compiler.values import (
     Given,

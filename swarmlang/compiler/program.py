@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from swarmlang.compiler.context import Surroundings
 from swarmlang.compiler.findings import Findings, LimitError, defined_twice
 from swarmlang.compiler.graphs import lower_swarm, sketch
 from swarmlang.compiler.insight import Insight
 from swarmlang.compiler.modules import Loader, Parse, Reader
 from swarmlang.compiler.simulations import lower_simulation
-from swarmlang.compiler.surroundings import Surroundings
+from swarmlang.compiler.subgraphs import lower_tools
 from swarmlang.compiler.targets import lower_target
-from swarmlang.compiler.tools import lower_tools
 from swarmlang.compiler.values import Module
 from swarmlang.diagnostics import Diagnostic
 from swarmlang.ir.graph import Swarm

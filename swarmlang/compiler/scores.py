@@ -1,13 +1,13 @@
 """Lowers a score, an expression or a recipe, to a small graph of its own."""
 
 from swarmlang.compiler.code_check import could_be
+from swarmlang.compiler.context import Surroundings
 from swarmlang.compiler.expansion import Expansion
 from swarmlang.compiler.feeding import ends_of, source_of
 from swarmlang.compiler.findings import CompileError
 from swarmlang.compiler.graph_check import GraphCheck
 from swarmlang.compiler.graphs import lower_graph
 from swarmlang.compiler.links import LinkDraft
-from swarmlang.compiler.surroundings import Surroundings
 from swarmlang.compiler.types import variables_in
 from swarmlang.compiler.values import Given, Module, Recipe, describe
 from swarmlang.diagnostics import Span

@@ -6,11 +6,11 @@ from jinja2 import nodes
 
 from swarmlang.compiler.code_parse import parse_code
 from swarmlang.compiler.constructors import construct, settings_of
+from swarmlang.compiler.context import Surroundings
 from swarmlang.compiler.expressions import given
 from swarmlang.compiler.findings import AlreadyReportedError, CompileError
 from swarmlang.compiler.graphs import columns, row_type
 from swarmlang.compiler.scores import lower_score, scored_type
-from swarmlang.compiler.surroundings import Surroundings
 from swarmlang.compiler.values import (
     Given,
     Module,

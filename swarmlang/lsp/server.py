@@ -15,10 +15,11 @@ from pygls.lsp.server import LanguageServer
 from swarmlang.api.formatting import format_text
 from swarmlang.diagnostics import Span, SpecError, SwarmError
 from swarmlang.ir.types import Type
-from swarmlang.lsp import completion, definitions, describing, hover, rename
+from swarmlang.lsp import completion, definitions, describing, hover
+from swarmlang.lsp import references as rename
 from swarmlang.lsp.analysis import Analysis
+from swarmlang.lsp.diagnostics import Publisher
 from swarmlang.lsp.documents import Documents, file_of
-from swarmlang.lsp.publishing import Publisher
 from swarmlang.lsp.symbols import Offer, Symbol
 
 Icon = types.CompletionItemKind

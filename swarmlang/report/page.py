@@ -25,12 +25,12 @@ class Picture(NamedTuple):
 
 def picture(title: str, caption: str, drawn: "Figure | str") -> Picture:
     if not isinstance(drawn, str):
-        from swarmlang.report.canvas import to_svg  # a page with no plot is spared Matplotlib
+        from swarmlang.report.plotting import to_svg  # a page with no plot is spared Matplotlib
 
         drawn = to_svg(drawn)
     encoded = base64.b64encode(drawn.encode()).decode()
     return Picture(title, caption, f"data:image/svg+xml;base64,{encoded}")
 
 
-def render_page(template: str, **variables: Any) -> str:
-    return _templates.get_template(f"{template}.html.jinja").render(variables)
+def render_page(folder: str, **variables: Any) -> str:
+    return _templates.get_template(f"{folder}/page.html.jinja").render(variables)

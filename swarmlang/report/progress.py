@@ -9,7 +9,7 @@ from typing import Any
 
 from swarmlang.contracts import Progress
 from swarmlang.diagnostics import visible
-from swarmlang.report.numbers import duration, spending
+from swarmlang.report.style import duration, spending
 
 _LOG_EVERY_SECONDS = 20
 

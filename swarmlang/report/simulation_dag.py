@@ -7,8 +7,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from swarmlang.report.canvas import new_canvas
 from swarmlang.report.look import GREY, INK
+from swarmlang.report.plotting import new_canvas
 from swarmlang.simulate.result import Sketch
 
 

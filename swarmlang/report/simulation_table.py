@@ -5,7 +5,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from swarmlang.report.simulation_text import Sheet, heading, notes, sheets
+from swarmlang.report.simulation.tables import Sheet, heading, notes, sheets
 from swarmlang.simulate.result import SimulationResult
 
 

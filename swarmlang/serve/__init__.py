@@ -28,7 +28,7 @@ def serve(
 ) -> None:
     """Serves until the process is interrupted. `on_ready` gets the URL."""
     checked = Settings(**settings)
-    require("swarmlang.serve.listening", "serve").listen(spec.loaded, checked, on_ready)
+    require("swarmlang.serve.transports", "serve").listen(spec.loaded, checked, on_ready)
 
 
 def serve_stdio(spec: Spec, **settings: Any) -> None:

@@ -11,8 +11,8 @@ from numpy.random import Generator
 from swarmlang.ir.simulation import MAX_HELD_STEPS, Simulation, Synthetic
 from swarmlang.simulate.curves import CELLS, MEASURES, Curves, best_of, rank_weights
 from swarmlang.simulate.dags import Dags, Floats, Ints
-from swarmlang.simulate.lineup import SOLO, Entrant, line_up
-from swarmlang.simulate.runs import Runs, Units, run_entrant
+from swarmlang.simulate.entrants import SOLO, Entrant, line_up
+from swarmlang.simulate.replications import Runs, Units, run_entrant
 from swarmlang.simulate.state import Rules
 from swarmlang.simulate.streams import stream
 from swarmlang.simulate.tasks import HELD_STEPS, Tasks

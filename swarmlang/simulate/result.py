@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from swarmlang.simulate.lineup import Kind
+from swarmlang.simulate.entrants import Kind
 
 
 class Goal(NamedTuple):

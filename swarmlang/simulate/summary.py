@@ -9,8 +9,8 @@ from scipy.special import ndtr, stdtrit
 
 from swarmlang.simulate.curves import MEASURES, crossings
 from swarmlang.simulate.dags import Floats
+from swarmlang.simulate.entrants import SOLO, Entrant
 from swarmlang.simulate.experiment import Experiment, Totals
-from swarmlang.simulate.lineup import SOLO, Entrant
 from swarmlang.simulate.result import ALL, GOALS, HALF, Estimate, Goal, TeamResult
 from swarmlang.simulate.streams import stream
 

@@ -1,7 +1,7 @@
 """One run, agent by agent."""
 
+from swarmlang.simulate.entrants import Entrant
 from swarmlang.simulate.experiment import Experiment
-from swarmlang.simulate.lineup import Entrant
 from swarmlang.simulate.result import Stint, Timeline
 
 _MOST_SEATS = 128

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from swarmlang.simulate.lineup import SOLO, Entrant
+from swarmlang.simulate.entrants import SOLO, Entrant
 from swarmlang.simulate.result import ALL, GOOD, GREAT, Goal
 from swarmlang.simulate.summary import Summary
 

@@ -4,7 +4,8 @@ import gzip
 import hashlib
 
 import pytest
-from swarmlang.stdlib import sandbox_bubblewrap, sandbox_monty
+from swarmlang.stdlib.sandbox import bubblewrap as sandbox_bubblewrap
+from swarmlang.stdlib.sandbox import monty as sandbox_monty
 
 from tests.examples.copies import copy_example
 

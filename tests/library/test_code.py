@@ -5,7 +5,8 @@ import sys
 import textwrap
 
 import pytest
-from swarmlang.stdlib import sandbox_bubblewrap, sandbox_monty
+from swarmlang.stdlib.sandbox import bubblewrap as sandbox_bubblewrap
+from swarmlang.stdlib.sandbox import monty as sandbox_monty
 
 import swarmlang
 

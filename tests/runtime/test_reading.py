@@ -13,7 +13,7 @@ from swarmlang.ir.types import ANY, BOOL, FLOAT, INT, TEXT, Type, list_of, optio
 from swarmlang.models.local import provider as local
 from swarmlang.models.openai.wire import WRAPS
 from swarmlang.semantics.coercion import MisfitError, coerce
-from swarmlang.semantics.stand_ins import stand_in
+from swarmlang.semantics.estimates import stand_in
 
 
 def enum(*options):

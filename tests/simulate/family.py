@@ -6,9 +6,9 @@ from scipy.stats import spearmanr
 from swarmlang.ir.simulation import Simulation, Solo, Synthetic
 from swarmlang.simulate.anatomy import measure
 from swarmlang.simulate.dags import ceilings
+from swarmlang.simulate.entrants import SOLO
 from swarmlang.simulate.experiment import Experiment
-from swarmlang.simulate.lineup import SOLO
-from swarmlang.simulate.runs import run_entrant
+from swarmlang.simulate.replications import run_entrant
 from swarmlang.simulate.streams import stream
 from swarmlang.simulate.tasks import GrownTasks
 

@@ -6,9 +6,9 @@ import networkx as nx
 import numpy as np
 
 from swarmlang.ir.simulation import Simulation, Synthetic
-from swarmlang.simulate.lineup import line_up
-from swarmlang.simulate.run import simulate
-from swarmlang.simulate.runs import Units, run_entrant
+from swarmlang.simulate.entrants import line_up
+from swarmlang.simulate.job import simulate
+from swarmlang.simulate.replications import Units, run_entrant
 from swarmlang.simulate.shapes import draw_shape
 from swarmlang.simulate.state import Rules
 from swarmlang.simulate.streams import stream

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from swarmlang.ir.simulation import Adaptive, Independent, Racing, Synthetic
 from swarmlang.simulate.dags import ceilings
+from swarmlang.simulate.entrants import line_up
 from swarmlang.simulate.grow import grow
-from swarmlang.simulate.lineup import line_up
 from swarmlang.simulate.result import GREAT
 from swarmlang.simulate.streams import stream
 from tests.simulate.support import FREE, POST, one_run, shape, simulated

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 import swarmlang
-from swarmlang.simulate import runs
+from swarmlang.simulate import replications
 from tests.examples.copies import copy_example
 
 
@@ -90,7 +90,7 @@ def test_a_block_that_cannot_work_is_refused_at_its_cause(project, tasks, teams,
 @pytest.mark.skipif(sys.platform == "win32", reason="it signals one thread")
 def test_ctrl_c_ends_the_jobs_that_are_under_way(project, monkeypatch):
     """The first job is 16 runs of each of 100 teams, and Ctrl-C comes in the first of them."""
-    run, main, started = runs._run_halving, threading.main_thread(), []
+    run, main, started = replications._run_halving, threading.main_thread(), []
 
     def interrupted(*arguments):
         if threading.current_thread() is not main:
@@ -99,7 +99,7 @@ def test_ctrl_c_ends_the_jobs_that_are_under_way(project, monkeypatch):
                 signal.pthread_kill(main.ident, signal.SIGINT)
         run(*arguments)
 
-    monkeypatch.setattr(runs, "_run_halving", interrupted)
+    monkeypatch.setattr(replications, "_run_halving", interrupted)
     project.spec("""
         simulate Long {
           tasks = synthetic(count = 1, steps = 20000)

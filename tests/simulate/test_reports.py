@@ -6,8 +6,9 @@ import pytest
 from rich.console import Console
 
 from swarmlang.ir.simulation import Arena, Racing, Recursive, Solo, Standard, SwarmGraph, Synthetic
-from swarmlang.report import simulation_page, simulation_table
-from swarmlang.report.simulation_text import Cell, figure, sheets
+from swarmlang.report import simulation_table
+from swarmlang.report.simulation import page as simulation_page
+from swarmlang.report.simulation.tables import Cell, figure, sheets
 from swarmlang.simulate.result import HALF, Estimate
 from tests.simulate.support import graph, simulated
 

@@ -23,9 +23,9 @@ from swarmlang.ir.simulation import (
     Synthetic,
 )
 from swarmlang.simulate.curves import CELLS, best_of
-from swarmlang.simulate.lineup import line_up
+from swarmlang.simulate.entrants import line_up
+from swarmlang.simulate.job import simulate
 from swarmlang.simulate.result import ALL, GOOD, GREAT, HALF
-from swarmlang.simulate.run import simulate
 from tests.simulate.support import ALIKE, graph, simulated
 
 SMALL = Synthetic(count=6, steps=90, layers=7)

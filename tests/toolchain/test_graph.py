@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pygraphviz
 import pytest
 
-from swarmlang.report import graph_svg
+from swarmlang.report.graph import svg as graph_svg
 from tests.support.panel import PANEL, play, section, write_panel
 
 TEAMS = """

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from swarmlang.evaluate.summary import MOST_TRACES
-from swarmlang.report.job_pages import Pages
+from swarmlang.report.job.pages import Pages
 from tests.support.panel import coin, key, number, play, write_panel
 from tests.support.server import completion, error
 

@@ -1,0 +1,95 @@
+"""Turns a document's bytes into text, in a process of its own.
+
+The parsers are large and the files come from strangers. A thread that runs away can't be stopped,
+and a process can. It is kept between documents, since it takes a second to start.
+"""
+
+import atexit
+import json
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from swarmlang import SetupError, SwarmError
+from swarmlang.extras import look_for
+
+MAX_BYTES = 50_000_000
+MAX_SECONDS = 60
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+        atexit.register(self.stop)
+
+    def ask(self, request: dict[str, object], data: bytes) -> bytes:
+        """The reply, or nothing where the process died over it."""
+        with self._lock:
+            if self._process is None or self._process.poll() is not None:
+                self.stop()
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", f"{__package__}.worker"],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL,
+                )
+            requests, replies = self._process.stdin, self._process.stdout
+            assert requests and replies
+            with suppress(OSError):
+                requests.write(json.dumps(request).encode() + b"\n" + data)
+                requests.flush()
+            if not (reply := replies.readline()).endswith(b"\n"):
+                self.stop()
+                return b""
+            return reply
+
+    def stop(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with suppress(OSError), process:
+                process.kill()
+
+
+_reader = _Reader()
+
+
+def check() -> None:
+    look_for("markitdown", "files")
+
+
+def to_text(
+    data: bytes, name: str, suffix: str, media_type: str | None = None, charset: str | None = None
+) -> str:
+    """`name` is for messages. `media_type` and `charset` are what a web server said."""
+    request: dict[str, object] = {
+        "size": len(data),
+        "seconds": MAX_SECONDS,
+        "name": name,
+        "suffix": suffix.lower(),
+        "media_type": media_type,
+        "charset": charset,
+    }
+    if not (line := _reader.ask(request, data)):
+        raise SwarmError(f"can't read {name}: its reader crashed, or took over {MAX_SECONDS} s")
+    reply = json.loads(line)
+    if "error" in reply:
+        kind = SetupError if reply.get("setup") else SwarmError
+        raise kind(f"can't read {name}: {reply['error']}")
+    # PDFs can hold halves of surrogate pairs, which could not be sent on to a model.
+    return str(reply["text"]).encode(errors="replace").decode()
+
+
+def read(path: Path) -> str:
+    status = path.stat()
+    if status.st_size > MAX_BYTES:
+        raise SwarmError(f"can't read {path.name}: it is past the limit of {MAX_BYTES:,} bytes")
+    return _read(path, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=32)  # the agents of a swarm all open the same attachment
+def _read(path: Path, changed: int, size: int) -> str:
+    return to_text(path.read_bytes(), path.name, path.suffix)

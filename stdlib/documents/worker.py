@@ -1,0 +1,107 @@
+"""The process behind `documents.py`: reads requests from stdin until it closes."""
+
+import faulthandler
+import io
+import json
+import os
+import re
+import sys
+import zipfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from swarmlang import SetupError, SwarmError, require
+
+from .encoding import encoding
+
+MAX_UNPACKED_BYTES = 128 * 2**20
+MAX_MEMBERS = 10_000
+MAX_CHARACTERS = 20_000_000
+MAX_MEMORY_BYTES = 1_500_000_000
+
+
+@cache
+def _reader() -> Any:
+    converters = require(f"{__package__}.converters", "files")
+    return converters.Reader(MAX_UNPACKED_BYTES, MAX_MEMBERS, _cause)
+
+
+def _convert(data: bytes, request: dict[str, Any]) -> str:
+    if request["media_type"] in ("text/html", "application/xhtml+xml"):
+        trafilatura = require("trafilatura", "web")
+        _limit_memory()
+        name = encoding(data, request["charset"])  # with none, trafilatura guesses
+        page = data.decode(name, "replace") if name else data
+        options = {"output_format": "markdown", "include_links": True, "url": request["name"]}
+        return trafilatura.extract(page, **options) or ""
+    reader = _reader()
+    _limit_memory()
+    _check_unpacked_size(data)
+    text: str = reader.read(
+        data,
+        filename=request["name"],
+        extension=request["suffix"] or None,
+        mimetype=request["media_type"],
+        charset=request["charset"],
+    )
+    return text
+
+
+def _check_unpacked_size(data: bytes) -> None:
+    """Office files are zip files too, and MarkItDown's own limits don't reach them all."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+    except zipfile.BadZipFile:
+        return
+    if size > MAX_UNPACKED_BYTES:
+        raise SwarmError(f"unpacked, it is past the limit of {MAX_UNPACKED_BYTES:,} bytes")
+
+
+def _limit_memory() -> None:
+    """Counts from what is in use now, since the libraries reserve more where there are more
+    cores.
+    """
+    if sys.platform == "linux":
+        import resource
+
+        if used := re.search(r"VmData:\s*(\d+) kB", Path("/proc/self/status").read_text()):
+            hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+            if hard == resource.RLIM_INFINITY:
+                most = int(used[1]) * 1024 + MAX_MEMORY_BYTES
+                resource.setrlimit(resource.RLIMIT_DATA, (most, hard))
+
+
+def _cause(error: BaseException) -> str:
+    if attempts := getattr(error, "attempts", None):
+        error = attempts[0].exc_info[1]
+    if type(error).__name__ == "UnsupportedFormatException":
+        return "it is not a kind of document that can be read as text"
+    if type(error).__name__ == "MissingDependencyException":
+        return 'its reader is missing: run `pip install ".[files]"` in a clone of swarmlang'
+    if isinstance(error, MemoryError):
+        return f"it is past the limit of {MAX_MEMORY_BYTES:,} bytes of memory"
+    return str(error) or type(error).__name__
+
+
+def main() -> None:
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # what a library prints must not pass for a reply
+    while line := sys.stdin.buffer.readline():
+        request = json.loads(line)
+        data = sys.stdin.buffer.read(request["size"])
+        # This watchdog needs no turn from the interpreter, so it also ends a loop in C.
+        faulthandler.dump_traceback_later(request["seconds"], exit=True)
+        try:
+            reply: dict[str, Any] = {"text": _convert(data, request) if data else ""}
+            if len(reply["text"]) > MAX_CHARACTERS:
+                raise SwarmError(f"its text is past the limit of {MAX_CHARACTERS:,} characters")
+        except Exception as error:
+            reply = {"error": _cause(error), "setup": isinstance(error, SetupError)}
+        faulthandler.cancel_dump_traceback_later()
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    main()

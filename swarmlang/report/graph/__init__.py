@@ -1,0 +1,1 @@
+"""Pictures of a swarm, as DOT, Mermaid and SVG."""

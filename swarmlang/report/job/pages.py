@@ -1,0 +1,228 @@
+"""The pages of `run`, `eval` and `optimize`. Each begins with its verdict."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from swarmlang.diagnostics import plural
+from swarmlang.evaluate.summary import MOST_TRACES, Summary, Trace, badness
+from swarmlang.ir.overlay import Overlay
+from swarmlang.optimize.result import Optimization
+from swarmlang.report.graph import svg as graph_svg
+from swarmlang.report.graph.view import GraphView
+from swarmlang.report.job import scores
+from swarmlang.report.job.traces import Block, Part, RowTeller, clipped
+from swarmlang.report.page import Picture, picture, render_page
+from swarmlang.report.style import duration, spending
+from swarmlang.runtime.calls.ledger import Spending
+from swarmlang.semantics.privacy import Privacy
+from swarmlang.semantics.values import to_text
+from swarmlang.semantics.wiring import Wiring
+
+MOST_GROUPS = 40
+MOST_PROMPTS = 40
+MOST_DEMONSTRATIONS = 24
+
+
+class Table(NamedTuple):
+    names: Sequence[str]
+    columns: Mapping[str, Sequence[str]]
+
+
+class Section(NamedTuple):
+    title: str
+    note: str = ""
+    table: Table | None = None
+    pictures: Sequence[Picture] = ()
+    parts: Sequence[Part] = ()
+    opened: bool = False
+
+
+@dataclass
+class Pages:
+    wiring: Wiring
+    privacy: Privacy
+    file: str
+    models: Mapping[str, str]
+    seed: int
+    simulated: bool
+
+    def run(self, trace: Trace, view: GraphView) -> str:
+        teller, outcome = self._teller(trace), trace.outcome
+        assert outcome
+        if trace.error:
+            verdict = f"The run failed: {teller.error()}"
+        else:
+            verdict = f"The output is: {teller.output()}"
+        notes = [
+            f"{spending(outcome.calls, outcome.usd)}; {duration(outcome.seconds)} of model time "
+            "along the longest path.",
+            *(f"Warning: {warning}" for warning in teller.warnings()[:3]),
+        ]
+        sections = [Section("Trace", parts=[teller.row()], opened=True), _graph(view)]
+        return self._page("run", clipped(verdict, 600), not trace.error, notes, sections)
+
+    def batch(
+        self,
+        counts: tuple[int, int, int, int],
+        spent: Spending,
+        traces: Sequence[Trace],
+        view: GraphView,
+    ) -> str:
+        rows, failed, empty, earlier = counts
+        verdict = f"{rows - failed - empty:,} of {plural(rows, 'row')} gave an output"
+        verdict += f"; {empty:,} had no input" * bool(empty)
+        verdict += f"; {failed:,} failed." if failed else "."
+        notes = [scores.bill(spent, self.simulated)]
+        if earlier:
+            notes.append(f"Done by an earlier run, and not shown: {plural(earlier, 'row')}.")
+        told = [(trace.error, self._teller(trace).row()) for trace in traces]
+        bad, good = [p for error, p in told if error], [p for error, p in told if not error]
+        sections = [_graph(view)]
+        if bad:
+            note = f"{len(bad):,} of the {failed:,} are shown. Each opens to its trace."
+            sections.insert(0, Section("Failing rows", note, parts=bad))
+        if good:
+            sections.insert(-1, Section("The first rows that gave an output", parts=good))
+        return self._page("batch", verdict, not failed, notes, sections)
+
+    def evaluation(
+        self, summary: Summary, by: Mapping[str, Summary] | None, spent: Spending, view: GraphView
+    ) -> str:
+        (low, high), calls, by = summary.interval, f"{summary.calls_per_row:,.4g}", by or {}
+        text = summary.scale.text
+        verdict = (
+            f"The score is {text(summary.score, 1)} on {plural(summary.rows, 'row')} (95% interval "
+            f"{text(low)} to {text(high)}), at {calls} call{'s' * (calls != '1')} a row."
+        )
+        largest = sorted(sorted(by, key=lambda name: -by[name].rows)[:MOST_GROUPS])
+        shown = {"all rows": summary} | {f"“{clipped(name, 80)}”": by[name] for name in largest}
+        columns = scores.score_columns(shown) | {"rows": [f"{s.rows:,}" for s in shown.values()]}
+        pictures = []
+        if by:
+            from swarmlang.report.job import plots  # a page with no plot is spared Matplotlib
+
+            pictures.append(plots.groups(shown))
+        section = Section(
+            "Score",
+            f"The {MOST_GROUPS} largest of {len(by):,} groups." if len(by) > MOST_GROUPS else "",
+            Table(list(shown), columns),
+            pictures,
+        )
+        notes = [*self._problems(summary), scores.bill(spent, self.simulated)]
+        sections = [section, _graph(view), self._failing(summary, "")]
+        return self._page("evaluation", verdict, False if summary.failed else None, notes, sections)
+
+    def optimization(self, result: Optimization) -> str:
+        from swarmlang.report.job import plots
+
+        wiring, kept, optimized = self.wiring, result.kept, result.test["optimized"]
+        before = GraphView(wiring, Overlay(edges=wiring.start_edges()))
+        listed, _, rest = kept.odds.listed(kept.overlay.edges) if kept.odds else ({}, 0, None)
+        after = GraphView(wiring, kept.overlay, listed, rest, True, result.simulated)
+        abouts = {"what it is": [tested.about for tested in result.tested.values()]}
+        columns = abouts | scores.score_columns(result.test) | scores.gain_column(result)
+        note = f"All on the same {plural(optimized.rows, 'test row')}."
+        if repeats := scores.repeats(result):
+            note += f" Left out as repeats: {'; '.join(repeats)}."
+        sections = [
+            Section(
+                "Against the controls",
+                note,
+                Table(list(result.test), columns),
+                [plots.controls(result)],
+            ),
+            Section("The graph", pictures=[_drawn("Before", before), _drawn("After", after)]),
+            Section("The search", pictures=list(plots.search(result, after))),
+            self._prompts(kept.overlay),
+            self._failing(optimized, "Of the optimized graph, on the test rows. "),
+        ]
+        notes = [
+            f"Learned{'' if result.written else ', but not written'}: "
+            f"{scores.learned(result, wiring)}. " + scores.bill(result.spent, result.simulated),
+            *map(_sentence, result.notes),
+            *self._problems(optimized),
+        ]
+        good = True if result.improved else None if result.written else False
+        return self._page("optimization", result.verdict, good, notes, sections)
+
+    def _teller(self, trace: Trace) -> RowTeller:
+        return RowTeller(self.wiring.swarm, self.privacy, trace)
+
+    def _problems(self, summary: Summary) -> list[str]:
+        """Only a trace tells which node an error is from, and most runs keep none."""
+        if self.privacy.output or self.privacy.score:
+            return [f"{plural(summary.failed, 'row')} failed."] * bool(summary.failed)
+        return [clipped(problem, 400) for problem in scores.problems(summary)]
+
+    def _failing(self, summary: Summary, which: str) -> Section:
+        """Scores have no fixed top, so a row fails by falling short of the best one seen."""
+        bar, places = summary.scale.ends[1], summary.scale.decimals + 1
+        failing = [run for run in summary.runs if run.error or run.score < bar]
+        if not failing:
+            return Section("Failing rows", f"{which}None: every row scored {round(bar, places):g}.")
+        worst = sorted((run for run in failing if run.trace), key=badness)[:MOST_TRACES]
+        parts = [
+            self._teller(
+                Trace(run.example.place, run.example.row.inputs, run.trace, run.error),
+            ).row(run.example.labels, run.score)
+            for run in worst
+        ]
+        cut = f", of which these are the worst {len(parts)}" if len(parts) < len(failing) else ""
+        note = (
+            f"{which}{len(failing):,} of {plural(len(summary.runs), 'run')} failed or scored below "
+            f"{round(bar, places):g}{cut}. Each opens to its trace."
+        )
+        return Section("Failing rows", note, parts=parts)
+
+    def _prompts(self, overlay: Overlay) -> Section:
+        swarm, parts = self.wiring.swarm, []
+        ops = {node.name: swarm.ops[node.op] for node in swarm.nodes}
+        for name, tuning in list(overlay.tunings.items())[:MOST_PROMPTS]:
+            op, blocks, changes = ops[name], [], []
+            if tuning.model:
+                changes.append(f"runs on {tuning.model} in place of {op.models[0]}")
+            if tuning.instruction is not None:
+                changes.append("a new instruction")
+                blocks.append(Block("system, before", clipped(op.system or "(none)")))
+                blocks.append(Block("system, after", clipped(tuning.instruction), "reply"))
+            if tuning.demonstrations:
+                changes.append(plural(len(tuning.demonstrations), "demonstration"))
+            for number, shown in enumerate(tuning.demonstrations[:MOST_DEMONSTRATIONS], 1):
+                blocks.append(Block(f"demonstration {number}", clipped(shown.prompt, 1_000)))
+                for call in shown.calls:
+                    title = f"{call.tool}({to_text(call.arguments)})"
+                    blocks.append(Block(clipped(title, 200), clipped(call.result, 1_000)))
+                blocks.append(Block("", clipped(to_text(shown.reply), 1_000), "reply"))
+            parts.append(Part(name, op.name, ", ".join(changes), blocks))
+        note = "" if parts else "None: every prompt is as the spec has it."
+        if len(overlay.tunings) > len(parts):
+            note = f"{len(parts)} of {len(overlay.tunings):,} nodes; the lock file has them all."
+        return Section("Prompt changes", note, parts=parts)
+
+    def _page(
+        self, kind: str, verdict: str, good: bool | None, notes: list[str], sections: list[Section]
+    ) -> str:
+        facts: dict[str, Any] = vars(self) | {"name": self.wiring.swarm.name, "kind": kind}
+        tone = {True: "good", False: "bad", None: ""}[good]
+        filled = [section for section in sections if any(section[1:])]
+        return render_page("job", **facts, verdict=verdict, tone=tone, notes=notes, sections=filled)
+
+
+def _sentence(note: str) -> str:
+    return f"{note[:1].upper()}{note[1:]}."
+
+
+def _graph(view: GraphView) -> Section:
+    return Section(
+        "The graph",
+        pictures=[_drawn("With its kept edges" if view.learned else "As the spec has it", view)],
+    )
+
+
+def _drawn(title: str, view: GraphView) -> Picture:
+    if drawing := graph_svg.readable_drawing(view):
+        caption = "Shaded nodes call a model, faded ones don't run, and the output has two borders."
+        return picture(title, caption, drawing)
+    caption = "Each cell is an edge, from the node of its row to that of its column."
+    return picture(title, caption, graph_svg.heat_map(view))

@@ -1,0 +1,154 @@
+"""The figures of an evaluation's and an optimization's page."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from swarmlang.evaluate.statistics import Interval
+from swarmlang.evaluate.summary import Summary
+from swarmlang.optimize.cost import common_unit
+from swarmlang.optimize.result import Optimization
+from swarmlang.optimize.selection import Judged
+from swarmlang.optimize.study import Step
+from swarmlang.report.graph.heat_map import SHADES
+from swarmlang.report.graph.view import GraphView
+from swarmlang.report.look import BLUE, FADED, GREY, INK, ORANGE
+from swarmlang.report.page import Picture, picture
+from swarmlang.report.plotting import add_legend, literal, new_canvas, plain_numbers
+
+MOST_EDGES = 40
+
+
+def controls(result: Optimization) -> Picture:
+    canvas, (scores, gains) = new_canvas(2, 1 + 0.33 * len(result.test))
+    _intervals(scores, {name: (s.score, s.interval) for name, s in result.test.items()})
+    scores.set_title("Score", loc="left")
+    for row, name in enumerate(result.test):
+        if row:
+            gain, (low, high) = result.gain(name)
+            _interval(
+                gains, row, gain, (low, high), BLUE if low > 0 else ORANGE if high < 0 else GREY
+            )
+    gains.axvline(0, color=INK, linewidth=0.8)
+    gains.set_title("Gain of optimized over it", loc="left")
+    gains.tick_params(axis="y", length=0)
+    caption = (
+        "Lines are 95% intervals. Gains are paired by row; one whose line crosses zero may be "
+        "chance."
+    )
+    return picture("Scores and gains", caption, canvas)
+
+
+def groups(summaries: Mapping[str, Summary]) -> Picture:
+    canvas, (axes,) = new_canvas(1, 0.9 + 0.3 * len(summaries))
+    _intervals(axes, {name: (s.score, s.interval) for name, s in summaries.items()})
+    axes.set_xlabel("score")
+    return picture("By group", "Lines are 95% intervals.", canvas)
+
+
+def _intervals(axes: Axes, figures: Mapping[str, tuple[float, Interval]]) -> None:
+    for row, (value, interval) in enumerate(figures.values()):
+        _interval(axes, row, value, interval, GREY if row else BLUE)
+    axes.set_yticks(range(len(figures)), [literal(name, 32) for name in figures])
+    axes.set_ylim(len(figures) - 0.5, -0.5)
+
+
+def _interval(axes: Axes, row: int, value: float, interval: Interval, colour: str) -> None:
+    axes.hlines(row, *interval, colour, linewidth=2)
+    axes.plot(value, row, "o", color=colour)
+
+
+def search(result: Optimization, view: GraphView) -> Iterator[Picture]:
+    if result.steps:
+        yield _score_against_calls(result.steps)
+    if result.judged:
+        yield _frontier(result)
+    for _, steps in groupby(result.steps, lambda step: step.stage):
+        if shots := [step for step in steps if step.probabilities]:
+            yield _edges_over_time(shots, view)
+
+
+def _score_against_calls(steps: Sequence[Step]) -> Picture:
+    canvas, (axes,) = new_canvas(1, 3.2)
+    for stage, group in groupby(steps, lambda step: step.stage):
+        calls, scores = np.array([(step.calls, step.score) for step in group]).T
+        sums, ends = np.cumsum([0, *scores]), np.arange(1, len(scores) + 1)
+        starts = np.maximum(0, ends - max(1, len(scores) // 8))
+        means = (sums[ends] - sums[starts]) / (ends - starts)
+        last = np.append(np.diff(calls) > 0, True)  # of the steps that ran together
+        (line,) = axes.plot(calls[last], means[last], label=f"{stage}()", linewidth=1.8)
+        alpha = 0.25 if len(scores) > 15 else 1
+        axes.plot(calls, scores, ".", color=line.get_color(), alpha=alpha, mew=0, markersize=7)
+    axes.set(xlabel="model calls so far", ylabel="score on training rows")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.xaxis.set_major_formatter(plain_numbers())
+    add_legend(canvas, axes)
+    caption = (
+        "Each step's score, and a running mean. They are of what was being tried, not of the "
+        "result. Cached calls count."
+    )
+    return picture("Score against calls", caption, canvas)
+
+
+def _frontier(result: Optimization) -> Picture:
+    canvas, (axes,) = new_canvas(1, 3.6)
+    unit = common_unit([entry.cost for entry in result.judged])
+
+    def point(entry: Judged) -> tuple[float, float]:
+        return entry.cost.amount(unit) * (1000 if unit == "usd" else 1), entry.validation.score
+
+    costs, scores = np.array(sorted(map(point, result.judged))).T
+    axes.step(
+        costs, np.maximum.accumulate(scores), where="post", color=GREY, linewidth=1.2, zorder=1
+    )
+    for number, entry in enumerate(result.judged):
+        kept = entry.candidate.overlay == result.kept.overlay
+        cost, score = point(entry)
+        chosen = " (kept)" if result.written else " (chosen)"
+        mark = chosen if kept else "" if entry.allowed else " (over the limit)"
+        (dot,) = axes.plot(
+            cost,
+            score,
+            "*" if kept else "osD^v"[number % 5] if entry.allowed else "x",
+            markersize=15 if kept else 7,
+            zorder=2 if kept else 3,
+            label=literal(entry.candidate.name, 36) + mark,
+        )
+        axes.vlines(cost, *entry.validation.interval, dot.get_color(), linewidth=1, alpha=0.45)
+    axes.set_xlabel("dollars per 1,000 rows" if unit == "usd" else "model calls a row")
+    axes.set_ylabel("score on validation rows")
+    axes.set_xlim(left=0)
+    add_legend(canvas, axes)
+    caption = (
+        "Each candidate with its 95% interval. The line is the best score at each cost or less."
+    )
+    return picture("The frontier", caption, canvas)
+
+
+def _edges_over_time(steps: Sequence[Step], view: GraphView) -> Picture:
+    """A row for each edge and a column for each snapshot. Kept edges come first."""
+    shots = [step.probabilities or {} for step in steps]
+    kept, last = set(view.overlay.edges), shots[-1]
+    edges = sorted(last, key=lambda edge: (edge not in kept, -last[edge], edge))[:MOST_EDGES]
+    chances = np.array([[shot.get(edge, np.nan) for shot in shots] for edge in edges])
+    canvas, (axes,) = new_canvas(1, max(2, 1 + 0.17 * len(edges)))
+    mesh = axes.pcolormesh(chances, cmap=SHADES, vmin=0, vmax=1, edgecolors="face", linewidth=0.3)
+    names = [literal(view.wiring.edge_name(edge), 56) for edge in edges]
+    axes.set_yticks(np.arange(len(edges)) + 0.5, names, fontsize=8.5)
+    for edge, label in zip(edges, axes.get_yticklabels(), strict=True):
+        label.set(color=INK if edge in kept else GREY, weight="bold" if edge in kept else "normal")
+    marked = range(0, len(steps), 1 + len(steps) // 16)
+    axes.set_xticks([at + 0.5 for at in marked], [f"{steps[at].number:,}" for at in marked])
+    axes.set(xlabel="step", ylim=(len(edges), 0))
+    axes.spines[:].set_color(FADED)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(False)
+    canvas.colorbar(mesh, ax=axes, label="probability", pad=0.015, aspect=35)
+    caption = f"As {steps[0].stage}() learned them; later columns are further apart."
+    caption += " Kept edges are bold."
+    if len(view.space) > MOST_EDGES:
+        caption += f" Only {MOST_EDGES} of {len(view.space):,} are shown."
+    return picture("Edge probabilities over time", caption, canvas)

@@ -1,0 +1,139 @@
+"""The results of `eval` and `optimize` in a terminal."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from swarmlang.diagnostics import dollars, plural, visible
+from swarmlang.report import style
+
+if TYPE_CHECKING:
+    from swarmlang.evaluate.summary import Summary
+    from swarmlang.optimize.result import Optimization
+    from swarmlang.runtime.calls.ledger import Spending
+    from swarmlang.semantics.wiring import Wiring
+
+
+def plain_table(first: str, *others: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    table.add_column(first)
+    for heading in others:
+        table.add_column(heading, justify="right", no_wrap=True)
+    return table
+
+
+def score_columns(summaries: Mapping[str, Summary]) -> dict[str, list[str]]:
+    """The cost is left out where it is zero or unknown."""
+    columns = {
+        "score": [s.scale.text(s.score, 1) for s in summaries.values()],
+        "95% interval": [" to ".join(map(s.scale.text, s.interval)) for s in summaries.values()],
+        "calls/row": [f"{s.calls_per_row:.3g}" for s in summaries.values()],
+    }
+    if any(summary.usd_per_row for summary in summaries.values()):
+        columns["cost/row"] = [dollars(s.usd_per_row) for s in summaries.values()]
+    return columns
+
+
+def gain_column(result: Optimization) -> dict[str, list[str]]:
+    gains = map(result.gain, [*result.test][1:])
+    signed = result.scale.signed
+    cells = [f"{signed(gain)} ({signed(low)} to {signed(high)})" for gain, (low, high) in gains]
+    return {"gain of optimized": ["", *cells]}
+
+
+def _score_table(
+    first: str, summaries: Mapping[str, Summary], extra: dict[str, list[str]]
+) -> Table:
+    """`extra` holds more columns, by heading."""
+    columns = score_columns(summaries) | extra
+    table = plain_table(first, *columns)
+    for row in zip(summaries, *columns.values(), strict=True):
+        table.add_row(*map(Text, row))
+    return table
+
+
+def problems(summary: Summary) -> Iterator[str]:
+    """The commonest failures and warnings, which a mean would hide."""
+    if failed := [run for run in summary.runs if run.error]:
+        first = failed[0]
+        yield f"{plural(len(failed), 'row')} failed, such as {first.example.place}: {first.error}"
+    if summary.warned:
+        yield f"{plural(summary.warned, 'row')} scored with warnings"
+    for warning, count in Counter(w for run in summary.runs for w in run.warnings).most_common(3):
+        yield f"{plural(count, 'time')}: {warning}"
+
+
+def evaluation(
+    summary: Summary,
+    groups: Mapping[str, Summary] | None,
+    spent: Spending,
+    simulated: bool,
+) -> RenderableType:
+    summaries = {"all rows": summary} | {
+        f"  {visible(name) or '(empty)'}": s for name, s in (groups or {}).items()
+    }
+    rows = {"rows": [f"{s.rows:,}" for s in summaries.values()]}
+    table = _score_table("simulated" if simulated else "", summaries, rows)
+    return Group(table, "", bill(spent, simulated))
+
+
+def optimization(result: Optimization, wiring: Wiring) -> RenderableType:
+    rows = f"{result.test['optimized'].rows:,} test rows"
+    parts: list[RenderableType] = [
+        Text(result.verdict, style="bold"),
+        "",
+        _score_table(rows, result.test, gain_column(result)),
+    ]
+    controls = [f"{name}: {tested.about}" for name, tested in [*result.tested.items()][2:]]
+    if controls := controls + repeats(result):
+        parts.append(Text("; ".join(controls), style="dim"))
+    if len(front := result.frontier) > 1:
+        named = {entry.candidate.name: entry.validation for entry in front}
+        marks = [
+            ("kept" if result.written else "chosen")
+            if e.candidate.overlay == result.kept.overlay
+            else ""
+            if e.allowed
+            else "over the limit"
+            for e in front
+        ]
+        parts += ["", _score_table("frontier (validation)", named, {"": marks})]
+    wrote = f"Wrote {result.lock_file}: {learned(result, wiring)}."
+    if not result.written:
+        wrote = f"Wrote nothing to {result.lock_file}."
+    return Group(*parts, "", wrote, bill(result.spent, result.simulated))
+
+
+def repeats(result: Optimization) -> list[str]:
+    """The controls that were left out because each would repeat another row of the table."""
+    return [f"{name} is the same as {other}" for name, other in result.same_as.items()]
+
+
+def bill(spent: Spending, simulated: bool) -> str:
+    return f"{'Simulated' if simulated else 'Paid for'} {style.bill(spent)}."
+
+
+def learned(result: Optimization, wiring: Wiring) -> str:
+    overlay = result.kept.overlay
+    tunings = overlay.tunings.values()
+    potential = sum(fan.targets.bit_count() for fan in wiring.potential)
+    counts = {
+        "demonstration": sum(len(tuning.demonstrations) for tuning in tunings),
+        "rewritten instruction": sum(tuning.instruction is not None for tuning in tunings),
+        "learned argument": sum(len(tuning.arguments) for tuning in tunings),
+        "upgraded model": sum(tuning.model is not None for tuning in tunings),
+    }
+    parts = [f"{len(overlay.edges):,} of {plural(potential, 'potential edge')} kept"] * bool(
+        potential
+    )
+    return (
+        ", ".join(parts + [plural(count, noun) for noun, count in counts.items() if count])
+        or "no change"
+    )

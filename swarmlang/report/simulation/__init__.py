@@ -1,0 +1,1 @@
+"""The results of `simulate`, in a terminal and as an HTML page."""

@@ -1,0 +1,103 @@
+"""Simulations as one HTML page that needs no other file."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+
+from swarmlang.report.page import Picture, picture, render_page
+from swarmlang.report.simulation import plots
+from swarmlang.report.simulation.tables import anatomy, heading, notes, sheets
+from swarmlang.report.simulation_dag import task_dag
+from swarmlang.simulate.result import GOOD, HALF, SimulationResult, TeamResult, Timeline
+
+_GROUPS = {
+    ("independent",): (
+        "Independent parts",
+        "Each part explores a DAG of its own, and the team scores what its leading part does.",
+    ),
+    ("standard",): (
+        "Standard swarms",
+        "All agents share a DAG and report to one coordinator, so they form one group.",
+    ),
+    ("recursive",): (
+        "Recursive swarms",
+        "Agents share a DAG and fork sub-agents, which keeps each group small.",
+    ),
+    ("adaptive", "racing"): (
+        "Adaptive swarms",
+        "Agents start on a DAG each, then move to the parts that look best.",
+    ),
+}
+
+
+def render(results: Sequence[SimulationResult]) -> str:
+    """Results made with `detail=True` also show a DAG, the arena by width and a timeline."""
+    return render_page(
+        "simulation",
+        results=results,
+        heading=heading,
+        notes=notes,
+        anatomy=anatomy,
+        sheets=sheets,
+        pictures=_pictures,
+    )
+
+
+def _pictures(result: SimulationResult) -> Iterator[Picture]:
+    if dag := result.sketch:
+        caption = "Each dot is a step, and waits for those that join it from the left."
+        if dag.scores:
+            caption += " The dark line follows the best parents back from the best step."
+        yield picture("One task", caption, task_dag(dag))
+    caption = "Mean scores over all runs. Dotted lines mark the levels in the tables."
+    yield picture("One agent", caption, plots.score_curves(result, []))
+    if leaders := _leaders(result):
+        caption = "The soonest team of each kind, side by side."
+        yield picture("The arena", caption, plots.score_curves(result, leaders))
+    for kinds, (title, caption) in _GROUPS.items():
+        teams = [team for team in result.teams if team.kind in kinds]
+        if any(team not in leaders for team in teams):
+            yield picture(title, caption, plots.score_curves(result, teams))
+    if series := _series(result):
+        caption = "The gap to the dotted line is lost to overhead and to steps that must wait."
+        yield picture("Scaling", caption, plots.scaling(result, series))
+    if result.by_width:
+        caption = (
+            "Some of the same tasks, regrown narrow and deep or wide and shallow. "
+            "Darker is closer to the soonest in its column, which is in bold."
+        )
+        yield picture("The arena by task width", caption, plots.arena_by_width(result))
+    if run := result.timeline:
+        yield picture(f"One run of {run.team}", _timeline_caption(run), plots.timeline(run))
+
+
+def _leaders(result: SimulationResult) -> list[TeamResult]:
+    """The soonest team of each kind, where some explore several DAGs."""
+    if all(team.parts == 1 for team in result.teams):
+        return []
+    leaders: dict[str, TeamResult] = {}
+    goals = (result.decided_by, GOOD, HALF)
+    for team in sorted(result.teams, key=lambda t: [t.time_to[g].value or math.inf for g in goals]):
+        leaders.setdefault(team.kind, team)
+    leaders.pop("solo", None)
+    return list(leaders.values()) if len(leaders) > 1 else []
+
+
+def _series(result: SimulationResult) -> dict[str, list[TeamResult]]:
+    """Teams whose names differ only in their last size, where there are two or more."""
+    series: dict[str, list[TeamResult]] = {}
+    for team in sorted(result.teams, key=lambda team: team.agents):
+        series.setdefault(re.sub(r"@\d+(?=[^@]*$)", "@n", team.name), []).append(team)
+    return {name: teams for name, teams in series.items() if len(teams) > 1}
+
+
+def _timeline_caption(run: Timeline) -> str:
+    caption = (
+        "Each bar is a step, and a gap is time spent idle or on a step that was never finished. "
+        "Where there is room, a black tick marks a new agent taking a free seat."
+    )
+    if any(stint.part for stint in run.stints):
+        caption += " The legend gives each part's share of the agents' time."
+    if len(run.stints) < run.steps:
+        caption += f" Only {len(run.stints):,} of the {run.steps:,} steps are drawn."
+    return caption
