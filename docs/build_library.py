@@ -5,7 +5,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from swarmlang.diagnostics import SpecError
-from swarmlang.project.finding import specs_under
+from swarmlang.project.sources import specs_under
 from swarmlang.syntax import tree
 from swarmlang.syntax.parser import parse
 

@@ -5,7 +5,7 @@ from typing import Any
 from swarmlang import SwarmError
 from swarmlang.extras import needs
 
-from . import code_text
+from . import extraction
 from . import sandbox as sandboxes
 from .excerpts import cut
 from .sandbox.types import MAX_OUTPUT_BYTES, Job, Outcome
@@ -18,12 +18,12 @@ class SandboxLimitError(SwarmError):
 
 
 def extract(message: str, stub: str) -> str:
-    return code_text.extract(message, stub)
+    return extraction.extract(message, stub)
 
 
 @needs(sandboxes.choose)
 def run(program: str, seconds: float, megabytes: int, sandbox: str) -> dict[str, Any]:
-    job = Job(code_text.extract_script(program), None, seconds, megabytes)
+    job = Job(extraction.extract_script(program), None, seconds, megabytes)
     outcome = sandboxes.run(job, sandbox)
     error = _problems(outcome, job) or None
     return {
@@ -38,7 +38,7 @@ def test(
     message: str, tests: str | None, stub: str, seconds: float, megabytes: int, sandbox: str
 ) -> dict[str, Any]:
     job = Job(
-        code_text.extract(message, stub, tests or ""), _tests(tests, stub), seconds, megabytes
+        extraction.extract(message, stub, tests or ""), _tests(tests, stub), seconds, megabytes
     )
     outcome = sandboxes.run(job, sandbox)
     fine = "All tests passed." if job.tests else "The program loads. There were no tests to run."
@@ -67,7 +67,7 @@ def passes(
 
 def _tests(tests: str | None, stub: str) -> list[str]:
     if tests is None:
-        return code_text.example_tests(stub)
+        return extraction.example_tests(stub)
     return [tests] if tests.strip() else []
 
 

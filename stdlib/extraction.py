@@ -1,4 +1,4 @@
-"""Chooses the program among the blocks of code in a reply. Nothing here runs code.
+"""Finds the program in a model's reply, and the examples in a docstring. Nothing here runs code.
 
 The program is the last definition of each name that is needed, with the blocks that define what
 those use. So examples of use, summaries and earlier versions stay out.
@@ -14,8 +14,9 @@ from collections.abc import Iterable, Iterator
 from types import CodeType
 from typing import NamedTuple
 
-from .code_fences import Piece, pieces_of
-
+_FUTURE = re.compile(r"^from __future__ import .*\n", re.MULTILINE)
+# What people write between a call and its result.
+_GIVES = re.compile(r"\)\s*(?:#\s*)?(?:==?>|==?|->|➞|should return|returns?)\s*")
 FUNCTION = re.compile(r"^(?:async )?def (\w+)", re.MULTILINE)
 
 _PYTHON = (None, "", "py", "python", "python3", "py3")
@@ -25,6 +26,28 @@ _ANY_FUNCTION = "def _():\n"
 _MOST_CUTS = 8
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _BINDINGS = (*_DEFINITIONS, ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign)
+_FENCE = re.compile(r"`{3,}|~{3,}")
+# What may stand before a fence on its line: an indent, a quotation's marks or a list's.
+_MARGIN = re.compile(r"[ \t>]*(?:(?:[-*+]|\d{1,9}[.)]) +)?")
+_LANGUAGE = re.compile(r"[\w+#-]*")
+_DEEPEST_CLOSING = 3
+
+
+class Piece(NamedTuple):
+    text: str
+    language: str | None
+    """What its opening fence names, which may be nothing. None where no fence opened it."""
+    is_closed: bool
+    """Whether it lies between a pair of fences."""
+
+
+class _Fence(NamedTuple):
+    line: int
+    marks: str
+    before: str
+    """The prose or code that it follows on its line."""
+    margin: int
+    language: str
 
 
 class _Block(NamedTuple):
@@ -35,6 +58,68 @@ class _Block(NamedTuple):
     binds: set[str]
     """All its global names."""
     needs: set[str]
+
+
+def extract(message: str, stub: str = "", tests: str = "") -> str:
+    """The program in `message`, after `stub`, whose last function it may repeat or continue."""
+    return _after(stub, message if compiles(message) else program_in(message, stub, tests))
+
+
+def extract_script(message: str) -> str:
+    """The program in `message` that prints something."""
+    return _after("", message if compiles(message) else script_in(message))
+
+
+def _after(stub: str, code: str) -> str:
+    code = code.strip("\n") + "\n"
+    if not stub and compiles(code):
+        return code
+    start, code = "".join(_FUTURE.findall(code)), _FUTURE.sub("", code)
+    if code.lstrip().startswith(stub.strip()):
+        return start + code
+    programs = [f"{start}{stub.rstrip()}\n{body}" for body in indentations(code)]
+    return next(filter(compiles, programs), programs[0])
+
+
+def example_tests(stub: str) -> list[str]:
+    """A test for each example in `stub` that calls its last function and gives a literal result."""
+    tests = []
+    for function in FUNCTION.findall(stub)[-1:]:
+        for call, result in dict(_examples(stub, function)).items():
+            said = f"{call} should be {result}, and is "
+            tests.append(f"_got = {call}\nassert _got == ({result}), {said!r} + repr(_got)")
+    return tests
+
+
+def _examples(stub: str, function: str) -> Iterator[tuple[str, str]]:
+    lines = [line.strip() for line in stub.splitlines()]
+    calls = re.compile(rf"(?<!def )\b{function}\(")
+    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+        if not (found := calls.search(line)):
+            continue
+        rest = line[found.start() :]
+        pairs = [(rest[: m.start() + 1], rest[m.end() :]) for m in _GIVES.finditer(rest)]
+        if line.startswith(">>>"):
+            pairs.append((line[3:].strip(), following))
+        for call, result in pairs:
+            if _stands_alone(call, stub) and (literal := _literal(result)):
+                yield ast.unparse(ast.parse(call)), literal
+                break
+
+
+def _stands_alone(call: str, stub: str) -> bool:
+    """False for prose, and for a formula such as `f(n) = 1`, whose `n` is not defined."""
+    if not compiles(call, "eval"):
+        return False
+    names = {node.id for node in ast.walk(ast.parse(call)) if isinstance(node, ast.Name)}
+    return names <= {*FUNCTION.findall(stub), *dir(builtins)}
+
+
+def _literal(text: str) -> str | None:
+    try:
+        return repr(ast.literal_eval(text.rstrip(".,")))
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        return None
 
 
 def program_in(message: str, stub: str, tests: str) -> str:
@@ -222,3 +307,42 @@ def _bindings_of(block: _Block) -> str:
             first, last = statement.lineno - 1, statement.end_lineno or statement.lineno
             lines[first:last] = [""] * (last - first)
     return "\n".join(lines).rstrip()
+
+
+def pieces_of(message: str) -> Iterator[Piece]:
+    """All the text between fences. What lies outside them is code where an opening was left out."""
+    lines = re.split(r"\r\n?|\n", message)
+    fences = [fence for number, line in enumerate(lines) if (fence := _fence(number, line))]
+    start, opened = 0, None
+    for index, fence in enumerate(fences):
+        following = fences[index + 1] if index + 1 < len(fences) else None
+        if opened is None or _ends(opened, fence, following):
+            yield _piece([*lines[start : fence.line], fence.before], opened, not fence.language)
+            start, opened = fence.line + 1, fence if fence.language or not opened else None
+    yield _piece(lines[start:], opened, False)
+
+
+def _fence(number: int, line: str) -> _Fence | None:
+    if not (found := _FENCE.search(line)):
+        return None
+    before, after = line[: found.start()], line[found.end() :].strip().lower()
+    language = _LANGUAGE.match(after)[0]  # type: ignore[index]
+    if _MARGIN.fullmatch(before):
+        return None if found[0] in after else _Fence(number, found[0], "", len(before), language)
+    ends_line = found[0][0] == "`" and after == language
+    return _Fence(number, found[0], before, 0, language) if ends_line else None
+
+
+def _ends(opened: _Fence, fence: _Fence, following: _Fence | None) -> bool:
+    """A fence that is shorter or deeper is part of the code, as in a docstring."""
+    if not fence.marks.startswith(opened.marks) or fence.margin > opened.margin + _DEEPEST_CLOSING:
+        return False
+    # So is one at the end of a line of code, if a proper one is still to come.
+    return not fence.before or bool(fence.language) or not following or bool(following.language)
+
+
+def _piece(lines: list[str], opened: _Fence | None, ended: bool) -> Piece:
+    if opened and (width := opened.margin):
+        lines = [line[:width].lstrip(" \t>") + line[width:] for line in lines]
+    text = "\n".join(lines).rstrip().lstrip("\n")
+    return Piece(text, opened.language, ended) if opened else Piece(text, None, False)

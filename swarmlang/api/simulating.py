@@ -77,7 +77,7 @@ def _simulate(
 
 
 def export(loaded: Loaded, name: str | None, folder: Path) -> list[Path]:
-    from swarmlang.simulate.export import export_dags
+    from swarmlang.simulate.tasks import export_dags
 
     seed = loaded.options.seed
     return [

@@ -1,1 +1,1 @@
-"""The `swarm` command, one file per subcommand."""
+"""The `swarm` command and its subcommands."""

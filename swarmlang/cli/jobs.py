@@ -1,17 +1,76 @@
+"""The commands that run a job: `run`, `eval`, `optimize`, `messages`, `plan` and `simulate`."""
+
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from swarmlang.cli.main import print_result, say
-from swarmlang.cli.reporting import report_option, write_report
-from swarmlang.cli.shared import PATH, Job, job, job_options, read_inputs
-from swarmlang.diagnostics import RunError, UsageError, plural
+from swarmlang.cli.shared import (
+    PATH,
+    Job,
+    cluster_option,
+    job,
+    job_options,
+    print_result,
+    read_inputs,
+    say,
+    spec_options,
+)
+from swarmlang.diagnostics import RunError, SwarmError, UsageError, plural
 from swarmlang.report.style import bill
 from swarmlang.semantics.values import to_json, to_python, to_text
 
 if TYPE_CHECKING:
     from swarmlang.api.session import Result
+    from swarmlang.simulate.result import SimulationResult
+
+_HEADINGS = {"start": "before optimization", "optimized": "with the lock file"}
+
+
+def _check_report_path(ctx: click.Context, _: click.Parameter, path: Path | None) -> Path | None:
+    if path is None or ctx.resilient_parsing:
+        return path
+    # This also keeps a slip of the hand from replacing a spec, its rows or its lock file.
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"{path} is not a name for a report", "end it in .html")
+    folder = path.resolve().parent
+    if path.is_dir() or not folder.is_dir():
+        cause = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
+        raise SwarmError(f"can't write {path}: {cause}")
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise SwarmError(f"can't write {path}: {error.strerror}") from None
+    return path
+
+
+_report_option = click.option(
+    "--report",
+    type=PATH,
+    metavar="OUT.html",
+    callback=_check_report_path,
+    help="Also write the result as one HTML page.",
+)
+
+
+def _write_report(current: Job, result: Any, path: Path | None) -> None:
+    """The job has been paid for, so a page that fails changes neither its output nor its status."""
+    if path is None:
+        return
+    ctx = click.get_current_context()
+    try:
+        for flag in ("out", "trace"):
+            if (other := ctx.params.get(flag)) and other.resolve() == path.resolve():
+                raise SwarmError(f"{path} is the file of --{flag}")
+        current.spec.report(result, path)
+    except Exception as error:
+        if ctx.meta.get("debug"):
+            raise
+        cause = error.message if isinstance(error, SwarmError) else repr(error)
+        say(f"warning: no report was written: {cause}")
+    else:
+        current.note(f"wrote {path}")
 
 
 @click.command("run")
@@ -23,9 +82,9 @@ if TYPE_CHECKING:
 )
 @click.option("--overwrite", is_flag=True, help="Replace --out in place of resuming it.")
 @click.option("--cache", is_flag=True, help="Use and fill the cache of replies.")
-@report_option
+@_report_option
 @job_options
-def command(
+def run_command(
     file: Path,
     inputs: tuple[str, ...],
     data: str | None,
@@ -45,11 +104,9 @@ def command(
     with job(file, **options) as current:
         program = current.spec.program
         if options["backend"] == "simulate" and program.simulations and not program.swarms:
-            from swarmlang.cli.simulate import show_simulations
-
             results = current.spec.simulate(detail=report is not None)
-            show_simulations(current, results)
-            write_report(current, results, report)
+            _show_simulations(current, results)
+            _write_report(current, results, report)
         elif data:
             _run_batch(current, data, out, overwrite, report)
         else:
@@ -68,7 +125,7 @@ def _run_one(current: Job, inputs: dict[str, str], report: Path | None) -> None:
         current.show(result.to_json() | {"simulated": loaded.is_simulated}, str)
     elif not result.error:
         current.print(to_text(to_python(result.output, str)))
-    write_report(current, result, report)
+    _write_report(current, result, report)
     if result.error:
         raise RunError(result.error)
 
@@ -109,6 +166,138 @@ def _run_batch(
     click.echo(f"{counts}; {bill(batch.spent)}", err=True)
     if out and current.as_json:
         current.show(batch.to_json(), str)
-    write_report(current, batch, report)
+    _write_report(current, batch, report)
     if batch.failed:
         raise click.exceptions.Exit(1)
+
+
+@click.command("eval")
+@click.argument("file", type=PATH)
+@click.option("--data", metavar="ROWS", help="Score all of these rows in place of the test rows.")
+@click.option("--min-score", type=float, help="Exit with 1 where the score is below this.")
+@click.option("--by", metavar="COLUMN", help="Break the score down by a column.")
+@click.option("--repeat", type=int, default=1, metavar="N", help="Average N seeds.")
+@click.option(
+    "--sample", type=int, metavar="N", help="Draw N graphs a row from the learned probabilities."
+)
+@_report_option
+@job_options
+def eval_command(
+    file: Path,
+    data: str | None,
+    min_score: float | None,
+    by: str | None,
+    repeat: int,
+    sample: int | None,
+    report: Path | None,
+    **options: Any,
+) -> None:
+    """Score a swarm on its test rows, with an interval and its cost."""
+    with job(file, **options) as current:
+        result = current.spec.evaluate(data, by=by, repeat=repeat, sample=sample)
+        current.show(result.to_json(), lambda: result)
+        _write_report(current, result, report)
+    if min_score is not None and result.score < min_score:
+        raise SwarmError(f"the score, {result.score:.4g}, is below --min-score {min_score:g}")
+
+
+@click.command("optimize")
+@click.argument("file", type=PATH)
+@click.option("--data", metavar="ROWS", help="Use these rows in place of `data` or `train`.")
+@_report_option
+@job_options
+def optimize_command(file: Path, data: str | None, report: Path | None, **options: Any) -> None:
+    """Learn edges and prompts, write FILE.lock, and report on the test rows.
+
+    Where the test rows show a loss, it leaves FILE.lock as it was and exits with 1.
+    """
+    with job(file, **options) as current:
+        result = current.spec.optimize(data)
+        current.show(result.to_json(), lambda: result)
+        _write_report(current, result, report)
+    if not result.written:
+        rival = "the lock file" if result.worse_than == "previous" else "the spec as written"
+        raise SwarmError(
+            f"the result scored below {rival} on the test rows, "
+            f"so nothing was written to {result.lock_file}"
+        )
+
+
+@click.command("messages")
+@click.argument("file", type=PATH)
+@click.argument("node")
+@click.argument("inputs", nargs=-1, metavar="[NAME=VALUE]...")
+@job_options
+def messages_command(file: Path, node: str, inputs: tuple[str, ...], **options: Any) -> None:
+    """Print the exact messages that a node sends, before and after optimization.
+
+    The node itself is not called. The nodes that feed it are, through the cache.
+    """
+    with job(file, **options) as current:
+        found = current.spec.messages(node, read_inputs(inputs, current.spec))
+        if current.as_json:
+            as_json = {
+                name: [[{"role": m.role, "content": m.text} for m in call] for call in calls]
+                for name, calls in found.items()
+            }
+            return current.show(as_json, str)
+        blocks = []
+        for name, calls in found.items():
+            if not calls:
+                blocks.append(f"=== {node}, {_HEADINGS[name]}: it does not run ===")
+            for number, call in enumerate(calls, 1):
+                which = f", call {number} of {len(calls)}" if len(calls) > 1 else ""
+                lines = [f"[{message.role}]\n{message.text}" for message in call]
+                blocks.append("\n".join([f"=== {node}, {_HEADINGS[name]}{which} ===", *lines]))
+        return current.print("\n\n".join(blocks))
+
+
+@click.command("plan")
+@click.argument("file", type=PATH)
+@click.option("--data", metavar="ROWS", help="Plan jobs on these rows, as their --data.")
+@job_options
+def plan_command(file: Path, data: str | None, **options: Any) -> None:
+    """Show the calls, tokens, dollars and time of a job before any is spent."""
+    with job(file, **options) as current:
+        plan = current.spec.plan(data)
+        current.show(plan.to_json(), lambda: plan)
+
+
+@click.command("simulate")
+@click.argument("file", type=PATH)
+@click.argument("name", required=False)
+@_report_option
+@click.option("--export", type=PATH, metavar="FOLDER", help="Also write the generated DAGs there.")
+@click.option("--threads", type=click.IntRange(1), help="By default, one for each core.")
+@click.option(
+    "--seed", type=int, default=0, show_default=True, help="Decides the tasks and the runs."
+)
+@cluster_option
+@spec_options
+def simulate_command(
+    file: Path,
+    name: str | None,
+    report: Path | None,
+    export: Path | None,
+    threads: int | None,
+    **options: Any,
+) -> None:
+    """Run the `simulate` blocks: how teams of agents scale, with no model called."""
+    with job(file, **options) as current:
+        if export:
+            paths = current.spec.export_dags(export, name)
+            current.note(f"wrote {plural(len(paths), 'DAG')} to {export}")
+        results = current.spec.simulate(name, threads=threads, detail=report is not None)
+        _show_simulations(current, results)
+        _write_report(current, results, report)
+
+
+def _show_simulations(current: Job, results: list["SimulationResult"]) -> None:
+    from rich.console import Group
+
+    from swarmlang.report.simulation.tables import for_terminal
+
+    as_json = {"simulations": [result.to_json() for result in results]}
+    current.show(
+        as_json, lambda: Group(*(part for result in results for part in (for_terminal(result), "")))
+    )

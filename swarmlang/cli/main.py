@@ -1,34 +1,24 @@
-"""The `swarm` command: finds the subcommand, and turns failures into one message and an exit
-code.
-"""
+"""The `swarm` command: finds the subcommand, and turns a failure into a message and exit code."""
 
 import atexit
 import gc
 import io
 import sys
 from importlib import import_module
-from typing import Any, TextIO
+from typing import Any
 
 import click
 
+from swarmlang.cli.shared import debug_option, say
 from swarmlang.diagnostics import SpecError, SwarmError, UsageError, visible
 from swarmlang.process import collecting_less, stop_threads_spinning
 
-# Each is the module of that name, imported only when it is used.
-COMMANDS = (
-    "init", "check", "fmt", "compile", "run", "eval", "optimize", "messages", "plan", "simulate",
-    "graph", "serve", "lsp",
-)  # fmt: skip
-
-
-def say(text: str, err: bool = True) -> None:
-    """Prints a message for a person, with any control characters in it as text."""
-    click.echo(visible(text), err=err)
-
-
-def print_result(text: str, stream: TextIO, nl: bool = True) -> None:
-    """Prints a result: exactly to a file or a program, and as text to a terminal."""
-    click.echo(visible(text) if stream.isatty() else text, stream, nl=nl, color=True)
+# Each command's module, which is imported only when one of its commands is used.
+COMMANDS = {
+    "init": "specs", "check": "specs", "fmt": "specs", "compile": "specs", "run": "jobs",
+    "eval": "jobs", "optimize": "jobs", "messages": "jobs", "plan": "jobs", "simulate": "jobs",
+    "graph": "specs", "serve": "servers", "lsp": "servers",
+}  # fmt: skip
 
 
 class _Swarm(click.Group):
@@ -38,7 +28,8 @@ class _Swarm(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = import_module(f"swarmlang.cli.{cmd_name}").command
+        module = import_module(f"swarmlang.cli.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -67,16 +58,6 @@ def _describe(error: Exception) -> str:
         f"error: {type(error).__name__}: {error}\n  hint: "
         f"this is a bug in swarmlang; --debug shows where"
     )
-
-
-def remember_debug(ctx: click.Context, _: click.Parameter, value: bool) -> None:
-    if value:
-        ctx.meta["debug"] = True
-
-
-debug_option = click.option(
-    "--debug", is_flag=True, expose_value=False, callback=remember_debug, help="Show tracebacks."
-)
 
 
 @click.group("swarm", cls=_Swarm, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,3 +1,5 @@
+"""The commands that start a server: `serve` and `lsp`."""
+
 import signal
 import sys
 from contextlib import redirect_stdout
@@ -6,7 +8,8 @@ from typing import Any
 
 import click
 
-from swarmlang.cli.shared import PATH, job, job_options
+from swarmlang.cli.shared import PATH, debug_option, job, job_options
+from swarmlang.extras import require
 from swarmlang.serve.settings import TOKEN_VARIABLE, Settings
 
 
@@ -37,7 +40,7 @@ from swarmlang.serve.settings import TOKEN_VARIABLE, Settings
     help="Requests at once; more are refused with 503.",
 )
 @job_options
-def command(
+def serve_command(
     file: Path,
     host: str,
     port: int,
@@ -69,3 +72,14 @@ def command(
                 serve_stdio(current.spec, **limits)
         else:
             serve(current.spec, host=host, port=port, on_ready=announce, **limits)
+
+
+@click.command("lsp")
+@click.option("--stdio", is_flag=True, hidden=True, expose_value=False)  # some editors add it
+@debug_option
+def lsp_command() -> None:
+    """Start the language server, on standard input and output."""
+    require("pygls", "lsp")
+    from swarmlang.lsp.server import serve
+
+    raise click.exceptions.Exit(serve())

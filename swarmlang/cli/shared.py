@@ -14,8 +14,7 @@ from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 import click
 
 from swarmlang.api.display import PLAIN_WIDTH, print_table
-from swarmlang.cli.main import debug_option, print_result, say
-from swarmlang.diagnostics import UsageError
+from swarmlang.diagnostics import UsageError, visible
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -24,6 +23,26 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
+
+
+def say(text: str, err: bool = True) -> None:
+    """Prints a message for a person, with any control characters in it as text."""
+    click.echo(visible(text), err=err)
+
+
+def print_result(text: str, stream: TextIO, nl: bool = True) -> None:
+    """Prints a result: exactly to a file or a program, and as text to a terminal."""
+    click.echo(visible(text) if stream.isatty() else text, stream, nl=nl, color=True)
+
+
+def remember_debug(ctx: click.Context, _: click.Parameter, value: bool) -> None:
+    if value:
+        ctx.meta["debug"] = True
+
+
+debug_option = click.option(
+    "--debug", is_flag=True, expose_value=False, callback=remember_debug, help="Show tracebacks."
+)
 
 
 def assignments(words: tuple[str, ...], what: str) -> dict[str, str]:

@@ -1,21 +1,56 @@
-"""What the lowering of a program's ops, graphs and targets shares."""
+"""Holds what all of lowering shares, and the index that it builds for editors on the way."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from swarmlang.compiler.code_check import check_expression
 from swarmlang.compiler.expressions import given
 from swarmlang.compiler.findings import AlreadyReportedError, CompileError
-from swarmlang.compiler.insight import Insight
 from swarmlang.compiler.modules import Reader
 from swarmlang.compiler.values import Given, ModelRef, Module, Recipe, Scope
 from swarmlang.diagnostics import Span, SwarmError, suggest
-from swarmlang.ir.graph import Expression, Function
+from swarmlang.ir.graph import Expression, Function, Op
 from swarmlang.ir.models import CustomModel, ModelSpec
 from swarmlang.ir.types import Type
 from swarmlang.syntax import tree
+
+
+class Sight(NamedTuple):
+    """The names that a piece of run-time code can use, in one of the places where it runs."""
+
+    variables: dict[str, Type]
+    block: tree.Swarm | tree.Optimize | None
+
+
+class Made(NamedTuple):
+    """A node or an agent in a swarm."""
+
+    swarm: str
+    nodes: range
+    """The node, or all those in the agent."""
+    op: Op
+    """What gives its result."""
+
+
+@dataclass
+class Insight:
+    modules: dict[str, Module] = field(default_factory=dict)
+    """The root file comes first."""
+    sights: dict[tree.String, list[Sight]] = field(default_factory=lambda: defaultdict(list))
+    nodes: dict[Span, list[Made]] = field(default_factory=lambda: defaultdict(list))
+    """By the name that binds them."""
+    arrows: dict[Span, list[tuple[str, int]]] = field(default_factory=lambda: defaultdict(list))
+    """The links that each arrow makes, as a swarm and an index."""
+    block: tree.Swarm | tree.Optimize | None = None
+    """The one that is being lowered."""
+
+    def saw(self, code: tree.Code | tree.String, variables: dict[str, Type]) -> None:
+        sights = self.sights[code.body if isinstance(code, tree.Code) else code]
+        if (sight := Sight(variables, self.block)) not in sights[-1:]:
+            sights.append(sight)
 
 
 @dataclass

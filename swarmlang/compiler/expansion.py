@@ -1,6 +1,7 @@
 """Expands a graph's agents, replicas and loops into a flat list of nodes and links."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,9 +16,7 @@ from swarmlang.compiler.findings import (
 )
 from swarmlang.compiler.links import LinkDraft, draft_links
 from swarmlang.compiler.parameters import bind
-from swarmlang.compiler.signatures import Signature, signature_of
-from swarmlang.compiler.sizing import Sizes
-from swarmlang.compiler.types import type_arguments
+from swarmlang.compiler.types import Signature, signature_of, type_arguments
 from swarmlang.compiler.values import (
     UNKNOWN,
     AgentRef,
@@ -26,6 +25,7 @@ from swarmlang.compiler.values import (
     Recipe,
     Scope,
     describe,
+    leaves,
     recursion,
 )
 from swarmlang.diagnostics import Span
@@ -34,6 +34,39 @@ from swarmlang.syntax import tree
 
 MAX_NODES = 50_000
 MAX_AGENT_DEPTH = 32
+
+
+class Sizes:
+    """Finds a lower bound on the nodes that an agent makes, without making them.
+
+    Agents that each hold two of the one before pass any limit within a few lines, and it would take
+    seconds to get there by expanding them.
+    """
+
+    def __init__(self) -> None:
+        self._fewest: dict[tree.Agent, int] = {}
+
+    def fewest_nodes(self, recipe: Recipe) -> int:
+        """It holds for any arguments, so each agent is read once."""
+        if not isinstance(agent := recipe.declaration, tree.Agent):
+            return 1
+        if agent not in self._fewest:
+            self._fewest[agent] = 0  # in case it is recursive, which the expansion reports
+            named = [item for item in agent.body if isinstance(item, tree.Binding | tree.Let)]
+            local = [part.name.text for part in (*agent.type_params, *agent.params, *named)]
+            scope = Scope(recipe.module, dict.fromkeys(local, UNKNOWN))
+            self._fewest[agent] = sum(
+                self._made_by(item.value, scope) for item in named if isinstance(item, tree.Binding)
+            )
+        return self._fewest[agent]
+
+    def _made_by(self, expr: tree.Expr, scope: Scope) -> int:
+        while isinstance(expr, tree.Call):
+            expr = expr.callee
+        with suppress(AlreadyReportedError, CompileError):  # it depends on an argument, or is wrong
+            made = leaves(evaluate(expr, scope))
+            return sum(self.fewest_nodes(value) for value in made if isinstance(value, Recipe))
+        return 0
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,15 @@
-"""The checks that need a whole graph: ports, cycles, and what can reach the output."""
+"""Runs the checks that need a whole graph: ports, cycles, and what can reach the output."""
 
 from collections import defaultdict
 from collections.abc import Iterable
+from graphlib import CycleError
 
-from swarmlang.compiler.cycles import wire
 from swarmlang.compiler.expansion import Expansion
 from swarmlang.compiler.links import LinkDraft
 from swarmlang.diagnostics import Span, listing
 from swarmlang.ir.graph import Swarm
-from swarmlang.semantics.bits import mask_of, members
 from swarmlang.semantics.fitting import ports_for
-from swarmlang.semantics.wiring import Fan, Wiring
+from swarmlang.semantics.wiring import Fan, Wiring, fixed_edges, mask_of, members
 
 MAX_EDGES = 5_000_000
 
@@ -169,3 +168,30 @@ class GraphCheck:
             by_statement[self.graph.nodes[node].span].append(self._name(node))
         for span, names in by_statement.items():
             self.findings.warn(span, f"{listing(names, 3)} {problem}", hint)
+
+
+def wire(swarm: Swarm, graph: Expansion) -> Wiring | None:
+    """The swarm's edges, or None after an error for each of its cycles."""
+    try:
+        return Wiring(swarm)
+    except CycleError:
+        _report_cycles(swarm, graph)
+        return None
+
+
+def _report_cycles(swarm: Swarm, graph: Expansion) -> None:
+    import networkx as nx  # a fifth of a command's start-up, which a sound spec is spared
+
+    links = fixed_edges(swarm)
+    edges: nx.DiGraph[int] = nx.DiGraph(list(links))
+    for component in nx.strongly_connected_components(edges):
+        start = min((node for node in component if node >= 0), default=-1)
+        if len(component) > 1 or edges.has_edge(start, start):
+            cycle = nx.find_cycle(edges.subgraph(component), start)
+            names = [swarm.nodes[edge[0]].name for edge in cycle if edge[0] >= 0]
+            shown = names if len(names) <= 12 else [*names[:6], "...", *names[-5:]]
+            graph.findings.error(
+                graph.links[max(links[edge[:2]] for edge in cycle)].span,
+                f"these edges form a cycle: {' -> '.join([*shown, names[0]])}",
+                "a swarm is a DAG; to repeat steps, make several and join them in a `for` loop",
+            )

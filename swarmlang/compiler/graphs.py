@@ -2,13 +2,11 @@
 
 from typing import Any
 
-from swarmlang.compiler.context import Surroundings
-from swarmlang.compiler.cycles import wire
+from swarmlang.compiler.context import Insight, Made, Surroundings
 from swarmlang.compiler.expansion import Expansion, NodeDraft
 from swarmlang.compiler.findings import AlreadyReportedError, CompileError, Distinct
-from swarmlang.compiler.graph_check import GraphCheck
+from swarmlang.compiler.graph_check import GraphCheck, wire
 from swarmlang.compiler.inference import infer
-from swarmlang.compiler.insight import Insight, Made
 from swarmlang.compiler.links import LinkDraft
 from swarmlang.compiler.ops import OpLowering
 from swarmlang.compiler.types import Variable, resolve, substitute

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from swarmlang.compiler.expressions import evaluate
 from swarmlang.compiler.findings import CompileError, check_distinct
-from swarmlang.compiler.signatures import Signature
+from swarmlang.compiler.types import Signature
 from swarmlang.compiler.values import (
     AgentRef,
     Module,

@@ -8,8 +8,7 @@ from swarmlang.compiler.context import Surroundings
 from swarmlang.compiler.expressions import CALL_SETTINGS, evaluate
 from swarmlang.compiler.findings import CompileError, check_distinct
 from swarmlang.compiler.parameters import bind, data_type
-from swarmlang.compiler.signatures import signature_of
-from swarmlang.compiler.types import resolve
+from swarmlang.compiler.types import resolve, signature_of
 from swarmlang.compiler.values import (
     Given,
     ModelChoice,
@@ -21,7 +20,7 @@ from swarmlang.compiler.values import (
 from swarmlang.ir.graph import Argument, Expression, Op
 from swarmlang.ir.types import ANY, TEXT, Type, list_of
 from swarmlang.semantics.fitting import holds, same
-from swarmlang.semantics.reading import own_templates_of, variables_of
+from swarmlang.semantics.templates import own_templates_of, variables_of
 from swarmlang.syntax import tree
 
 _FOR_MODELS = ("system", "require", "tune", "tools", "max_turns", *CALL_SETTINGS)

@@ -4,20 +4,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from swarmlang.compiler.context import Surroundings
+from swarmlang.compiler.constructors import construct, settings_of
+from swarmlang.compiler.context import Insight, Surroundings
+from swarmlang.compiler.expressions import given
 from swarmlang.compiler.findings import Findings, LimitError, defined_twice
 from swarmlang.compiler.graphs import lower_swarm, sketch
-from swarmlang.compiler.insight import Insight
 from swarmlang.compiler.modules import Loader, Parse, Reader
-from swarmlang.compiler.simulations import lower_simulation
 from swarmlang.compiler.subgraphs import lower_tools
 from swarmlang.compiler.targets import lower_target
-from swarmlang.compiler.values import Module
+from swarmlang.compiler.values import Given, Module, Scope, leaves
 from swarmlang.diagnostics import Diagnostic
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.program import IR_VERSION, Program
+from swarmlang.ir.simulation import Simulation, SwarmGraph
 from swarmlang.ir.target import Target
 from swarmlang.syntax import parser, tree
+
+SIMULATION_SETTINGS = tuple(name for name in Simulation.model_fields if name != "name")
 
 
 @dataclass(frozen=True)
@@ -89,3 +92,15 @@ def _blocks(module: Module, kind: type[Any]) -> list[Any]:
             error = defined_twice("the block", block.name.text, block.name.span, first.name.span)
             module.findings.add(error.diagnostic)
     return list(blocks.values())
+
+
+def lower_simulation(block: tree.Simulate, root: Module) -> Simulation:
+    settings = settings_of(block.body, SIMULATION_SETTINGS, "a `simulate` block", root.findings)
+    values: dict[str, Given] = {}
+    for name, binding in settings.items():
+        with root.findings.attempt(binding.value.span):
+            value, span, _ = given(binding.value, Scope(root))
+            if isinstance(value, SwarmGraph):
+                root.need_swarm(tree.Name(span, value.swarm))
+            values[name] = Given(list(leaves(value)) if name == "teams" else value, span, root)
+    return construct(Simulation, "simulate", values, block.name.span, name=block.name.text)

@@ -1,24 +1,96 @@
-"""Lowers `tools = [...]`: each op or agent to a small graph that the model's arguments feed."""
+"""Lowers scores and tools, each to a small graph of its own that is fed from outside."""
 
 import re
 from typing import Any
 
+from swarmlang.compiler.code_check import could_be
+from swarmlang.compiler.context import Surroundings
 from swarmlang.compiler.expansion import Expansion, about_of
-from swarmlang.compiler.feeding import code_at, ends_of, source_of
 from swarmlang.compiler.findings import CompileError, LimitError
 from swarmlang.compiler.graph_check import GraphCheck
 from swarmlang.compiler.graphs import lower_graph
 from swarmlang.compiler.links import LinkDraft
 from swarmlang.compiler.ops import OpLowering
 from swarmlang.compiler.parameters import data_type
-from swarmlang.compiler.types import substitute, type_arguments
-from swarmlang.compiler.values import Given, NodeRef, Recipe, Scope, describe, leaves, recursion
-from swarmlang.ir.graph import GraphTool, McpServer, Port, Swarm
-from swarmlang.ir.types import Type, list_of, optional, record
+from swarmlang.compiler.types import substitute, type_arguments, variables_in
+from swarmlang.compiler.values import (
+    AgentRef,
+    Given,
+    Module,
+    NodeRef,
+    Recipe,
+    Scope,
+    describe,
+    leaves,
+    recursion,
+)
+from swarmlang.diagnostics import Span
+from swarmlang.ir.graph import GraphTool, McpServer, Node, Op, Port, Swarm
+from swarmlang.ir.types import ANY, BOOL, FLOAT, Type, list_of, optional, record
+from swarmlang.semantics.fitting import ports_for
 from swarmlang.syntax import tree
 
 MAX_TOOLS = 128
 MAX_TOOL_DEPTH = 8
+
+
+def scored_type(setting: Given, default: Type) -> Type:
+    """The type that a scoring recipe takes at its first port, where it names one."""
+    if isinstance(setting.value, Recipe):
+        graph = Expansion(setting.module.findings)
+        made = graph.make(setting.value, "score", setting.span, {})
+        for node in ends_of(made)[0]:
+            for port in graph.nodes[node.index].signature.ports:
+                return default if variables_in(port.type) else port.type
+    return default
+
+
+def lower_score(
+    setting: Given, outer: dict[str, Type], many: bool, surroundings: Surroundings
+) -> Swarm:
+    value, span, module = setting
+    if isinstance(value, Recipe):
+        swarm = _score_graph(value, span, module, outer, many, surroundings)
+        result = swarm.op(swarm.output).result
+    elif isinstance(value, tree.Code):
+        expression, result = surroundings.expression(value, outer, module, "a score")
+        op = Op(name="score", result=ANY, value=expression)
+        swarm = Swarm(name="score", ops=(op,), nodes=(Node(name="score", op=0),), output=0)
+    else:
+        hint = "write an expression, such as {{ output == label.answer }}, or a recipe that scores"
+        raise CompileError(span, f"a score can't be {describe(value)}", hint)
+    if not (could_be(result, FLOAT) or could_be(result, BOOL)):
+        raise CompileError(span, f"a score is a number or a bool, and this gives {result}")
+    return swarm
+
+
+def _score_graph(
+    recipe: Recipe,
+    span: Span,
+    module: Module,
+    outer: dict[str, Type],
+    many: bool,
+    surroundings: Surroundings,
+) -> Swarm:
+    """The recipe's nodes, fed by one more node that emits the swarm's output."""
+    failures = module.findings.failures
+    graph = Expansion(module.findings)
+    made = graph.make(recipe, "score", span, {})
+    entries, last = ends_of(made)
+    fed = tuple(node.index for node in entries if graph.nodes[node.index].signature.ports)
+    output = outer["output"]
+    # A list goes whole to a port that takes lists, and else value by value.
+    spread = many and not any(
+        port.type.kind == "list" and ports_for(output, (port,), None)
+        for node in fed
+        for port in graph.nodes[node].signature.ports
+    )
+    if fed:
+        source = graph.make(source_of("output", output, spread, span, module), "output", span, {})
+        graph.links.insert(0, LinkDraft((source.index,), fed, False, span, module))
+    swarm = Swarm(name="score", output=last.index, **lower_graph(graph, outer, surroundings))
+    GraphCheck(swarm, graph, span).run(since=failures)
+    return swarm
 
 
 def lower_tools(setting: Given, host: OpLowering) -> dict[str, Any]:
@@ -117,3 +189,28 @@ def _open_ports(graph: Expansion, entries: tuple[NodeRef, ...]) -> dict[Port, tu
         for port in graph.nodes[node.index].signature.ports:
             ports[port] = (*ports.get(port, ()), node.index)
     return ports
+
+
+def ends_of(made: NodeRef | AgentRef) -> tuple[tuple[NodeRef, ...], NodeRef]:
+    """The nodes that an edge to it reaches, and the one that gives its result."""
+    return (made.entries, made.output) if isinstance(made, AgentRef) else ((made,), made)
+
+
+def code_at(span: Span, text: str) -> tree.Code:
+    return tree.Code(span, tree.String(span, text, span))
+
+
+def source_of(code: str, type_: Type, spread: bool, span: Span, module: Module) -> Recipe:
+    """`op output[T](value: any) -> T { value = {{ value }} }`, given `{{ code }}`.
+
+    With `spread`, it emits the items of a list one by one.
+    """
+
+    def name(text: str) -> tree.Name:
+        return tree.Name(span, text)
+
+    param = tree.Param(name("value"), tree.NamedType(span, name("any")), code_at(span, code))
+    result = tree.NamedType(span, name("T"))
+    body = tree.Binding(name("value"), code_at(span, "value"))
+    op = tree.Op(name("output"), [tree.TypeParam(name("T"), None)], [param], result, spread, [body])
+    return Recipe(op, module, (type_.inner if spread else type_,), {}, span)

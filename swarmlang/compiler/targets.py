@@ -10,7 +10,7 @@ from swarmlang.compiler.context import Surroundings
 from swarmlang.compiler.expressions import given
 from swarmlang.compiler.findings import AlreadyReportedError, CompileError
 from swarmlang.compiler.graphs import columns, row_type
-from swarmlang.compiler.scores import lower_score, scored_type
+from swarmlang.compiler.subgraphs import lower_score, scored_type
 from swarmlang.compiler.values import (
     Given,
     Module,

@@ -1,18 +1,21 @@
-"""Resolves type expressions, and holds the type variables that inference fills in."""
+"""Resolves type expressions and ops' signatures, and holds the type variables for inference."""
 
 from collections.abc import Iterator, Mapping
 from itertools import count
+from typing import NamedTuple
 
 from swarmlang.compiler.expressions import evaluate
-from swarmlang.compiler.findings import CompileError, check_distinct
+from swarmlang.compiler.findings import CompileError, Distinct, check_distinct
 from swarmlang.compiler.values import Recipe, Scope, describe
 from swarmlang.diagnostics import suggest
-from swarmlang.ir.types import ANY, Type, list_of, optional, record
+from swarmlang.ir.graph import Port
+from swarmlang.ir.types import ANY, TEXT, Type, list_of, optional, record
 from swarmlang.syntax import tree
 
 MAX_TYPE_SIZE = 5_000
 _numbers = count()
 _OTHER_LANGUAGES = {"str": "text", "string": "text", "integer": "int", "number": "float"}
+_TAKEN = {"input": "the row's inputs", "reply": "the model's reply", "ctx": "a Python op's context"}
 
 
 class Variable(Type):
@@ -109,3 +112,22 @@ def substitute(type_: Type, solved: Mapping[Variable, Type]) -> Type:
     if type_.fields:
         return record({name: substitute(field, solved) for name, field in type_.fields})
     return type_
+
+
+class Signature(NamedTuple):
+    ports: tuple[Port, ...]
+    result: Type
+
+
+def signature_of(op: tree.Op, scope: Scope) -> Signature:
+    ports = [item for item in op.body if isinstance(item, tree.Port)]
+    names = Distinct("the name")
+    for name in [param.name for param in op.params] + [port.name for port in ports]:
+        if name.text in _TAKEN:
+            message = f"the name `{name.text}` is taken by {_TAKEN[name.text]}"
+            raise CompileError(name.span, message, "choose another name")
+        names.add(name.text, name.span)
+    return Signature(
+        tuple(Port(name=p.name.text, mode=p.mode, type=resolve(p.type, scope)) for p in ports),
+        resolve(op.result, scope) if op.result else TEXT,
+    )

@@ -1,6 +1,7 @@
 """Rows with their cells converted to the declared types."""
 
 import heapq
+import re
 import unicodedata
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -8,18 +9,22 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from swarmlang.contracts import Row
-from swarmlang.data.cells import is_no_label, read_cell
 from swarmlang.data.records import Record, Wanted, from_mappings, loosely
 from swarmlang.data.sources import records_of
 from swarmlang.diagnostics import DataError, UsageError, plural, suggest
 from swarmlang.ir.graph import Column
 from swarmlang.ir.target import Rows
-from swarmlang.semantics.coercion import MisfitError, coerce, is_blank
+from swarmlang.ir.types import Type
+from swarmlang.semantics.coercion import MisfitError, coerce, files_in, is_blank
 from swarmlang.semantics.values import Value, to_text
 
 Source = Rows | Iterable[Mapping[str, Any]]
 
 ERRORS_LISTED = 10
+_PLACEHOLDER = re.compile(r"\s*([?\-–—]+|n/a|tb[cd]|to ?do)\s*", re.IGNORECASE)
+# Three digits after the comma may be thousands.
+_DECIMAL_COMMA = re.compile(r"\s*[+-]?[0-9]+,([0-9]{1,2}|[0-9]{4,})\s*")
+_ONE_OR_THOUSAND = re.compile(r"\s*[+-]?[1-9][0-9]{0,2}\.000\s*")
 
 
 class Example(NamedTuple):
@@ -224,3 +229,32 @@ def row_from_arguments(given: Mapping[str, Any], inputs: tuple[Column, ...], swa
         except MisfitError as error:
             raise DataError(f"the input `{name}`: {error}") from None
     return Row.of(values)
+
+
+def read_cell(cell: Any, type_: Type, folder: Path) -> Value:
+    """Raises `MisfitError`. A `file` is looked for from `folder`."""
+    kind = type_.present.kind
+    if isinstance(cell, Exception):
+        raise MisfitError(str(cell))
+    if isinstance(cell, str):
+        if kind == "int" and _ONE_OR_THOUSAND.fullmatch(cell):
+            raise MisfitError(f'"{cell}" is ambiguous as a number: write it with no point')
+        if kind == "float" and _DECIMAL_COMMA.fullmatch(cell):
+            cell = cell.replace(",", ".")
+    elif type_.kind == "text" and isinstance(cell, float) and is_blank(cell):
+        return ""  # a data frame's empty cell
+    try:
+        return coerce(cell, type_, True, files_in(folder))
+    except RecursionError:
+        raise MisfitError("it is past the limit on nesting") from None
+
+
+def is_no_label(cell: Any, column: Column) -> bool:
+    """Empty, or what people type for a label that is still to come, where that is no value."""
+    if not isinstance(cell, str) or not _PLACEHOLDER.fullmatch(cell):
+        return is_blank(cell)
+    try:
+        coerce(cell, column.type, True)
+    except MisfitError:
+        return True
+    return False

@@ -10,16 +10,24 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
-from swarmlang.data.parquet import read_parquet
-from swarmlang.data.records import MAX_HELD_BYTES, Record, Wanted, from_mappings
+from swarmlang.data.records import (
+    MAX_HELD_BYTES,
+    Record,
+    Wanted,
+    from_mappings,
+    match_all,
+    plain_cell,
+)
 from swarmlang.data.tables import read_delimited
 from swarmlang.diagnostics import DataError
+from swarmlang.extras import require
 from swarmlang.ir.target import Rows
 
 MAX_LINE_CHARACTERS = 50_000_000
 _JSON_LINES = (".jsonl", ".ndjson")
 _TEXT = (".csv", ".tsv", ".txt", *_JSON_LINES, ".json")
 _BINARY = (".xlsx", ".xlsm", ".parquet")
+_ROWS_AT_ONCE = 1_024
 
 
 def read_file(path: Path, name: str, wanted: Wanted, rows: Rows) -> Iterator[Record]:
@@ -123,3 +131,20 @@ def _rows_in(document: Any, name: str, wanted: Wanted) -> list[Any]:
         if len(found := [rows for rows in lists if isinstance(rows[0], dict)]) == 1:
             return found[0]
     raise DataError(f"{name} must hold an array of rows")
+
+
+def read_parquet(path: Path, name: str, wanted: Wanted) -> Iterator[Record]:
+    arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
+    try:
+        with parquet.ParquetFile(path) as file:
+            matched = match_all(file.schema_arrow.names, wanted, name)
+            columns = None if wanted.whole else list({*matched.values()})
+            batches = file.iter_batches(_ROWS_AT_ONCE, columns=columns)
+            rows = (row for batch in batches for row in batch.to_pylist())
+            for number, row in enumerate(rows, 1):
+                cells = {column: plain_cell(row[found]) for column, found in matched.items()}
+                yield Record(
+                    f"{name}, row {number}", cells, None, plain_cell(row) if wanted.whole else {}
+                )
+    except (arrow.ArrowException, ValueError, OverflowError) as error:
+        raise DataError(f"{name} can't be read as Parquet: {error}") from None

@@ -18,7 +18,7 @@ from swarmlang.runtime.concurrency import for_each
 from swarmlang.runtime.results import Outcome
 from swarmlang.runtime.scheduler import Plan, Runner, SharedNodes
 from swarmlang.semantics.privacy import privacy_of
-from swarmlang.semantics.reading import as_template, templates_of, variables_of
+from swarmlang.semantics.templates import as_template, templates_of, variables_of
 from swarmlang.semantics.values import Inputs, Value, shorten
 from swarmlang.usercode import takes_input
 

@@ -13,8 +13,7 @@ from swarmlang.diagnostics import DataError
 from swarmlang.ir.graph import Function, Swarm
 from swarmlang.ir.types import Type
 from swarmlang.semantics.coercion import describe
-from swarmlang.semantics.reading import as_template
-from swarmlang.semantics.templates import environment
+from swarmlang.semantics.templates import as_template, environment
 from swarmlang.semantics.values import File, Value, shorten
 
 _EXACT = Function(path="score.py", name="exact", library=True)

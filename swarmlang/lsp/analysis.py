@@ -15,7 +15,7 @@ from swarmlang.lsp.names import Names
 from swarmlang.lsp.scopes import Scopes
 from swarmlang.lsp.symbols import Use
 from swarmlang.project.sources import DiskReader
-from swarmlang.syntax.reparsing import reparse
+from swarmlang.syntax.parser import reparse
 
 Buffers = Mapping[str, str]
 """The text of the open files by path, with `\\n` for line ends."""

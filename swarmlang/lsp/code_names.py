@@ -8,7 +8,7 @@ from jinja2 import nodes
 
 from swarmlang.compiler.code_check import Checker, Variables, readable_fields
 from swarmlang.compiler.code_parse import parse_code
-from swarmlang.compiler.insight import Insight, Sight
+from swarmlang.compiler.context import Insight, Sight
 from swarmlang.compiler.types import resolve
 from swarmlang.compiler.values import Module
 from swarmlang.compiler.values import Scope as CompilerScope
@@ -18,7 +18,7 @@ from swarmlang.lsp.scopes import FAILURES, fields_of, header_of, ports_of
 from swarmlang.lsp.symbols import Offers, Symbol, Use, define
 from swarmlang.semantics.templates import environment
 from swarmlang.syntax import tree
-from swarmlang.syntax.walking import walk
+from swarmlang.syntax.tree import walk
 
 _ROW = ("input", "label")
 _UNSEEN = [Sight(dict.fromkeys(_ROW, ANY), None)]

@@ -11,8 +11,8 @@ from swarmlang.lsp.names import Names, offered
 from swarmlang.lsp.symbols import Offers, Use
 from swarmlang.syntax import tree
 from swarmlang.syntax.layout import CLOSER, DECLARATION_WORDS
-from swarmlang.syntax.reparsing import reparse
-from swarmlang.syntax.walking import walk
+from swarmlang.syntax.parser import reparse
+from swarmlang.syntax.tree import walk
 
 MARKER = "_swarmlang_cursor_"
 _TAGS = ("for", "endfor", "if", "elif", "else", "endif", "set", "raw", "endraw")

@@ -9,14 +9,14 @@ from swarmlang.compiler.builtins import BUILTINS, parameters_of
 from swarmlang.compiler.expansion import about_of
 from swarmlang.compiler.expressions import CALL_SETTINGS
 from swarmlang.compiler.ops import OP_SETTINGS
-from swarmlang.compiler.simulations import SIMULATION_SETTINGS
+from swarmlang.compiler.program import SIMULATION_SETTINGS
 from swarmlang.compiler.targets import TARGET_SETTINGS
 from swarmlang.compiler.values import Builtin, Module
 from swarmlang.ir.types import Type
 from swarmlang.lsp.scopes import Block, Scopes, fields_of, header_of, ports_of, statements
 from swarmlang.lsp.symbols import DECLARED, Offer, Offers, Scope, Symbol, Use, define
 from swarmlang.syntax import tree
-from swarmlang.syntax.walking import children
+from swarmlang.syntax.tree import children
 
 _BUILT_IN: Offers = {
     name: value

@@ -1,16 +1,43 @@
-"""Renames a symbol in every file that uses it, or refuses and says why."""
+"""Finds a symbol's definition and its uses, and renames it in every file or says why it can't."""
 
+import ast
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from swarmlang.compiler.values import Module
 from swarmlang.diagnostics import Span, SwarmError
-from swarmlang.lsp.analysis import Analysis, BufferReader, Buffers, is_library, path_of
+from swarmlang.lsp.analysis import Analysis, BufferReader, Buffers, covers, is_library, path_of
+from swarmlang.lsp.scopes import value_of
 from swarmlang.lsp.symbols import Symbol, Use
-from swarmlang.project.finding import specs_under
+from swarmlang.project.sources import specs_under
 from swarmlang.syntax import tree
+from swarmlang.syntax.tree import walk
+
+
+def definitions(analysis: Analysis, place: Span) -> list[Span]:
+    for symbol in analysis.scopes.declared(analysis.root).values():
+        if isinstance(statement := symbol.source, tree.Import) and covers(statement.span, place):
+            imported = value_of(symbol)
+            return [Span(imported.file, length=0)] if isinstance(imported, Module) else []
+    if use := analysis.use_at(place):
+        return [symbol.span for symbol in use.symbols]
+    for node in walk(analysis.root.declarations):
+        if isinstance(node, tree.String) and covers(node.span, place):
+            path, _, name = node.value.rpartition(":")
+            if path.endswith(".py"):
+                return _in_python(analysis.root.beside(path), name)
+    return []
+
+
+def _in_python(file: str, name: str) -> list[Span]:
+    with suppress(OSError, SyntaxError, ValueError):
+        body = ast.parse(Path(file).read_bytes()).body
+        lines = [statement.lineno for statement in body if getattr(statement, "name", "") == name]
+        return [Span(file, lines[-1] if lines else 1, length=0)]
+    return []
 
 
 class Edit(NamedTuple):

@@ -15,8 +15,7 @@ from pygls.lsp.server import LanguageServer
 from swarmlang.api.formatting import format_text
 from swarmlang.diagnostics import Span, SpecError, SwarmError
 from swarmlang.ir.types import Type
-from swarmlang.lsp import completion, definitions, describing, hover
-from swarmlang.lsp import references as rename
+from swarmlang.lsp import completion, hover, references
 from swarmlang.lsp.analysis import Analysis
 from swarmlang.lsp.diagnostics import Publisher
 from swarmlang.lsp.documents import Documents, file_of
@@ -105,7 +104,7 @@ def show_hover(params: types.HoverParams) -> types.Hover | None:
 @server.feature(types.TEXT_DOCUMENT_DEFINITION)
 def go_to_definition(params: types.DefinitionParams) -> list[types.Location]:
     with _asked(params) as (documents, analysis, place):
-        return [documents.location(span) for span in definitions.definitions(analysis, place)]
+        return [documents.location(span) for span in references.definitions(analysis, place)]
 
 
 @server.feature(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=["."]))
@@ -122,11 +121,11 @@ def _item(name: str, offer: Offer, analysis: Analysis | None) -> types.Completio
     if not isinstance(offer, Symbol):
         return types.CompletionItem(name, kind=_ICONS[offer])
     assert analysis
-    prose = describing.prose(offer, analysis.sources)
+    prose = hover.prose(offer, analysis.sources)
     return types.CompletionItem(
         name,
         kind=_ICONS.get(offer.kind, Icon.Variable),
-        detail=describing.heading(offer, analysis.sources),
+        detail=hover.heading(offer, analysis.sources),
         documentation=_markdown(prose) if prose else None,
     )
 
@@ -135,7 +134,7 @@ def _related(analysis: Analysis) -> list[Analysis]:
     workspace = server.workspace
     roots = [folder.uri for folder in workspace.folders.values()] or [workspace.root_uri]
     folders = [Path(file_of(uri)) for uri in roots if uri]
-    return rename.related(analysis, folders or [Path(analysis.file).parent])
+    return references.related(analysis, folders or [Path(analysis.file).parent])
 
 
 @server.feature(types.TEXT_DOCUMENT_REFERENCES)
@@ -144,14 +143,14 @@ def find_references(params: types.ReferenceParams) -> list[types.Location]:
         if not (use := analysis.use_at(place)):
             return []
         left_out = [] if params.context.include_declaration else [s.span for s in use.symbols]
-        found = rename.references(use.symbols, _related(analysis))
+        found = references.references(use.symbols, _related(analysis))
         return [documents.location(use.span) for use in found if use.span not in left_out]
 
 
 @server.feature(types.TEXT_DOCUMENT_PREPARE_RENAME)
 def prepare_rename(params: types.PrepareRenameParams) -> types.PrepareRenamePlaceholder:
     with _asked(params) as (documents, analysis, place):
-        use = rename.renamable(analysis, place)
+        use = references.renamable(analysis, place)
         return types.PrepareRenamePlaceholder(documents.range(use.span), use.text)
 
 
@@ -161,7 +160,7 @@ def rename_symbol(params: types.RenameParams) -> types.WorkspaceEdit:
         # An import may have changed on disk unannounced, and edits at stale places lose text.
         analysis = Analysis(analysis.file, documents.buffers)
         changes = defaultdict(list)
-        for span, text in rename.rename(_related(analysis), place, params.new_name):
+        for span, text in references.rename(_related(analysis), place, params.new_name):
             changes[documents.uri(span.file)].append(types.TextEdit(documents.range(span), text))
         return types.WorkspaceEdit(changes=dict(changes))
 

@@ -10,9 +10,8 @@ from swarmlang.diagnostics import ModelError
 from swarmlang.ir.models import SimulatedModel
 from swarmlang.ir.types import Type
 from swarmlang.semantics.coercion import MisfitError, coerce
-from swarmlang.semantics.estimates import stand_in
+from swarmlang.semantics.estimates import likely_tokens, stand_in
 from swarmlang.semantics.templates import expression
-from swarmlang.semantics.tokens import likely_tokens
 from swarmlang.semantics.values import Value, seed_of, to_json
 
 

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmlang.ir.overlay import Edge
-from swarmlang.semantics.bits import members
-from swarmlang.semantics.wiring import Wiring
+from swarmlang.semantics.wiring import Wiring, members
 
 Floats = NDArray[np.floating]
 Flags = NDArray[np.bool_]

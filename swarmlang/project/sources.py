@@ -1,10 +1,14 @@
-"""Reads specs and the standard library for the compiler."""
+"""Finds the specs in a folder, and reads them and the standard library for the compiler."""
 
+import os
+from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
 
 from swarmlang import usercode
 from swarmlang.diagnostics import SwarmError, suggest
+
+_INSTALLED = ("node_modules", "site-packages")
 
 
 def read_text(path: Path) -> str:
@@ -44,3 +48,20 @@ class DiskReader:
         if path not in self._python:
             self._python[path] = usercode.top_level_names(Path(path))
         return self._python[path]
+
+
+def specs_under(folder: Path) -> list[Path]:
+    """The `.swarm` files at any depth, outside hidden folders and installed packages."""
+    found: list[Path] = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name[0] != "." and name not in _INSTALLED]
+        found += [
+            Path(parent, name) for name in files if name.endswith(".swarm") and name[0] != "."
+        ]
+    return sorted(found)
+
+
+def specs_in(paths: Iterable[Path]) -> list[Path]:
+    """The files named, and the specs in the folders named, each once."""
+    files = [file for path in paths for file in (specs_under(path) if path.is_dir() else [path])]
+    return list(dict.fromkeys(files))

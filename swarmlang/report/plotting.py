@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from swarmlang.report.look import printable
+from swarmlang.report.style import printable
 
 WIDTH = 10.0  # inches
 

@@ -1,4 +1,4 @@
-"""Amounts as people read them."""
+"""How every report shows amounts, labels and colours."""
 
 from typing import TYPE_CHECKING
 
@@ -6,6 +6,12 @@ from swarmlang.diagnostics import dollars, plural
 
 if TYPE_CHECKING:
     from swarmlang.runtime.calls.ledger import Spending
+
+INK = "#1d2129"
+BLUE = "#2b6cb0"
+ORANGE = "#c05621"
+GREY = "#8a8f98"
+FADED = "#c4c8ce"
 
 
 def spending(calls: int, usd: float | None) -> str:
@@ -27,3 +33,9 @@ def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
+
+
+def printable(text: str, width: int = 48) -> str:
+    """One short line, without the control characters that XML has no way to hold."""
+    text = "".join(c if c.isprintable() else " " for c in text[: width + 1])
+    return text if len(text) <= width else text[: width - 1] + "…"

@@ -12,8 +12,7 @@ from swarmlang.ir.graph import Op, Swarm
 from swarmlang.ir.overlay import UNTUNED, Tuning
 from swarmlang.runtime.nodes.model import build_messages, model_of
 from swarmlang.runtime.tools.calls import MAX_CALLS_PER_TURN, describe_tool
-from swarmlang.semantics.estimates import TYPICAL_ITEMS, stand_in
-from swarmlang.semantics.tokens import likely_tokens
+from swarmlang.semantics.estimates import TYPICAL_ITEMS, likely_tokens, stand_in
 from swarmlang.semantics.values import Value, to_json
 from swarmlang.semantics.wiring import Feed, Graph, Wiring, always_needed, in_order
 

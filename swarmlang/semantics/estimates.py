@@ -1,10 +1,12 @@
-"""Made-up values of any type, for simulated models and for estimates."""
+"""Makes up values and estimates token counts, for simulated models, plans and budgets."""
 
 import random
+from collections.abc import Sequence
+from typing import Any
 
 from swarmlang.ir.graph import Column
 from swarmlang.ir.types import Type
-from swarmlang.semantics.values import Value
+from swarmlang.semantics.values import Value, to_json
 
 TYPICAL_ITEMS = 3
 _FILLER = " This text stands in for what a real model would write here." * 6
@@ -32,3 +34,19 @@ def stand_in(type_: Type, rng: random.Random, nested: bool = False) -> Value:
 def stand_in_row(inputs: tuple[Column, ...]) -> dict[str, Value]:
     rng = random.Random(0)
     return {column.name: stand_in(column.type, rng) for column in inputs}
+
+
+def likely_tokens(messages: Sequence[Any], tools: Sequence[Any] = ()) -> int:
+    """An estimate: four bytes to a token, as in English prose."""
+    return _bytes(messages, tools) // 4 + sum(4 + 1_000 * len(m.images) for m in messages)
+
+
+def most_tokens(messages: Sequence[Any], tools: Sequence[Any] = ()) -> int:
+    """A bound: no token is shorter than a byte, and the server's own framing is allowed for."""
+    return 256 + _bytes(messages, tools) + sum(16 + 50_000 * len(m.images) for m in messages)
+
+
+def _bytes(messages: Sequence[Any], tools: Sequence[Any]) -> int:
+    texts = [message.text for message in messages]
+    texts += map(to_json, [*tools, *(call for m in messages for call in m.tool_calls)])
+    return len("".join(texts).encode(errors="replace"))

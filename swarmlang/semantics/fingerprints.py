@@ -7,8 +7,7 @@ from typing import Any
 
 from swarmlang.ir.base import Frozen
 from swarmlang.ir.graph import Function, Link, Op, Swarm
-from swarmlang.semantics.reading import as_template
-from swarmlang.semantics.templates import environment
+from swarmlang.semantics.templates import as_template, environment
 from swarmlang.semantics.values import digest
 from swarmlang.semantics.wiring import link_suffix
 

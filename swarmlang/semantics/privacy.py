@@ -9,10 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from swarmlang.ir.graph import Function, Link, Op, Swarm
-from swarmlang.semantics.bits import mask_of, members
 from swarmlang.semantics.fitting import holds
-from swarmlang.semantics.reading import as_template, own_templates_of, reads
-from swarmlang.semantics.wiring import Wiring
+from swarmlang.semantics.templates import as_template, own_templates_of, reads
+from swarmlang.semantics.wiring import Wiring, mask_of, members
 
 
 @dataclass(frozen=True)

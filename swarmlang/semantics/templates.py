@@ -1,4 +1,4 @@
-"""The one Jinja environment, for prompts and for expressions."""
+"""The one Jinja environment: it renders prompts and expressions, and finds what they read."""
 
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,6 +13,7 @@ from jinja2.parser import Parser
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from swarmlang.ir.graph import Op
 from swarmlang.semantics import metering
 from swarmlang.semantics.metering import Meter, meter
 from swarmlang.semantics.values import File, Inputs, seed_of, to_json
@@ -201,3 +202,45 @@ def render(source: str, variables: Variables, images: list[File]) -> str:
         raise metering.LimitError("it is past the limit on nesting") from None
     finally:
         _images.reset(token)
+
+
+def as_template(code: str) -> str:
+    return f"{{{{ {code} }}}}"
+
+
+@lru_cache(maxsize=4096)
+def reads(template: str) -> frozenset[str]:
+    """The variables that a template mentions: `a.b` where it takes one field of `a`, else `a`."""
+    found: set[str] = set()
+    pending: list[nodes.Node] = [environment.parse(template)]
+    while pending:
+        match node := pending.pop():
+            case nodes.Getattr(node=nodes.Name(name=owner), attr=field):
+                found.add(f"{owner}.{field}")
+            case nodes.Getitem(node=nodes.Name(name=owner), arg=nodes.Const(value=field)):
+                found.add(f"{owner}.{field}")
+            case nodes.Name(name=name, ctx="load"):
+                found.add(name)
+            case _:
+                pending += node.iter_child_nodes()
+    return frozenset(found)
+
+
+def variables_of(template: str) -> frozenset[str]:
+    return frozenset(name.partition(".")[0] for name in reads(template))
+
+
+def templates_of(op: Op) -> list[str]:
+    """All the Jinja code that runs for an op, in its tools too, each piece as a template."""
+    templates = own_templates_of(op)
+    for tool in op.tools:
+        graph = tool.graph
+        templates += [template for inner in graph.ops for template in templates_of(inner)]
+        templates += [as_template(link.when.code) for link in graph.links if link.when]
+    return templates
+
+
+def own_templates_of(op: Op) -> list[str]:
+    expressions = [op.value, op.require, *(argument.expression for argument in op.arguments)]
+    templates = [template for template in (op.system, op.prompt) if template is not None]
+    return templates + [as_template(e.code) for e in expressions if e is not None]

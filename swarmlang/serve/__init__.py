@@ -34,4 +34,4 @@ def serve(
 def serve_stdio(spec: Spec, **settings: Any) -> None:
     """Speaks MCP on standard input and output until the input ends."""
     checked = Settings(**settings)
-    require("swarmlang.serve.tool", "serve").on_stdio(spec.loaded, checked)
+    require("swarmlang.serve.transports", "serve").on_stdio(spec.loaded, checked)

@@ -1,17 +1,117 @@
-"""Runs requests through one session, which lasts as long as the server."""
+"""Turns each request's inputs into a row, and runs it through the server's one session.
+
+A file is always an upload, and never a path.
+"""
 
 import asyncio
+import base64
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 from swarmlang.api.loading import Loaded
 from swarmlang.api.session import Result, for_callers
-from swarmlang.diagnostics import BudgetError, ModelError, OutageError, SwarmError
-from swarmlang.semantics.values import to_python
-from swarmlang.serve.inputs import RequestError, Uploads, row_of
+from swarmlang.contracts import Row
+from swarmlang.data.examples import row_from_arguments
+from swarmlang.diagnostics import (
+    BudgetError,
+    DataError,
+    ModelError,
+    OutageError,
+    SwarmError,
+    UsageError,
+)
+from swarmlang.ir.graph import Swarm
+from swarmlang.ir.types import Type
+from swarmlang.semantics.coercion import MisfitError, coerce
+from swarmlang.semantics.values import File, shorten, to_python
+
+MOST_UPLOADS = 100
+_LONGEST_NAME = 200  # bytes
+_HOW = 'a file is uploaded in a form, or as {"name": ..., "base64": ...}, and never given as a path'
+
+
+class RequestError(Exception):
+    """A request that gets an error as its answer."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status, self.message = status, message
+
+
+class Upload(NamedTuple):
+    name: str
+    content: bytes
+
+
+class Uploads:
+    """The files of one request, in a folder that goes when the request ends."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._count = folder, 0
+
+    def stored(self, value: Any, type_: Type) -> Any:
+        """`value`, with a `File` for each upload where its type has one."""
+        match type_.kind, value:
+            case "optional", _:
+                return self.stored(value, type_.inner)
+            case "file", Upload():
+                return self._store(value)
+            case _, Upload():
+                raise MisfitError(f"expected {type_}, found an upload")
+            case "file", {"name": str(name), "base64": str(encoded)}:
+                try:
+                    content = base64.b64decode("".join(encoded.split()), validate=True)
+                except ValueError:
+                    raise MisfitError(f"the content of {shorten(name)} is not base64") from None
+                return self._store(Upload(name, content))
+            case "file", dict():
+                _no_paths(value)
+            case "list", list():
+                return [self.stored(item, type_.inner) for item in value]
+            case "record", dict():
+                known = [(name, field) for name, field in type_.fields if name in value]
+                return value | {name: self.stored(value[name], field) for name, field in known}
+        return value
+
+    def _store(self, upload: Upload) -> File:
+        name, self._count = upload.name, self._count + 1
+        if self._count > MOST_UPLOADS:
+            raise MisfitError(f"the limit is {MOST_UPLOADS} files in a request")
+        plain = name.isprintable() and name.strip(". ") and not set(name) & set("/\\")
+        if not plain or Path(name).drive or len(name.encode()) > _LONGEST_NAME:
+            raise MisfitError(
+                f"{shorten(name)} is not a file's name: it has no folder in it, "
+                f"and at most {_LONGEST_NAME} bytes"
+            )
+        path = self._folder / str(self._count) / name  # two uploads may share a name
+        path.parent.mkdir()
+        path.write_bytes(upload.content)
+        return File(path)
+
+
+def _no_paths(value: Any) -> NoReturn:
+    raise MisfitError(_HOW)
+
+
+def row_of(given: Mapping[str, Any], swarm: Swarm, uploads: Uploads, lenient: bool) -> Row:
+    """`lenient` is for a form, in which a number or a list comes as text."""
+    values = dict(given)
+    for column in swarm.inputs:
+        if (name := column.name) in given:
+            try:
+                stored = uploads.stored(given[name], column.type)
+                values[name] = coerce(stored, column.type, lenient, _no_paths)
+            except MisfitError as error:
+                raise RequestError(422, f"the input `{name}`: {error}") from None
+            except RecursionError:
+                raise RequestError(422, f"the input `{name}` is nested too deeply") from None
+    try:
+        return row_from_arguments(values, swarm.inputs, swarm.name)
+    except (UsageError, DataError) as error:
+        raise RequestError(422, error.message) from None
 
 
 class Service:

@@ -1,24 +1,16 @@
 """A swarm as an MCP server with one tool."""
 
 import asyncio
-import signal
-import sys
-from contextlib import redirect_stdout
 from typing import Any
 
 from mcp import types
 from mcp.server.lowlevel import Server
-from mcp.server.stdio import stdio_server
 
-from swarmlang.api.loading import Loaded
-from swarmlang.api.waiting import wait
 from swarmlang.ir.graph import Swarm
 from swarmlang.semantics.values import to_json
 from swarmlang.serve import schemas
-from swarmlang.serve.inputs import RequestError
-from swarmlang.serve.service import Service
+from swarmlang.serve.service import RequestError, Service
 from swarmlang.serve.settings import Settings
-from swarmlang.serve.stopping import stoppable
 
 
 def mcp_server(service: Service, settings: Settings) -> Server[Any]:
@@ -61,20 +53,3 @@ def _annotations(swarm: Swarm) -> types.ToolAnnotations:
 
 def _text(text: str) -> types.TextContent:
     return types.TextContent(type="text", text=text)
-
-
-def on_stdio(loaded: Loaded, settings: Settings) -> None:
-    service = Service(loaded)
-    server = mcp_server(service, settings)
-
-    async def speak() -> None:
-        async with stdio_server() as (reading, writing):
-            with redirect_stdout(sys.stderr):  # what users' Python prints is not protocol
-                await server.run(reading, writing, server.create_initialization_options())
-
-    async def serve() -> None:
-        async with service.running():
-            # The library reads stdin on a thread, so it can't be cancelled until a line comes.
-            await asyncio.shield(speak())
-
-    wait(stoppable(serve(), signal.SIGTERM, signal.SIGINT))

@@ -1,19 +1,25 @@
-"""Opens the port, and serves until the process is told to stop."""
+"""Serves on a port or on standard input and output, and cleans up when a signal stops it."""
 
 import asyncio
 import os
 import signal
 import socket
-from collections.abc import Callable
+import sys
+import threading
+from collections.abc import Awaitable, Callable
+from contextlib import redirect_stdout
 
 import uvicorn
+from mcp.server.stdio import stdio_server
 
 from swarmlang.api.loading import Loaded
 from swarmlang.api.waiting import wait
 from swarmlang.diagnostics import SwarmError
+from swarmlang.runtime.tools.mcp import disconnect
 from swarmlang.serve.app import build
+from swarmlang.serve.service import Service
 from swarmlang.serve.settings import Settings
-from swarmlang.serve.stopping import stoppable
+from swarmlang.serve.tool import mcp_server
 
 GRACE_SECONDS = 30
 """How long requests that are under way get to finish."""
@@ -53,3 +59,47 @@ def _bind(settings: Settings) -> socket.socket:
     # asyncio does this only for sockets that it made itself. Without it each reply waits 40 ms.
     port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return port
+
+
+def on_stdio(loaded: Loaded, settings: Settings) -> None:
+    service = Service(loaded)
+    server = mcp_server(service, settings)
+
+    async def speak() -> None:
+        async with stdio_server() as (reading, writing):
+            with redirect_stdout(sys.stderr):  # what users' Python prints is not protocol
+                await server.run(reading, writing, server.create_initialization_options())
+
+    async def serve() -> None:
+        async with service.running():
+            # The library reads stdin on a thread, so it can't be cancelled until a line comes.
+            await asyncio.shield(speak())
+
+    wait(stoppable(serve(), signal.SIGTERM, signal.SIGINT))
+
+
+async def stoppable(work: Awaitable[None], *signals: signal.Signals) -> None:
+    """One of `signals` cancels `work`, and has its usual effect once that has ended."""
+    if threading.current_thread() is not threading.main_thread():  # which alone gets signals
+        return await work
+    loop, task, caught = asyncio.get_running_loop(), asyncio.current_task(), list[int]()
+    assert task
+
+    def stop(number: int, frame: object) -> None:
+        if not caught:
+            caught.append(number)
+            loop.call_soon_threadsafe(task.cancel)
+
+    usual = {number: signal.signal(number, stop) for number in signals}
+    try:
+        await work
+    except asyncio.CancelledError:
+        if not caught:
+            raise
+        await disconnect()
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+    for first in caught:
+        signal.raise_signal(first)
+    return None

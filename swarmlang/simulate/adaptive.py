@@ -1,8 +1,11 @@
-"""Our adaptive swarm: each free agent joins the part that the evidence so far favours.
+"""The two adaptive swarms, which move agents between parts as a run goes on.
 
-No part is ever dropped and no step is interrupted. Where one DAG is clearly richer the agents
-gather on it; where none is, they stay spread out. The policy reads only the depths and values of
-finished steps, and acts the same whatever unit the values are in.
+In halving, the post's, half of the parts are dropped each time the leader passes a set score.
+
+In racing, ours, each free agent joins the part that the evidence so far favours. No part is ever
+dropped and no step is interrupted. Where one DAG is clearly richer the agents gather on it; where
+none is, they stay spread out. The policy reads only the depths and values of finished steps, and
+acts the same whatever unit the values are in.
 """
 
 import math
@@ -12,15 +15,57 @@ import numpy as np
 
 from swarmlang.simulate.compiled import inner
 from swarmlang.simulate.dags import Dags, Floats
-from swarmlang.simulate.kernel import carry_on, finish_next, hire, launch, open_part, retire
-from swarmlang.simulate.queues import any_ready
-from swarmlang.simulate.state import NOBODY, Rules, State
+from swarmlang.simulate.kernel import (
+    carry_on,
+    finish_next,
+    hire,
+    interrupt,
+    launch,
+    open_part,
+    retire,
+    work,
+)
+from swarmlang.simulate.state import NOBODY, Rules, State, any_ready
 
 # Chosen by a coarse search on tasks that no reported figure uses. The optimum is flat.
 _DOUBT = 40.0  # steps' worth of belief that a part is like the others
 _BEST = 0.02  # the weight of a part's best value
 _TRIED = 0.06  # the penalty on ln(finished steps), in standard deviations of a gain
 _CROWD = 0.0025  # the penalty for each agent already there, likewise
+
+
+@inner
+def work_in_halves(dags: Dags, state: State, rules: Rules, agents: int, values: Floats) -> None:
+    """Share the agents among the parts, and keep the better half at each of the values.
+
+    With no values the team keeps its shape: a standard or recursive swarm in each part.
+    """
+    parts, kept = state.parts, len(state.parts)
+    for part in range(kept):
+        parts[part]["budget"] = 1
+    for stage in range(len(values) + 1):
+        rank = 0
+        for part in range(len(parts)):
+            if parts[part]["budget"] > 0:
+                parts[part]["budget"] = agents // kept + (rank < agents % kept)
+                rank += 1
+                open_part(dags, state, part)
+        if not work(dags, state, rules, values[stage] if stage < len(values) else np.inf):
+            return
+        interrupt(state)
+        for _ in range(kept - kept // 2):
+            parts[_laggard(state)]["budget"] = 0
+        kept //= 2
+
+
+@inner
+def _laggard(state: State) -> int:
+    worst = -1
+    for part in range(len(state.parts)):
+        record = state.parts[part]
+        if record["budget"] > 0 and (worst < 0 or record["best"] < state.parts[worst]["best"]):
+            worst = part
+    return worst
 
 
 class Evidence(NamedTuple):

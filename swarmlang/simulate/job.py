@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 from swarmlang.diagnostics import DataError, UsageError
 from swarmlang.ir.simulation import Simulation, Synthetic, dags_explored
 from swarmlang.simulate.anatomy import anatomy_of, sketch_of
+from swarmlang.simulate.entrants import Entrant
 from swarmlang.simulate.experiment import FAMILY, Experiment, Mapper
-from swarmlang.simulate.result import SimulationResult, TeamResult
-from swarmlang.simulate.summary import Summary, summarize
+from swarmlang.simulate.result import SimulationResult, Stint, TeamResult, Timeline
+from swarmlang.simulate.summary import Summary, decide, recommend, summarize
 from swarmlang.simulate.tasks import GrownTasks, load_tasks
 from swarmlang.simulate.threads import thread_map
-from swarmlang.simulate.timeline import trace
-from swarmlang.simulate.verdict import decide, recommend
 
 if TYPE_CHECKING:
     from swarmlang.simulate.flatten import Graph
@@ -23,6 +22,8 @@ MAX_WORK = 20_000_000_000  # steps: about an hour on one core
 WIDTHS = (8, 16, 32, 64, 128)
 _WIDTH_RUNS = 1_024
 _HELD_BY_ALL_THREADS = 8_000_000  # steps
+_MOST_SEATS = 128
+_MOST_STEPS = 50_000
 
 
 def simulate(
@@ -114,3 +115,16 @@ def _run_all(
         if progress:
             progress(0, total)
         return [summarize(experiment, experiment.run(mapper)) for experiment in experiments]
+
+
+def trace(experiment: Experiment, entrant: Entrant) -> Timeline:
+    dags, runs = experiment.sample_run(entrant)
+    log, clock = runs.last_log, experiment.units[0].clock
+    shown = log[log["seat"] < _MOST_SEATS][:_MOST_STEPS]
+    layers = dags.steps["layer"][shown["step"]].tolist()
+    entries = shown[["seat", "agent", "part", "start", "end"]].tolist()
+    stints = tuple(
+        Stint(seat, agent, part, layer, start * clock, end * clock)
+        for (seat, agent, part, start, end), layer in zip(entries, layers, strict=True)
+    )
+    return Timeline(entrant.name, stints, len(log))

@@ -4,7 +4,13 @@ import numpy as np
 
 from swarmlang.simulate.compiled import inner
 from swarmlang.simulate.dags import Dags, Ints
-from swarmlang.simulate.queues import (
+from swarmlang.simulate.state import (
+    IDLE,
+    LIST_ROOM,
+    NOBODY,
+    SEVERAL,
+    Rules,
+    State,
     add_ready,
     add_to_list,
     any_ready,
@@ -14,7 +20,6 @@ from swarmlang.simulate.queues import (
     schedule,
     unschedule,
 )
-from swarmlang.simulate.state import IDLE, LIST_ROOM, NOBODY, SEVERAL, Rules, State
 from swarmlang.simulate.streams import below
 
 

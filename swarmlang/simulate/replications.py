@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from swarmlang.simulate.adaptive import Evidence, new_evidence, race
+from swarmlang.simulate.adaptive import Evidence, new_evidence, race, work_in_halves
 from swarmlang.simulate.compiled import compiled, inner
 from swarmlang.simulate.curves import CELLS, MEASURES, cell_of
 from swarmlang.simulate.dags import Dags, Floats, Ints, Records, ceilings
 from swarmlang.simulate.entrants import Entrant
-from swarmlang.simulate.halving import work_in_halves
 from swarmlang.simulate.kernel import begin
 from swarmlang.simulate.state import Rules, State, new_state
 from swarmlang.simulate.threads import checkpoint

@@ -1,5 +1,6 @@
-"""The tasks of a simulation, whether generated or given."""
+"""The tasks of a simulation, generated or given, and the export of generated ones as files."""
 
+import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,10 +10,9 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from swarmlang.diagnostics import DataError, plural, suggest
-from swarmlang.ir.simulation import Recorded, SwarmGraph, Synthetic
+from swarmlang.ir.simulation import Recorded, Simulation, SwarmGraph, Synthetic
 from swarmlang.simulate.dags import Dags, ceilings
-from swarmlang.simulate.grow import grow
-from swarmlang.simulate.shapes import Shape, draw_shape
+from swarmlang.simulate.grow import Shape, draw_shape, grow
 from swarmlang.simulate.streams import stream
 
 if TYPE_CHECKING:
@@ -150,3 +150,28 @@ def load_tasks(
         raise DataError(f"there is no swarm `{spec.swarm}`", suggest(spec.swarm, graphs, "swarms"))
     source = f"swarm `{spec.swarm}`"
     return GivenTask(flatten(graphs[spec.swarm], source), source)
+
+
+def export_dags(simulation: Simulation, folder: Path, *, seed: int = 0) -> list[Path]:
+    """Each task's own DAG as node-link JSON. Tasks that aren't generated give no files."""
+    if not isinstance(simulation.tasks, Synthetic):
+        return []
+    tasks = GrownTasks(simulation.tasks, seed)
+    digits = len(str(tasks.count))
+    paths = [folder / f"{simulation.name}-{task + 1:0{digits}}.json" for task in range(tasks.count)]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for task, path in enumerate(paths):
+            path.write_text(json.dumps(_node_link(tasks.own(task))) + "\n", encoding="utf-8")
+    except OSError as error:
+        raise DataError(f"can't write {error.filename or folder}: {error.strerror}") from None
+    return paths
+
+
+def _node_link(dag: Dags) -> dict[str, object]:
+    steps = dag.steps[["layer", "cost", "value", "parents_from", "parents_to"]].tolist()
+    nodes, edges = [], []
+    for index, (layer, cost, value, first, end) in enumerate(steps):
+        nodes.append({"id": index, "layer": layer, "cost": cost, "value": value})
+        edges += [{"source": parent, "target": index} for parent in dag.parents[first:end].tolist()]
+    return {"directed": True, "multigraph": False, "graph": {}, "nodes": nodes, "edges": edges}

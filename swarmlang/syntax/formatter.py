@@ -6,7 +6,7 @@ from itertools import pairwise
 from swarmlang.diagnostics import SpecError, SwarmError
 from swarmlang.syntax.parser import parse
 from swarmlang.syntax.pieces import Group, Options, Piece, Word, comments_of, read, words_in
-from swarmlang.syntax.walking import meaning
+from swarmlang.syntax.tree import meaning
 
 WIDTH = 100
 INDENT = "  "

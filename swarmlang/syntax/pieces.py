@@ -14,7 +14,7 @@ from lark import Token
 
 from swarmlang.syntax import layout, tree
 from swarmlang.syntax.parser import tokenize
-from swarmlang.syntax.walking import walk
+from swarmlang.syntax.tree import walk
 
 _VALUES = ("NUMBER", "STRING", "LONG_STRING", "CODE", "QMARK", "RPAR", "RSQB", "RBRACE")
 _ARROWS = ("->", "~>")  # the tree holds them as names

@@ -1,10 +1,11 @@
-"""The syntax tree. Nodes compare by identity, and each knows its place in the source."""
+"""The syntax tree, and ways to walk it. Nodes compare by identity and know their place."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, dataclass_transform
+from typing import Any, Literal, dataclass_transform
 
 from swarmlang.diagnostics import Span
 
@@ -256,3 +257,36 @@ class Broken(Syntax):
 
 
 Declaration = Import | Let | Model | Alias | Op | Agent | Swarm | Optimize | Simulate | Broken
+
+
+def children(node: Any) -> Iterator[Syntax]:
+    """The nodes directly inside a node, or inside a list of them."""
+    for part in vars(node).values() if isinstance(node, Syntax) else node:
+        if isinstance(part, Syntax):
+            yield part
+        elif type(part) in (list, tuple):
+            yield from children(part)
+
+
+def walk(root: Any) -> Iterator[Syntax]:
+    """Every node inside `root`, parents first. It takes no stack, since `a + b + ...` is deep."""
+    pending = [*children(root)][::-1]
+    while pending:
+        yield (node := pending.pop())
+        pending += [*children(node)][::-1]
+
+
+def meaning(declarations: list[Declaration]) -> list[Any]:
+    """A file without its places: equal for two texts that differ only in layout."""
+    found: list[Any] = []
+    padded: set[Syntax] = set()
+    for node in walk(declarations):
+        if isinstance(node, Code):
+            padded.add(node.body)
+        found.append(type(node))
+        if isinstance(node, String):
+            found.append(node.value.strip() if node in padded else node.value)
+        else:
+            parts = [v for v in vars(node).values() if not isinstance(v, Span | Syntax)]
+            found += [len(part) if isinstance(part, list) else part for part in parts]
+    return found

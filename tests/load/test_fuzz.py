@@ -12,7 +12,7 @@ import re
 import pytest
 
 import swarmlang
-from swarmlang.project.finding import specs_in
+from swarmlang.project.sources import specs_in
 from tests.support.project import ROOT
 
 CASES = int(os.environ.get("SWARM_FUZZ_CASES", 1_200))

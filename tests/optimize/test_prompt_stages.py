@@ -10,7 +10,7 @@ import pytest
 
 from swarmlang.contracts import Message
 from swarmlang.optimize.stages.gptswarm.ucb1 import Bandit
-from swarmlang.semantics.tokens import likely_tokens
+from swarmlang.semantics.estimates import likely_tokens
 from tests.support.panel import PANEL, coin, kept_edges, key, number, section, write_panel
 
 SOLO = """

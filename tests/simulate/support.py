@@ -7,9 +7,9 @@ import numpy as np
 
 from swarmlang.ir.simulation import Simulation, Synthetic
 from swarmlang.simulate.entrants import line_up
+from swarmlang.simulate.grow import draw_shape
 from swarmlang.simulate.job import simulate
 from swarmlang.simulate.replications import Units, run_entrant
-from swarmlang.simulate.shapes import draw_shape
 from swarmlang.simulate.state import Rules
 from swarmlang.simulate.streams import stream
 from tests.simulate.oracle import Dag

@@ -9,8 +9,7 @@ from scipy.stats import ttest_ind
 
 from swarmlang.ir.simulation import Synthetic
 from swarmlang.simulate.dags import ceilings
-from swarmlang.simulate.grow import grow
-from swarmlang.simulate.shapes import draw_shape
+from swarmlang.simulate.grow import draw_shape, grow
 from swarmlang.simulate.streams import stream
 from swarmlang.simulate.tasks import GrownTasks
 from tests.simulate import oracle

@@ -7,9 +7,8 @@ import pytest
 
 from swarmlang.diagnostics import DataError
 from swarmlang.ir.simulation import Recorded, Simulation, Standard, Synthetic
-from swarmlang.simulate.export import export_dags
 from swarmlang.simulate.result import GREAT
-from swarmlang.simulate.tasks import GrownTasks, load_tasks
+from swarmlang.simulate.tasks import GrownTasks, export_dags, load_tasks
 from tests.simulate.oracle import Dag
 from tests.simulate.support import plain, simulated
 

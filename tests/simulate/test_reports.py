@@ -6,8 +6,8 @@ import pytest
 from rich.console import Console
 
 from swarmlang.ir.simulation import Arena, Racing, Recursive, Solo, Standard, SwarmGraph, Synthetic
-from swarmlang.report import simulation_table
 from swarmlang.report.simulation import page as simulation_page
+from swarmlang.report.simulation import tables
 from swarmlang.report.simulation.tables import Cell, figure, sheets
 from swarmlang.simulate.result import HALF, Estimate
 from tests.simulate.support import graph, simulated
@@ -22,7 +22,7 @@ def result():
 def printed(result, width=80):
     console = Console(width=width, color_system=None)
     with console.capture() as capture:
-        console.print(simulation_table.render(result))
+        console.print(tables.for_terminal(result))
     return capture.get()
 
 

@@ -4,7 +4,7 @@ import textwrap
 import pytest
 
 from swarmlang.api.formatting import format_text
-from swarmlang.project.finding import specs_in
+from swarmlang.project.sources import specs_in
 from tests.support.project import ROOT
 
 UGLY, TIDY = "let  k=3\n", "let k = 3\n"

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from swarmlang.api.formatting import format_text
 from swarmlang.compiler.program import compile_file
 from swarmlang.lsp.analysis import BufferReader
-from swarmlang.project.finding import specs_in
+from swarmlang.project.sources import specs_in
 from swarmlang.syntax import layout
 from swarmlang.syntax.parser import tokenize
 from tests.support.project import ROOT

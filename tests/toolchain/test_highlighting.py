@@ -8,7 +8,7 @@ import pytest
 from pygments.token import Comment, Error, Keyword, Name, String
 from swarmlang.grammar.highlighting import SwarmLexer
 
-from swarmlang.project.finding import specs_in
+from swarmlang.project.sources import specs_in
 from swarmlang.syntax.pieces import comments_of
 from tests.support.project import ROOT
 

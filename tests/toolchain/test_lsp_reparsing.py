@@ -2,9 +2,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from swarmlang.diagnostics import Span
-from swarmlang.syntax.parser import parse
-from swarmlang.syntax.reparsing import reparse
-from swarmlang.syntax.walking import meaning, walk
+from swarmlang.syntax.parser import parse, reparse
+from swarmlang.syntax.tree import meaning, walk
 from tests.support.project import ROOT
 
 SOURCE = (ROOT / "examples/triage/triage.swarm").read_text("utf-8")

@@ -15,8 +15,7 @@ from swarmlang.optimize.budgeting import Effort, Outline
 from swarmlang.optimize.study import Candidate, RowRun, Stage, Study
 from swarmlang.runtime.nodes.model import converse, model_of
 from swarmlang.runtime.results import Exchange
-from swarmlang.semantics.reading import variables_of
-from swarmlang.semantics.templates import render
+from swarmlang.semantics.templates import render, variables_of
 from swarmlang.semantics.values import shorten, to_text
 
 ROWS = 24

@@ -10,9 +10,9 @@ from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 
 from swarmlang.report.graph.view import GraphView
-from swarmlang.report.look import BLUE, FADED, GREY, INK, ORANGE
 from swarmlang.report.plotting import WIDTH, literal
-from swarmlang.semantics.bits import members
+from swarmlang.report.style import BLUE, FADED, GREY, INK, ORANGE
+from swarmlang.semantics.wiring import members
 
 SHADES = LinearSegmentedColormap.from_list("chance", ["#eaf1fa", "#7fb0e0", "#123e73"])
 MOST_CELLS = 1_200

@@ -40,9 +40,9 @@ def readable_drawing(view: GraphView) -> str | None:
 
 def heat_map(view: GraphView) -> str:
     from swarmlang.report import plotting
-    from swarmlang.report.graph import heat_map as graph_heat_map
+    from swarmlang.report.graph import heat_map
 
-    return plotting.to_svg(graph_heat_map.heat_map(view))
+    return plotting.to_svg(heat_map.heat_map(view))
 
 
 def _lay_out(view: GraphView) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from swarmlang.diagnostics import SwarmError, plural
 from swarmlang.report.graph.view import GraphView, Line
-from swarmlang.report.look import BLUE, FADED, GREY, INK, printable
+from swarmlang.report.style import BLUE, FADED, GREY, INK, printable
 
 MOST_DOT_EDGES = 20_000
 MOST_MERMAID_EDGES = 500

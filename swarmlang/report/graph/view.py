@@ -11,8 +11,7 @@ from swarmlang.diagnostics import plural
 from swarmlang.ir.graph import Link
 from swarmlang.ir.overlay import Edge, Overlay
 from swarmlang.optimize.edge_space import EdgeSpace, Flags, Floats
-from swarmlang.semantics.bits import members
-from swarmlang.semantics.wiring import Wiring
+from swarmlang.semantics.wiring import Wiring, members
 
 
 class Line(NamedTuple):

@@ -15,9 +15,9 @@ from swarmlang.optimize.selection import Judged
 from swarmlang.optimize.study import Step
 from swarmlang.report.graph.heat_map import SHADES
 from swarmlang.report.graph.view import GraphView
-from swarmlang.report.look import BLUE, FADED, GREY, INK, ORANGE
 from swarmlang.report.page import Picture, picture
 from swarmlang.report.plotting import add_legend, literal, new_canvas, plain_numbers
+from swarmlang.report.style import BLUE, FADED, GREY, INK, ORANGE
 
 MOST_EDGES = 40
 

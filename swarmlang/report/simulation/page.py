@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from swarmlang.report.page import Picture, picture, render_page
 from swarmlang.report.simulation import plots
+from swarmlang.report.simulation.plots import task_dag
 from swarmlang.report.simulation.tables import anatomy, heading, notes, sheets
-from swarmlang.report.simulation_dag import task_dag
 from swarmlang.simulate.result import GOOD, HALF, SimulationResult, TeamResult, Timeline
 
 _GROUPS = {

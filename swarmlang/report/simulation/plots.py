@@ -1,20 +1,30 @@
 """The figures of a simulation's report."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.collections import PolyCollection
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from swarmlang.report.look import GREY
 from swarmlang.report.plotting import add_legend, new_canvas, plain_numbers
 from swarmlang.report.simulation.tables import figure
-from swarmlang.simulate.result import ALL, GOOD, GREAT, HALF, SimulationResult, TeamResult, Timeline
+from swarmlang.report.style import GREY, INK
+from swarmlang.simulate.result import (
+    ALL,
+    GOOD,
+    GREAT,
+    HALF,
+    SimulationResult,
+    Sketch,
+    TeamResult,
+    Timeline,
+)
 
 _MOST_LABELS = 14
 _MOST_NAMED_PARTS = 6
@@ -159,3 +169,47 @@ def _first_visible(team: TeamResult) -> float:
     scores = np.max([*team.curves.values()], axis=0)
     times = np.array(team.times)
     return 0.7 * float(times[(scores >= 0.02) & (times > 0)].min(initial=times[-1]))
+
+
+def task_dag(dag: Sketch) -> Figure:
+    """Layers run from left to right. Steps are coloured by score, or by cost if they have none."""
+    canvas, (axes,) = new_canvas(1, 4.6)
+    points = np.column_stack([dag.layers, _heights(dag)])
+    edges = [points[[above, step]] for step, parents in enumerate(dag.parents) for above in parents]
+    size = float(np.clip(9_000 / len(points), 3, 70))
+    axes.add_collection(
+        LineCollection(edges, colors=GREY, linewidths=size**0.5 / 10, alpha=0.5, rasterized=True)
+    )
+    if dag.scores:
+        axes.plot(*points[_best_chain(dag.parents, dag.scores)].T, color=INK, linewidth=1.6)
+    x, y = points.T
+    shades = np.clip(dag.scores, 0, 1) if dag.scores else np.array(dag.costs)
+    top = 1 if dag.scores else shades.max()
+    dots = axes.scatter(x, y, size, shades, vmin=0, vmax=top, linewidths=0, zorder=3)
+    canvas.colorbar(dots, ax=axes, label="score" if dag.scores else "cost", pad=0.015, aspect=35)
+    axes.set(xlabel="layer", yticks=[])
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.spines["left"].set_visible(False)
+    axes.grid(False)
+    return canvas
+
+
+def _heights(dag: Sketch) -> np.ndarray:
+    """Each layer is centred, and sorted by where its parents are, so that few edges cross."""
+    heights = np.zeros(len(dag.layers))
+    for _, layer in groupby(range(len(heights)), key=dag.layers.__getitem__):
+        steps = np.array(list(layer))
+        pulls = [
+            heights[list(dag.parents[step])].mean() if dag.parents[step] else 0 for step in steps
+        ]
+        heights[steps[np.argsort(pulls, kind="stable")]] = (
+            np.arange(len(steps)) - (len(steps) - 1) / 2
+        )
+    return heights
+
+
+def _best_chain(parents: tuple[tuple[int, ...], ...], scores: tuple[float, ...]) -> list[int]:
+    chain = [int(np.argmax(scores))]
+    while above := parents[chain[-1]]:
+        chain.append(max(above, key=scores.__getitem__))
+    return chain

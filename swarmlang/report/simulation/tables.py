@@ -1,7 +1,12 @@
-"""The words and numbers that a simulation's terminal output and its page share."""
+"""Puts a simulation's result into tables and words, for the terminal and for its page."""
 
 import math
 from typing import NamedTuple
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
 
 from swarmlang.diagnostics import plural
 from swarmlang.simulate.result import GREAT, HALF, Estimate, Goal, SimulationResult
@@ -105,3 +110,34 @@ def _cell(estimate: Estimate, missing: str, decimals: int | None = None) -> Cell
     # The longer side, rounded up, so that what is shown always covers the interval.
     margin = math.ceil(round(max(value - low, high - value) * 10**decimals, 6)) / 10**decimals
     return Cell(text, f"±{margin:,.{decimals}f}" if margin else "")
+
+
+def for_terminal(result: SimulationResult) -> RenderableType:
+    """Tables of times and speedups, then the recommendation."""
+    return Group(
+        Text.assemble((result.name, "bold"), f": {heading(result)}"),
+        *(part for sheet in sheets(result) for part in (Text(), _table(sheet))),
+        Text(),
+        Text(notes(result), style="dim"),
+        *(part for advice in result.recommendation for part in (Text(), Text(advice))),
+    )
+
+
+def _table(sheet: Sheet) -> Table:
+    table = Table(
+        title=Text(sheet.title, style="bold"),
+        title_justify="left",
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+        collapse_padding=True,
+        min_width=len(sheet.title),
+    )
+    for column in ("team", *sheet.columns):
+        table.add_column(column, overflow="fold")
+    for name, cells in sheet.rows:
+        figures = (
+            Text.assemble(value, (f" {margin}" if margin else "", "dim")) for value, margin in cells
+        )
+        table.add_row(Text(name), *figures, style="bold" if name == sheet.first else None)
+    return table

@@ -16,7 +16,7 @@ from swarmlang.runtime.calls.lane import Lane
 from swarmlang.runtime.calls.ledger import Ledger
 from swarmlang.runtime.calls.store import Entry, Memo
 from swarmlang.runtime.tracing.tracer import CallRecord, Tracer
-from swarmlang.semantics.tokens import most_tokens
+from swarmlang.semantics.estimates import most_tokens
 from swarmlang.semantics.values import digest
 
 MAX_TOKENS_UNDER_MAX_USD = (4096, 256)

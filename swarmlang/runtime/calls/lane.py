@@ -13,7 +13,7 @@ from swarmlang.diagnostics import ModelError, OutageError, SwarmError, plural
 from swarmlang.runtime.calls.breaker import CircuitBreaker
 from swarmlang.runtime.calls.ledger import Ledger
 from swarmlang.runtime.calls.limits import AdaptiveLimit, Rate
-from swarmlang.semantics.tokens import likely_tokens
+from swarmlang.semantics.estimates import likely_tokens
 
 FIRST_WAIT = 0.5
 # These are multiples of the first wait. Rate limits are per minute, so 90 s outlasts one.

@@ -22,8 +22,7 @@ from swarmlang.runtime.services import Services
 from swarmlang.runtime.tools.toolbox import Subgraphs
 from swarmlang.semantics.coercion import FindFile, MisfitError, OwnFiles, coerce, files_in
 from swarmlang.semantics.fitting import holds
-from swarmlang.semantics.reading import as_template, variables_of
-from swarmlang.semantics.templates import DRAW, Variables, expression
+from swarmlang.semantics.templates import DRAW, Variables, as_template, expression, variables_of
 from swarmlang.semantics.values import File, Value, to_python
 
 Tunings = Mapping[str, Tuning]
