@@ -14,7 +14,7 @@ import numpy as np
 
 from swarmlang.ir.simulation import Arena, Recursive, Solo, Standard, Synthetic, Team
 from swarmlang.simulate.curves import best_of
-from swarmlang.simulate.entrants import line_up
+from swarmlang.simulate.entrants import entrants_of
 from swarmlang.simulate.grow import grow
 from swarmlang.simulate.replications import Units, run_entrant
 from swarmlang.simulate.streams import stream
@@ -56,7 +56,7 @@ def compare(name: str, ours: Callable[[], object], theirs: Callable[[], object])
 
 def against_plain_python(team: Team) -> Timing:
     """Both sides run a team on ready-made DAGs and turn the runs into curves."""
-    (entrant,) = line_up([team])
+    (entrant,) = entrants_of([team])
     rng, plain_rng = stream(0, "speed"), random.Random(0)
     dags, picks = grow(shape(), RUNS, rng), np.arange(RUNS, dtype=np.int32)[:, np.newaxis]
     plain_dags = [plain(dags, number) for number in range(PLAIN_RUNS)]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from swarmlang.api.loading import Loaded
-from swarmlang.data.examples import Given, Reader, Source
+from swarmlang.data.examples import GivenRows, Reader, Source
 from swarmlang.data.splits import Splits, split
 from swarmlang.diagnostics import UsageError, suggest
 from swarmlang.ir.target import Rows, Target
@@ -46,7 +46,7 @@ def reader_for(loaded: Loaded, target: Target | None = None, group_by: str | Non
     )
 
 
-def given_rows(loaded: Loaded, reader: Reader, source: Source, to_learn: bool = False) -> Given:
+def given_rows(loaded: Loaded, reader: Reader, source: Source, to_learn: bool = False) -> GivenRows:
     """Rows that are given to a job may have the `columns` of those that they stand in for."""
     layout = None
     if block := loaded.program.targets.get(loaded.swarm.name):
@@ -54,11 +54,11 @@ def given_rows(loaded: Loaded, reader: Reader, source: Source, to_learn: bool = 
         usual = (learned_from or block.test) if to_learn else (block.test or learned_from)
         layout = usual.columns if usual else None
     if isinstance(layout, dict):
-        return Given(replace(reader, usually=layout), source)
+        return GivenRows(replace(reader, usually=layout), source)
     # New rows have no labels, so the spec's list of all columns would not fit them.
     if layout and reader.labels and isinstance(source, Rows):
         source = source.model_copy(update={"columns": layout})
-    return Given(reader, source)
+    return GivenRows(reader, source)
 
 
 def reader_of_own_rows(loaded: Loaded, target: Target, given: Source | None) -> Reader:

@@ -133,17 +133,17 @@ def _run_one(current: Job, inputs: dict[str, str], report: Path | None) -> None:
 def _run_batch(
     current: Job, data: str, out: Path | None, overwrite: bool, report: Path | None
 ) -> None:
-    waiting: dict[int, Result] = {}
+    unprinted: dict[int, Result] = {}
     printed, simulated = 0, current.spec.loaded.is_simulated
 
     def print_row(number: int) -> None:
-        line = waiting.pop(number).as_line(number, simulated)
+        line = unprinted.pop(number).as_line(number, simulated)
         print_result(to_json(line), current.stdout)
 
     def print_in_order(number: int, result: "Result") -> None:
         nonlocal printed
-        waiting[number] = result
-        while printed in waiting:
+        unprinted[number] = result
+        while printed in unprinted:
             print_row(printed)
             printed += 1
 
@@ -156,7 +156,7 @@ def _run_batch(
             click.echo("\nstopped; with --out, a batch can go on where it was", err=True)
             raise click.exceptions.Exit(130) from None
         finally:  # these are paid for, though a row before them never ended
-            for number in sorted(waiting):
+            for number in sorted(unprinted):
                 print_row(number)
     current.finish()
     earlier = f", {batch.already_done:,} done before" if batch.already_done else ""

@@ -11,7 +11,7 @@ from swarmlang.compiler.findings import CompileError
 from swarmlang.compiler.values import (
     AgentRef,
     Builtin,
-    Given,
+    GivenValue,
     ModelChoice,
     ModelRef,
     NodeRef,
@@ -30,7 +30,7 @@ from swarmlang.ir.target import STAGES, Rows
 from swarmlang.syntax import tree
 
 
-def _range(positional: list[Given], named: dict[str, Given], span: Span) -> list[int]:
+def _range(positional: list[GivenValue], named: dict[str, GivenValue], span: Span) -> list[int]:
     if named or not 1 <= len(positional) <= 3:
         hint = "write range(stop), range(start, stop) or range(start, stop, step)"
         raise CompileError(span, "`range` takes one to three whole numbers", hint)
@@ -42,13 +42,13 @@ def _range(positional: list[Given], named: dict[str, Given], span: Span) -> list
     return list(numbers)
 
 
-def _len(positional: list[Given], named: dict[str, Given], span: Span) -> int:
+def _len(positional: list[GivenValue], named: dict[str, GivenValue], span: Span) -> int:
     if named or len(positional) != 1 or not isinstance(positional[0].value, list | dict | str):
         raise CompileError(span, "`len` takes one list, record or text")
     return len(positional[0].value)
 
 
-def _nodes(positional: list[Given], named: dict[str, Given], span: Span) -> list[NodeRef]:
+def _nodes(positional: list[GivenValue], named: dict[str, GivenValue], span: Span) -> list[NodeRef]:
     match_arguments("nodes", [], [], named)
     found = []
     for given in positional:
@@ -60,7 +60,7 @@ def _nodes(positional: list[Given], named: dict[str, Given], span: Span) -> list
     return found
 
 
-def _choose(positional: list[Given], named: dict[str, Given], span: Span) -> ModelChoice:
+def _choose(positional: list[GivenValue], named: dict[str, GivenValue], span: Span) -> ModelChoice:
     match_arguments("choose", [], [], named)
     for given in positional:
         if not isinstance(given.value, ModelRef):
@@ -78,14 +78,18 @@ def parameters_of(name: str) -> list[str]:
     return [field for field in fields if field not in ("kind", "signal_takes")]
 
 
-def _mcp(positional: list[Given], named: dict[str, Given], span: Span) -> McpServer:
+def _mcp(positional: list[GivenValue], named: dict[str, GivenValue], span: Span) -> McpServer:
     given = match_arguments("mcp", parameters_of("mcp"), positional, named)
     folder = given["server"].module.path(".") if "server" in given else "."
     return construct(McpServer, "mcp", given, span, folder=folder)
 
 
 def _record(
-    name: str, record: type[Frozen], positional: list[Given], named: dict[str, Given], span: Span
+    name: str,
+    record: type[Frozen],
+    positional: list[GivenValue],
+    named: dict[str, GivenValue],
+    span: Span,
 ) -> Any:
     if name == "stage" and positional:  # its other arguments are the user's to name
         settings = {key: argument.value for key, argument in named.items()}
@@ -99,7 +103,7 @@ def _record(
     return ModelRef(built) if isinstance(built, ModelSpec) else built
 
 
-def _for_ir(record: type[Frozen], key: str, given: Given) -> Any:
+def _for_ir(record: type[Frozen], key: str, given: GivenValue) -> Any:
     value, module = given.value, given.module
     match key, value:
         case "truth", tree.Code():

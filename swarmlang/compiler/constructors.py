@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from swarmlang.compiler.findings import CompileError, Findings, defined_twice
-from swarmlang.compiler.values import Given, Module, describe
+from swarmlang.compiler.values import GivenValue, Module, describe
 from swarmlang.diagnostics import Span, listing, plural, suggest
 from swarmlang.ir.base import Frozen
 from swarmlang.ir.graph import Function
@@ -28,10 +28,10 @@ _EXPECTED = {
 def match_arguments(
     callee: str,
     parameters: Sequence[str],
-    positional: list[Given],
-    named: dict[str, Given],
+    positional: list[GivenValue],
+    named: dict[str, GivenValue],
     also: Iterable[str] = (),
-) -> dict[str, Given]:
+) -> dict[str, GivenValue]:
     """Arguments by parameter name. Those in `also` can be given only by name."""
     if len(positional) > len(parameters):
         raise CompileError(
@@ -78,7 +78,7 @@ def function_named(value: Any, span: Span, module: Module) -> Function:
 
 
 def construct(
-    record: type[Record], callee: str, given: Mapping[str, Given], span: Span, **known: Any
+    record: type[Record], callee: str, given: Mapping[str, GivenValue], span: Span, **known: Any
 ) -> Record:
     try:
         built = record(**{name: argument.value for name, argument in given.items()}, **known)
@@ -95,7 +95,7 @@ def construct(
 
 
 def _explain(
-    error: ValidationError, callee: str, given: Mapping[str, Given], span: Span
+    error: ValidationError, callee: str, given: Mapping[str, GivenValue], span: Span
 ) -> CompileError:
     problem = error.errors()[0]
     name = str(problem["loc"][0]) if problem["loc"] else ""

@@ -10,7 +10,7 @@ from swarmlang.compiler.code_check import check_expression
 from swarmlang.compiler.expressions import given
 from swarmlang.compiler.findings import AlreadyReportedError, CompileError
 from swarmlang.compiler.modules import Reader
-from swarmlang.compiler.values import Given, ModelRef, Module, Recipe, Scope
+from swarmlang.compiler.values import GivenValue, ModelRef, Module, Recipe, Scope
 from swarmlang.diagnostics import Span, SwarmError, suggest
 from swarmlang.ir.graph import Expression, Function, Op
 from swarmlang.ir.models import CustomModel, ModelSpec
@@ -18,14 +18,14 @@ from swarmlang.ir.types import Type
 from swarmlang.syntax import tree
 
 
-class Sight(NamedTuple):
+class CodeScope(NamedTuple):
     """The names that a piece of run-time code can use, in one of the places where it runs."""
 
     variables: dict[str, Type]
     block: tree.Swarm | tree.Optimize | None
 
 
-class Made(NamedTuple):
+class Instance(NamedTuple):
     """A node or an agent in a swarm."""
 
     swarm: str
@@ -36,30 +36,32 @@ class Made(NamedTuple):
 
 
 @dataclass
-class Insight:
+class SemanticIndex:
     modules: dict[str, Module] = field(default_factory=dict)
     """The root file comes first."""
-    sights: dict[tree.String, list[Sight]] = field(default_factory=lambda: defaultdict(list))
-    nodes: dict[Span, list[Made]] = field(default_factory=lambda: defaultdict(list))
+    code_scopes: dict[tree.String, list[CodeScope]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    nodes: dict[Span, list[Instance]] = field(default_factory=lambda: defaultdict(list))
     """By the name that binds them."""
     arrows: dict[Span, list[tuple[str, int]]] = field(default_factory=lambda: defaultdict(list))
     """The links that each arrow makes, as a swarm and an index."""
     block: tree.Swarm | tree.Optimize | None = None
     """The one that is being lowered."""
 
-    def saw(self, code: tree.Code | tree.String, variables: dict[str, Type]) -> None:
-        sights = self.sights[code.body if isinstance(code, tree.Code) else code]
-        if (sight := Sight(variables, self.block)) not in sights[-1:]:
-            sights.append(sight)
+    def add_code(self, code: tree.Code | tree.String, variables: dict[str, Type]) -> None:
+        code_scopes = self.code_scopes[code.body if isinstance(code, tree.Code) else code]
+        if (code_scope := CodeScope(variables, self.block)) not in code_scopes[-1:]:
+            code_scopes.append(code_scope)
 
 
 @dataclass
-class Surroundings:
+class LoweringContext:
     reader: Reader
     root: Module
-    lower_tools: Callable[[Given, Any], dict[str, Any]]
+    lower_tools: Callable[[GivenValue, Any], dict[str, Any]]
     """Takes the op that is being lowered. It is handed in, since tools are graphs of ops."""
-    insight: Insight = field(default_factory=Insight)
+    semantic_index: SemanticIndex = field(default_factory=SemanticIndex)
     open_tools: list[Recipe] = field(default_factory=list)
     """The tools that are being lowered, from the outermost."""
     models: dict[str, ModelSpec] = field(default_factory=dict)
@@ -69,7 +71,7 @@ class Surroundings:
         self, code: tree.Code, variables: dict[str, Type], module: Module, subject: str
     ) -> tuple[Expression, Type]:
         """Checks run-time code, and notes for editors what it can see."""
-        self.insight.saw(code, variables)
+        self.semantic_index.add_code(code, variables)
         return check_expression(code, variables, module, subject)
 
     def check_exists(self, function: Function, span: Span) -> None:
@@ -100,7 +102,7 @@ class Surroundings:
         declarations = self.root.declarations
         return next((d for d in declarations if isinstance(d, tree.Model | tree.Broken)), None)
 
-    def default_model(self, span: Span) -> Given:
+    def default_model(self, span: Span) -> GivenValue:
         if isinstance(self._first_model, tree.Model):
             return given(self._first_model.name, Scope(self.root))
         if self._first_model:

@@ -20,7 +20,7 @@ from swarmlang.compiler.types import Signature, signature_of, type_arguments
 from swarmlang.compiler.values import (
     UNKNOWN,
     AgentRef,
-    Given,
+    GivenValue,
     NodeRef,
     Recipe,
     Scope,
@@ -76,7 +76,7 @@ class NodeDraft:
     recipe: Recipe
     types: dict[str, Type]
     signature: Signature
-    inherited: dict[str, Given]
+    inherited: dict[str, GivenValue]
     """The settings of a model call that the agents around it were given."""
 
 
@@ -94,7 +94,7 @@ class Expansion:
     _sizes: Sizes = field(default_factory=Sizes)
     _signatures: dict[Any, Signature] = field(default_factory=dict)
 
-    def make(self, value: Any, name: str, span: Span, inherited: dict[str, Given]) -> Any:
+    def make(self, value: Any, name: str, span: Span, inherited: dict[str, GivenValue]) -> Any:
         """Turns the recipes in `value` into nodes. Nodes that exist stay as they are."""
         self.findings.spend(span)
         match value:
@@ -117,7 +117,7 @@ class Expansion:
         raise CompileError(span, f"can't make a node from {describe(value)}", hint)
 
     def _node(
-        self, recipe: Recipe, op: tree.Op, name: str, span: Span, inherited: dict[str, Given]
+        self, recipe: Recipe, op: tree.Op, name: str, span: Span, inherited: dict[str, GivenValue]
     ) -> NodeRef:
         self.used.add(op)
         types = type_arguments(recipe)
@@ -129,7 +129,7 @@ class Expansion:
         return self._refs[-1]
 
     def _agent(
-        self, recipe: Recipe, agent: tree.Agent, name: str, inherited: dict[str, Given]
+        self, recipe: Recipe, agent: tree.Agent, name: str, inherited: dict[str, GivenValue]
     ) -> AgentRef:
         if self._depth >= MAX_AGENT_DEPTH:
             raise LimitError(recipe.span, f"agents here nest past the limit of {MAX_AGENT_DEPTH}")
@@ -149,7 +149,11 @@ class Expansion:
         return AgentRef(name, members, tuple(nodes), entries, output)
 
     def body(
-        self, graph: tree.Agent | tree.Swarm, scope: Scope, prefix: str, inherited: dict[str, Given]
+        self,
+        graph: tree.Agent | tree.Swarm,
+        scope: Scope,
+        prefix: str,
+        inherited: dict[str, GivenValue],
     ) -> tuple[dict[str, Any], NodeRef, tree.Output]:
         """Expands a graph: its nodes by name, its output, and the statement that names it."""
         members: dict[str, Any] = {}

@@ -10,7 +10,7 @@ from swarmlang.compiler.values import (
     UNKNOWN,
     AgentRef,
     Builtin,
-    Given,
+    GivenValue,
     Module,
     NodeRef,
     PortRef,
@@ -62,8 +62,8 @@ def evaluate(expr: tree.Expr, scope: Scope) -> Any:
             return _call(expr, evaluate(expr.callee, scope), scope)
 
 
-def given(expr: tree.Expr, scope: Scope, span: Span | None = None) -> Given:
-    return Given(evaluate(expr, scope), span or expr.span, scope.module)
+def given(expr: tree.Expr, scope: Scope, span: Span | None = None) -> GivenValue:
+    return GivenValue(evaluate(expr, scope), span or expr.span, scope.module)
 
 
 def iterate(expr: tree.Expr, scope: Scope) -> list[Any]:
@@ -123,8 +123,8 @@ def _bind(clauses: list[tuple[tree.Name, tree.Expr]], scope: Scope) -> Iterator[
         yield from _bind(rest, inner)
 
 
-def _named(bindings: list[tree.Binding], scope: Scope) -> dict[str, Given]:
-    named: dict[str, Given] = {}
+def _named(bindings: list[tree.Binding], scope: Scope) -> dict[str, GivenValue]:
+    named: dict[str, GivenValue] = {}
     for binding in bindings:
         name, span, end = binding.name.text, binding.name.span, binding.value.span
         if name in named:
@@ -211,7 +211,7 @@ def _index(expr: tree.Index, owner: Any, scope: Scope) -> Any:
 
 def _call(expr: tree.Call, callee: Any, scope: Scope) -> Any:
     bindings = [argument for argument in expr.arguments if isinstance(argument, tree.Binding)]
-    positional: list[Given] = []
+    positional: list[GivenValue] = []
     for position, argument in enumerate(expr.arguments):
         if not isinstance(argument, tree.Binding):
             if position > len(positional):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from swarmlang.compiler.context import Insight, Made, Surroundings
+from swarmlang.compiler.context import Instance, LoweringContext, SemanticIndex
 from swarmlang.compiler.expansion import Expansion, NodeDraft
 from swarmlang.compiler.findings import AlreadyReportedError, CompileError, Distinct
 from swarmlang.compiler.graph_check import GraphCheck, wire
@@ -16,7 +16,7 @@ from swarmlang.ir.types import ANY, Type, record
 from swarmlang.syntax import tree
 
 
-def lower_swarm(declaration: tree.Swarm, module: Module, surroundings: Surroundings) -> Swarm:
+def lower_swarm(declaration: tree.Swarm, module: Module, context: LoweringContext) -> Swarm:
     findings = module.findings
     failures = findings.failures
     inputs = columns(declaration.body, module, "the input")
@@ -24,9 +24,9 @@ def lower_swarm(declaration: tree.Swarm, module: Module, surroundings: Surroundi
     try:
         _, output, statement = graph.body(declaration, Scope(module), "", {})
     except (CompileError, AlreadyReportedError):
-        lower_graph(graph, {"input": row_type(inputs)}, surroundings)
+        lower_graph(graph, {"input": row_type(inputs)}, context)
         raise
-    parts = lower_graph(graph, {"input": row_type(inputs)}, surroundings)
+    parts = lower_graph(graph, {"input": row_type(inputs)}, context)
     swarm = Swarm(
         name=declaration.name.text,
         inputs=inputs,
@@ -34,28 +34,32 @@ def lower_swarm(declaration: tree.Swarm, module: Module, surroundings: Surroundi
         output_many=statement.many,
         **parts,
     )
-    _note(swarm, graph, surroundings.insight)
+    _note(swarm, graph, context.semantic_index)
     GraphCheck(swarm, graph, statement.node.span).run(since=failures)
     return swarm
 
 
-def _note(swarm: Swarm, graph: Expansion, insight: Insight) -> None:
+def _note(swarm: Swarm, graph: Expansion, semantic_index: SemanticIndex) -> None:
     for index, node in enumerate(graph.nodes):
-        insight.nodes[node.span].append(Made(swarm.name, range(index, index + 1), swarm.op(index)))
+        semantic_index.nodes[node.span].append(
+            Instance(swarm.name, range(index, index + 1), swarm.op(index))
+        )
     for span, agent in graph.agents:
         inside = range(agent.nodes[0].index, agent.nodes[-1].index + 1) if agent.nodes else range(0)
-        insight.nodes[span].append(Made(swarm.name, inside, swarm.op(agent.output.index)))
+        semantic_index.nodes[span].append(
+            Instance(swarm.name, inside, swarm.op(agent.output.index))
+        )
     for index, link in enumerate(graph.links):
-        insight.arrows[link.span].append((swarm.name, index))
+        semantic_index.arrows[link.span].append((swarm.name, index))
 
 
-def sketch(declaration: tree.Op | tree.Agent, module: Module, surroundings: Surroundings) -> None:
+def sketch(declaration: tree.Op | tree.Agent, module: Module, context: LoweringContext) -> None:
     """Checks an op or an agent that no swarm uses, as far as that can be done without arguments."""
     name = declaration.name
     graph = Expansion(module.findings, sketch=True)
     with module.findings.attempt(name.span):
         graph.make(Recipe(declaration, module, (), {}, name.span), name.text, name.span, {})
-    parts = lower_graph(graph, {"input": ANY}, surroundings)
+    parts = lower_graph(graph, {"input": ANY}, context)
     if graph.nodes:
         wire(Swarm(name=name.text, output=0, **parts), graph)
 
@@ -79,10 +83,10 @@ def row_type(fields: tuple[Column, ...]) -> Type:
 
 
 def lower_graph(
-    graph: Expansion, outer: dict[str, Type], surroundings: Surroundings
+    graph: Expansion, outer: dict[str, Type], context: LoweringContext
 ) -> dict[str, Any]:
     """The ops, nodes and links of a `Swarm`."""
-    surroundings.used |= graph.used
+    context.used |= graph.used
     solved = infer(graph)
     ops: list[Op] = []
     by_recipe: dict[object, int] = {}
@@ -92,7 +96,7 @@ def lower_graph(
         types = {name: _settle(draft, name, solved, graph) for name in draft.types}
         key = (_identity(draft), *types.values())
         if key not in by_recipe:
-            op = OpLowering(draft.recipe, types, outer, surroundings, graph.sketch).lower(
+            op = OpLowering(draft.recipe, types, outer, context, graph.sketch).lower(
                 draft.inherited
             )
             by_recipe[key] = by_content.setdefault(op.model_dump_json(), len(ops))
@@ -100,7 +104,7 @@ def lower_graph(
                 ops.append(op)
         nodes.append(Node(name=draft.name, op=by_recipe[key]))
     results = [ops[node.op].result for node in nodes]
-    links = tuple(_link(draft, results, outer["input"], surroundings) for draft in graph.links)
+    links = tuple(_link(draft, results, outer["input"], context) for draft in graph.links)
     return {"ops": tuple(ops), "nodes": tuple(nodes), "links": links}
 
 
@@ -126,13 +130,13 @@ def _settle(draft: NodeDraft, name: str, solved: dict[Variable, Type], graph: Ex
     return substitute(type_, solved)
 
 
-def _link(draft: LinkDraft, results: list[Type], inputs: Type, surroundings: Surroundings) -> Link:
+def _link(draft: LinkDraft, results: list[Type], inputs: Type, context: LoweringContext) -> Link:
     when = None
     for result in dict.fromkeys(results[source] for source in draft.sources) if draft.when else ():
         assert draft.when
         with draft.module.findings.attempt(draft.when.span):
             variables = {"value": result, "input": inputs}
-            when, _ = surroundings.expression(draft.when, variables, draft.module, "this condition")
+            when, _ = context.expression(draft.when, variables, draft.module, "this condition")
     return Link(
         sources=draft.sources,
         targets=draft.targets,

@@ -4,13 +4,13 @@ from typing import Any
 
 from swarmlang.compiler.code_check import check_template, could_be
 from swarmlang.compiler.constructors import construct, function_named, settings_of
-from swarmlang.compiler.context import Surroundings
+from swarmlang.compiler.context import LoweringContext
 from swarmlang.compiler.expressions import CALL_SETTINGS, evaluate
 from swarmlang.compiler.findings import CompileError, check_distinct
 from swarmlang.compiler.parameters import bind, data_type
 from swarmlang.compiler.types import resolve, signature_of
 from swarmlang.compiler.values import (
-    Given,
+    GivenValue,
     ModelChoice,
     ModelRef,
     Recipe,
@@ -28,7 +28,7 @@ _FOR_PYTHON = ("pure", "timeout", "on_error")
 OP_SETTINGS = ("prompt", "python", "value", "about", "max_values", *_FOR_MODELS, *_FOR_PYTHON)
 
 
-def _models(setting: Given) -> tuple[ModelRef, ...]:
+def _models(setting: GivenValue) -> tuple[ModelRef, ...]:
     return setting.value.options if isinstance(setting.value, ModelChoice) else (as_model(setting),)
 
 
@@ -40,12 +40,12 @@ class OpLowering:
         recipe: Recipe,
         types: dict[str, Type],
         outer: dict[str, Type],
-        surroundings: Surroundings,
+        context: LoweringContext,
         sketch: bool,
     ) -> None:
         assert isinstance(recipe.declaration, tree.Op)
         self.op, self.recipe, self.module = recipe.declaration, recipe, recipe.module
-        self.outer, self.surroundings, self.sketch = outer, surroundings, sketch
+        self.outer, self.context, self.sketch = outer, context, sketch
         self.findings = self.module.findings
         self.scope = Scope(self.module, dict(types), (*recipe.within, self.op))
         self.ports, self.result = signature_of(self.op, self.scope)
@@ -53,7 +53,7 @@ class OpLowering:
         self.settings = settings_of(self.op.body, OP_SETTINGS, "an op", self.findings)
         self.variables = {"input": outer["input"]}
 
-    def lower(self, inherited: dict[str, Given]) -> Op:
+    def lower(self, inherited: dict[str, GivenValue]) -> Op:
         """The op. After an error it has only what edges need, so that they are still checked."""
         failures, op = self.findings.failures, self.op
         known: dict[str, Any] = {
@@ -74,10 +74,10 @@ class OpLowering:
             values = self._values(reply or self.whole_result, inherited)
             more = {"arguments": arguments, "reply": reply}
             if (tools := values.pop("tools", None)) and "prompt" in values:
-                more |= self.surroundings.lower_tools(tools, self)
+                more |= self.context.lower_tools(tools, self)
             if "prompt" in values and holds(reply or self.result, "file"):
                 # Its replies name one row's files, so they would be no use as demonstrations.
-                values["tune"] = Given(False, op.name.span, self.module)
+                values["tune"] = GivenValue(False, op.name.span, self.module)
             built = construct(Op, op.name.text, values, op.name.span, **more, **known)
             if self.findings.failures == failures:
                 self._check_whole(built)
@@ -144,12 +144,12 @@ class OpLowering:
             )
         return reply if converts else None
 
-    def _values(self, reply: Type, inherited: dict[str, Given]) -> dict[str, Given]:
-        values: dict[str, Given] = {}
+    def _values(self, reply: Type, inherited: dict[str, GivenValue]) -> dict[str, GivenValue]:
+        values: dict[str, GivenValue] = {}
         for name, binding in self.settings.items():
             with self.findings.attempt(binding.value.span):
                 value = self._value(name, binding.value, reply)
-                values[name] = Given(value, binding.value.span, self.module)
+                values[name] = GivenValue(value, binding.value.span, self.module)
         own = {param.name.text for param in self.op.params}
         passed = {k: v for k, v in self.recipe.arguments.items() if k not in own}
         if "prompt" not in self.settings:
@@ -162,14 +162,14 @@ class OpLowering:
         models = _models(model) if model and model.value is not None else ()
         if self.sketch:
             return values
-        models = models or _models(self.surroundings.default_model(self.op.name.span))
-        names = dict.fromkeys(self.surroundings.model_name(m, self.op.name.span) for m in models)
-        return values | {"models": Given(list(names), self.op.name.span, self.module)}
+        models = models or _models(self.context.default_model(self.op.name.span))
+        names = dict.fromkeys(self.context.model_name(m, self.op.name.span) for m in models)
+        return values | {"models": GivenValue(list(names), self.op.name.span, self.module)}
 
     def _value(self, name: str, expr: tree.Expr, reply: Type) -> Any:
         subject = f"the `{name}` of `{self.recipe.name}`"
         if name in ("prompt", "system") and isinstance(expr, tree.String):
-            self.surroundings.insight.saw(expr, self.variables)
+            self.context.semantic_index.add_code(expr, self.variables)
             check_template(expr, self.variables, self.module, subject)
             return expr.value
         value = evaluate(expr, self.scope)
@@ -188,14 +188,14 @@ class OpLowering:
             )
         if name == "python":
             function = function_named(value, expr.span, self.module)
-            self.surroundings.check_exists(function, expr.span)
+            self.context.check_exists(function, expr.span)
             return function
         return value
 
     def _expression(
         self, code: tree.Code, variables: dict[str, Type], subject: str, wanted: Type
     ) -> Expression:
-        expression, found = self.surroundings.expression(code, variables, self.module, subject)
+        expression, found = self.context.expression(code, variables, self.module, subject)
         if not could_be(found, wanted):
             raise CompileError(code.span, f"{subject} must be {wanted}, and this gives {found}")
         return expression

@@ -7,7 +7,7 @@ from swarmlang.compiler.findings import CompileError, Distinct
 from swarmlang.compiler.types import resolve
 from swarmlang.compiler.values import (
     UNKNOWN,
-    Given,
+    GivenValue,
     ModelChoice,
     ModelRef,
     Module,
@@ -27,13 +27,13 @@ _COMPILE_TIME: dict[str, tuple[Any, str]] = {
 }
 
 
-def bind(recipe: Recipe, scope: Scope, sketch: bool) -> dict[str, Given]:
+def bind(recipe: Recipe, scope: Scope, sketch: bool) -> dict[str, GivenValue]:
     """Adds each parameter to `scope`, and returns those that have a good value.
 
     A `sketch` checks a declaration that nothing uses, so a missing argument is no error.
     """
     findings = scope.module.findings
-    bound: dict[str, Given] = {}
+    bound: dict[str, GivenValue] = {}
     names = Distinct("the parameter")
     for param in recipe.declaration.params:
         name, span = param.name.text, param.name.span
@@ -74,7 +74,7 @@ def _accepts(expr: tree.TypeExpr, value: Any, leaf: Any) -> bool:
     return isinstance(value, leaf)
 
 
-def _checked(argument: Given, param: tree.Param, type_: Type | None, recipe: Recipe) -> Any:
+def _checked(argument: GivenValue, param: tree.Param, type_: Type | None, recipe: Recipe) -> Any:
     value, span, module = argument
     subject = f"the argument `{param.name.text}` of `{recipe.name}`"
     if type_ is None:

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from swarmlang.compiler.constructors import construct, settings_of
-from swarmlang.compiler.context import Insight, Surroundings
+from swarmlang.compiler.context import LoweringContext, SemanticIndex
 from swarmlang.compiler.expressions import given
 from swarmlang.compiler.findings import Findings, LimitError, defined_twice
 from swarmlang.compiler.graphs import lower_swarm, sketch
 from swarmlang.compiler.modules import Loader, Parse, Reader
 from swarmlang.compiler.subgraphs import lower_tools
 from swarmlang.compiler.targets import lower_target
-from swarmlang.compiler.values import Given, Module, Scope, leaves
+from swarmlang.compiler.values import GivenValue, Module, Scope, leaves
 from swarmlang.diagnostics import Diagnostic
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.program import IR_VERSION, Program
@@ -30,7 +30,7 @@ class Compilation:
     diagnostics: list[Diagnostic]
     sources: dict[str, str]
     """The text of each file that a diagnostic can point into."""
-    insight: Insight = field(default_factory=Insight, compare=False, repr=False)
+    semantic_index: SemanticIndex = field(default_factory=SemanticIndex, compare=False, repr=False)
 
 
 def compile_file(
@@ -39,44 +39,44 @@ def compile_file(
     """`overrides` holds, as source text, new values for the root file's `let`s and models."""
     findings = Findings()
     loader = Loader(reader, parse, findings)
-    insight, program = Insight(loader.modules), None
+    semantic_index, program = SemanticIndex(loader.modules), None
     try:
-        program = _lower(loader.load_root(file, overrides), loader, insight)
+        program = _lower(loader.load_root(file, overrides), loader, semantic_index)
     except LimitError as error:
         findings.add(error.diagnostic)
     diagnostics = findings.in_order()
     failed = any(diagnostic.severity == "error" for diagnostic in diagnostics)
-    return Compilation(None if failed else program, diagnostics, loader.sources, insight)
+    return Compilation(None if failed else program, diagnostics, loader.sources, semantic_index)
 
 
-def _lower(root: Module, loader: Loader, insight: Insight) -> Program:
+def _lower(root: Module, loader: Loader, semantic_index: SemanticIndex) -> Program:
     findings = root.findings
-    surroundings = Surroundings(loader.reader, root, lower_tools, insight)
+    context = LoweringContext(loader.reader, root, lower_tools, semantic_index)
     swarms: dict[str, Swarm] = {}
     for declaration in _blocks(root, tree.Swarm):
-        insight.block = declaration
+        semantic_index.block = declaration
         with findings.attempt(declaration.name.span):
-            swarms[declaration.name.text] = lower_swarm(declaration, root, surroundings)
+            swarms[declaration.name.text] = lower_swarm(declaration, root, context)
     targets: dict[str, Target] = {}
     for block in _blocks(root, tree.Optimize):
-        insight.block = block
+        semantic_index.block = block
         with findings.attempt(block.name.span):
             if (name := block.name.text) not in swarms:
                 root.need_swarm(block.name)
-            targets[name] = lower_target(block, swarms.get(name), root, surroundings)
-    insight.block = None
+            targets[name] = lower_target(block, swarms.get(name), root, context)
+    semantic_index.block = None
     simulations = []
     for block in _blocks(root, tree.Simulate):
         with findings.attempt(block.name.span):
             simulations.append(lower_simulation(block, root))
     for module in [module for module in loader.modules.values() if not module.library]:
         for declaration in _blocks(module, tree.Agent) + _blocks(module, tree.Op):
-            if declaration not in surroundings.used:
+            if declaration not in context.used:
                 with findings.attempt(declaration.name.span):
-                    sketch(declaration, module, surroundings)
+                    sketch(declaration, module, context)
     return Program(
         version=IR_VERSION,
-        models=dict(sorted(surroundings.models.items())),
+        models=dict(sorted(context.models.items())),
         swarms=swarms,
         targets=targets,
         simulations=tuple(simulations),
@@ -96,11 +96,11 @@ def _blocks(module: Module, kind: type[Any]) -> list[Any]:
 
 def lower_simulation(block: tree.Simulate, root: Module) -> Simulation:
     settings = settings_of(block.body, SIMULATION_SETTINGS, "a `simulate` block", root.findings)
-    values: dict[str, Given] = {}
+    values: dict[str, GivenValue] = {}
     for name, binding in settings.items():
         with root.findings.attempt(binding.value.span):
             value, span, _ = given(binding.value, Scope(root))
             if isinstance(value, SwarmGraph):
                 root.need_swarm(tree.Name(span, value.swarm))
-            values[name] = Given(list(leaves(value)) if name == "teams" else value, span, root)
+            values[name] = GivenValue(list(leaves(value)) if name == "teams" else value, span, root)
     return construct(Simulation, "simulate", values, block.name.span, name=block.name.text)

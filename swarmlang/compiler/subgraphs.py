@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from swarmlang.compiler.code_check import could_be
-from swarmlang.compiler.context import Surroundings
+from swarmlang.compiler.context import LoweringContext
 from swarmlang.compiler.expansion import Expansion, about_of
 from swarmlang.compiler.findings import CompileError, LimitError
 from swarmlang.compiler.graph_check import GraphCheck
@@ -15,7 +15,7 @@ from swarmlang.compiler.parameters import data_type
 from swarmlang.compiler.types import substitute, type_arguments, variables_in
 from swarmlang.compiler.values import (
     AgentRef,
-    Given,
+    GivenValue,
     Module,
     NodeRef,
     Recipe,
@@ -34,7 +34,7 @@ MAX_TOOLS = 128
 MAX_TOOL_DEPTH = 8
 
 
-def scored_type(setting: Given, default: Type) -> Type:
+def scored_type(setting: GivenValue, default: Type) -> Type:
     """The type that a scoring recipe takes at its first port, where it names one."""
     if isinstance(setting.value, Recipe):
         graph = Expansion(setting.module.findings)
@@ -46,14 +46,14 @@ def scored_type(setting: Given, default: Type) -> Type:
 
 
 def lower_score(
-    setting: Given, outer: dict[str, Type], many: bool, surroundings: Surroundings
+    setting: GivenValue, outer: dict[str, Type], many: bool, context: LoweringContext
 ) -> Swarm:
     value, span, module = setting
     if isinstance(value, Recipe):
-        swarm = _score_graph(value, span, module, outer, many, surroundings)
+        swarm = _score_graph(value, span, module, outer, many, context)
         result = swarm.op(swarm.output).result
     elif isinstance(value, tree.Code):
-        expression, result = surroundings.expression(value, outer, module, "a score")
+        expression, result = context.expression(value, outer, module, "a score")
         op = Op(name="score", result=ANY, value=expression)
         swarm = Swarm(name="score", ops=(op,), nodes=(Node(name="score", op=0),), output=0)
     else:
@@ -70,7 +70,7 @@ def _score_graph(
     module: Module,
     outer: dict[str, Type],
     many: bool,
-    surroundings: Surroundings,
+    context: LoweringContext,
 ) -> Swarm:
     """The recipe's nodes, fed by one more node that emits the swarm's output."""
     failures = module.findings.failures
@@ -88,21 +88,21 @@ def _score_graph(
     if fed:
         source = graph.make(source_of("output", output, spread, span, module), "output", span, {})
         graph.links.insert(0, LinkDraft((source.index,), fed, False, span, module))
-    swarm = Swarm(name="score", output=last.index, **lower_graph(graph, outer, surroundings))
+    swarm = Swarm(name="score", output=last.index, **lower_graph(graph, outer, context))
     GraphCheck(swarm, graph, span).run(since=failures)
     return swarm
 
 
-def lower_tools(setting: Given, host: OpLowering) -> dict[str, Any]:
+def lower_tools(setting: GivenValue, host: OpLowering) -> dict[str, Any]:
     """The `tools` and `servers` of an `Op`."""
-    around, tools = host.surroundings.open_tools, []
+    around, tools = host.context.open_tools, []
     if len(around) >= MAX_TOOL_DEPTH:
         raise LimitError(setting.span, f"tools here nest past the limit of {MAX_TOOL_DEPTH}")
     for name, recipe in _offered(setting).items():
         # A list in a `let` doesn't know who uses it, so its cycle shows only as it comes round.
         if any(recipe is outer for outer in around):
             raise recursion(recipe, [outer.declaration for outer in around])
-        host.surroundings.used.add(recipe.declaration)
+        host.context.used.add(recipe.declaration)
         around.append(recipe)
         with host.findings.attempt(recipe.span):
             tools.append(_lower(name, recipe, host))
@@ -111,7 +111,7 @@ def lower_tools(setting: Given, host: OpLowering) -> dict[str, Any]:
     return {"tools": tuple(tools), "servers": tuple(dict.fromkeys(servers))}
 
 
-def _offered(setting: Given) -> dict[str, Recipe]:
+def _offered(setting: GivenValue) -> dict[str, Recipe]:
     """The ops and agents, by the names that the model sees."""
     value, span, _ = setting
     if not isinstance(value, list | dict):
@@ -141,11 +141,11 @@ def _lower(name: str, recipe: Recipe, host: OpLowering) -> GraphTool:
     findings, span, declaration = host.findings, recipe.span, recipe.declaration
     failures = findings.failures
     # One name for each depth, since a tool may hand its own arguments on to its own tools.
-    variable = f"_tool{len(host.surroundings.open_tools)}"
+    variable = f"_tool{len(host.context.open_tools)}"
     types = {key: substitute(type_, {}) for key, type_ in type_arguments(recipe).items()}
     parameters = _unbound(recipe, Scope(recipe.module, dict(types)))
     filled = {
-        key: Given(code_at(span, f"{variable}.{key}"), span, host.module) for key in parameters
+        key: GivenValue(code_at(span, f"{variable}.{key}"), span, host.module) for key in parameters
     }
     recipe = recipe._replace(types=tuple(types.values()), arguments=recipe.arguments | filled)
     graph = Expansion(findings, host.sketch)
@@ -160,7 +160,7 @@ def _lower(name: str, recipe: Recipe, host: OpLowering) -> GraphTool:
         index = graph.make(source, f"{name}({port.name})", span, {}).index
         graph.links.insert(0, LinkDraft((index,), nodes, False, span, host.module, port.name))
     outer = host.outer | {variable: record(parameters)}
-    parts = lower_graph(graph, outer, host.surroundings)
+    parts = lower_graph(graph, outer, host.context)
     swarm = Swarm(name=name, output=last.index, output_many=True, **parts)
     GraphCheck(swarm, graph, span).run(since=failures)
     if isinstance(declaration, tree.Agent):

@@ -6,13 +6,13 @@ from jinja2 import nodes
 
 from swarmlang.compiler.code_parse import parse_code
 from swarmlang.compiler.constructors import construct, settings_of
-from swarmlang.compiler.context import Surroundings
+from swarmlang.compiler.context import LoweringContext
 from swarmlang.compiler.expressions import given
 from swarmlang.compiler.findings import AlreadyReportedError, CompileError
 from swarmlang.compiler.graphs import columns, row_type
 from swarmlang.compiler.subgraphs import lower_score, scored_type
 from swarmlang.compiler.values import (
-    Given,
+    GivenValue,
     Module,
     Scope,
     StageDraft,
@@ -48,7 +48,7 @@ _COSTS = {"calls": FLOAT, "usd": FLOAT, "seconds": FLOAT}
 
 
 def lower_target(
-    block: tree.Optimize, swarm: Swarm | None, module: Module, surroundings: Surroundings
+    block: tree.Optimize, swarm: Swarm | None, module: Module, context: LoweringContext
 ) -> Target:
     """`swarm` is None where it has errors of its own; the block is checked all the same."""
     findings, span = module.findings, block.name.span
@@ -65,19 +65,17 @@ def lower_target(
         **_COSTS,
     }
     settings = settings_of(block.body, TARGET_SETTINGS, "an `optimize` block", findings)
-    values: dict[str, Given] = {}
+    values: dict[str, GivenValue] = {}
     for name, binding in settings.items():
         with findings.attempt(binding.value.span):
             setting = given(binding.value, Scope(module))
             if name == "maximize":
                 _check_sign(setting, "on_failure" in settings)
-                value: Any = lower_score(
-                    setting, outer, bool(swarm and swarm.output_many), surroundings
-                )
+                value: Any = lower_score(setting, outer, bool(swarm and swarm.output_many), context)
             elif name == "stages":
-                value = _stages(setting, swarm, outer, surroundings)
+                value = _stages(setting, swarm, outer, context)
             else:
-                value = _setting(name, setting, surroundings)
+                value = _setting(name, setting, context)
             key = {"maximize": "score", "validate": "validation"}.get(name, name)
             values[key] = setting._replace(value=value)
     if "data" in settings and (clash := [name for name in ("train", "test") if name in settings]):
@@ -94,7 +92,7 @@ def lower_target(
     return construct(Target, "optimize", values, span, labels=labels, selects=selects)
 
 
-def _setting(name: str, setting: Given, surroundings: Surroundings) -> Any:
+def _setting(name: str, setting: GivenValue, context: LoweringContext) -> Any:
     value, span, module = setting
     if name in _SOURCES:
         if isinstance(value, str):
@@ -106,12 +104,12 @@ def _setting(name: str, setting: Given, surroundings: Surroundings) -> Any:
         if not isinstance(value, tree.Code):
             hint = "write it as `subject_to = {{ usd <= 0.004 }}`"
             raise CompileError(span, "`subject_to` takes a run-time expression", hint)
-        return surroundings.expression(value, _COSTS, module, "`subject_to`")[0]
+        return context.expression(value, _COSTS, module, "`subject_to`")[0]
     return value
 
 
 def _stages(
-    setting: Given, swarm: Swarm | None, outer: dict[str, Type], surroundings: Surroundings
+    setting: GivenValue, swarm: Swarm | None, outer: dict[str, Type], context: LoweringContext
 ) -> list[Frozen]:
     drafts, span, _ = setting
     if not isinstance(drafts, list) or not all(isinstance(d, StageDraft) for d in drafts):
@@ -122,15 +120,15 @@ def _stages(
         if swarm:
             _check_applies(draft.stage, swarm, span)
         if isinstance(draft.stage, CustomStage):
-            surroundings.check_exists(draft.stage.python, span)
+            context.check_exists(draft.stage.python, span)
         lowered: dict[str, Any] = {}
         if draft.signal and draft.signal.value is not None:
             takes = scored_type(draft.signal, swarm.op(swarm.output).result if swarm else ANY)
             variables = {"output": takes, "input": outer["input"]}
-            lowered["signal"] = lower_score(draft.signal, variables, False, surroundings)
+            lowered["signal"] = lower_score(draft.signal, variables, False, context)
             lowered["signal_takes"] = takes
         if draft.model and draft.model.value is not None:
-            lowered["model"] = surroundings.model_name(as_model(draft.model), span)
+            lowered["model"] = context.model_name(as_model(draft.model), span)
         stages.append(draft.stage.model_copy(update=lowered))
     return stages
 
@@ -146,7 +144,7 @@ def _check_applies(stage: Frozen, swarm: Swarm, span: Span) -> None:
         raise CompileError(span, f"`models()` needs a choice, and `{swarm.name}` has none", hint)
 
 
-def _check_sign(setting: Given, stated: bool) -> None:
+def _check_sign(setting: GivenValue, stated: bool) -> None:
     """A failed row scores 0 by default, which would beat a row that worked and scored below 0."""
     if stated or not isinstance(setting.value, tree.Code):
         return

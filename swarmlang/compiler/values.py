@@ -88,7 +88,7 @@ class Scope:
         raise CompileError(name.span, f"unknown name `{text}`", hint)
 
 
-class Given(NamedTuple):
+class GivenValue(NamedTuple):
     """An argument or a setting, with the place that gave it."""
 
     value: Any
@@ -102,7 +102,7 @@ class Recipe(NamedTuple):
     declaration: tree.Op | tree.Agent
     module: Module
     types: tuple[Type, ...]
-    arguments: dict[str, Given]
+    arguments: dict[str, GivenValue]
     span: Span
     within: tuple[tree.Agent | tree.Op, ...] = ()
 
@@ -150,8 +150,8 @@ class StageDraft:
     """A stage, with the arguments that only its `optimize` block can lower."""
 
     stage: Frozen
-    signal: Given | None
-    model: Given | None
+    signal: GivenValue | None
+    model: GivenValue | None
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ class SwarmRef:
 @dataclass(frozen=True)
 class Builtin:
     name: str
-    call: Callable[[list[Given], dict[str, Given], Span], Any]
+    call: Callable[[list[GivenValue], dict[str, GivenValue], Span], Any]
 
 
 _NOUNS: dict[type, str] = {
@@ -204,7 +204,7 @@ def describe(value: Any) -> str:
     return _NOUNS[type(value)]
 
 
-def as_model(setting: Given, hint: str = _DECLARE_A_MODEL) -> ModelRef:
+def as_model(setting: GivenValue, hint: str = _DECLARE_A_MODEL) -> ModelRef:
     if not isinstance(setting.value, ModelRef):
         raise CompileError(setting.span, f"expected a model, found {describe(setting.value)}", hint)
     return setting.value

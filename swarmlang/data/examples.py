@@ -195,7 +195,7 @@ class Reader:
         return Example(Row.of(inputs), labels, record.place, group)
 
 
-class Given(NamedTuple):
+class GivenRows(NamedTuple):
     """Rows in place of those that the spec names, and how to read them."""
 
     reader: Reader

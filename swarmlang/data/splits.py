@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from swarmlang.data.examples import Example, Given, Reader
+from swarmlang.data.examples import Example, GivenRows, Reader
 from swarmlang.diagnostics import DataError
 from swarmlang.ir.target import Rows, Target
 from swarmlang.semantics.values import digest, seed_of
@@ -41,7 +41,7 @@ def rows_to_test(target: Target, reader: Reader) -> list[Example]:
     raise DataError("the `optimize` block names no rows", 'add data = "rows.csv", or pass --data')
 
 
-def split(target: Target, reader: Reader, given: Given | None = None) -> Splits:
+def split(target: Target, reader: Reader, given: GivenRows | None = None) -> Splits:
     """`given` takes the place of the block's `data` or `train`."""
     learner, source = given or (reader, target.data or target.train)
     if source is None:

@@ -56,8 +56,11 @@ class Analysis:
     def __init__(self, file: str, buffers: Buffers) -> None:
         self.file, self.reader = file, BufferReader(buffers)
         self.compilation = compile_file(file, self.reader, {}, reparse)
-        self.insight, self.sources = self.compilation.insight, self.compilation.sources
-        self.root = self.insight.modules[file]
+        self.semantic_index, self.sources = (
+            self.compilation.semantic_index,
+            self.compilation.sources,
+        )
+        self.root = self.semantic_index.modules[file]
         self.scopes = Scopes()
 
     @cached_property
@@ -65,9 +68,10 @@ class Analysis:
         """Every name in the file and in what it imports, apart from the standard library."""
         return [
             use
-            for module in self.insight.modules.values()
+            for module in self.semantic_index.modules.values()
             if not module.library
-            for use in Names(module, self.scopes).uses + CodeNames(module, self.insight).all()
+            for use in Names(module, self.scopes).uses
+            + CodeNames(module, self.semantic_index).all()
         ]
 
     def use_at(self, place: Span) -> Use | None:

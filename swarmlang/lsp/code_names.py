@@ -8,7 +8,7 @@ from jinja2 import nodes
 
 from swarmlang.compiler.code_check import Checker, Variables, readable_fields
 from swarmlang.compiler.code_parse import parse_code
-from swarmlang.compiler.context import Insight, Sight
+from swarmlang.compiler.context import CodeScope, SemanticIndex
 from swarmlang.compiler.types import resolve
 from swarmlang.compiler.values import Module
 from swarmlang.compiler.values import Scope as CompilerScope
@@ -21,17 +21,21 @@ from swarmlang.syntax import tree
 from swarmlang.syntax.tree import walk
 
 _ROW = ("input", "label")
-_UNSEEN = [Sight(dict.fromkeys(_ROW, ANY), None)]
+_UNSEEN = [CodeScope(dict.fromkeys(_ROW, ANY), None)]
 """For code that the compiler did not come to, such as a model's `truth`."""
 
 
-def code_in(declaration: tree.Declaration, insight: Insight) -> Iterator[tuple[tree.String, bool]]:
+def code_in(
+    declaration: tree.Declaration, semantic_index: SemanticIndex
+) -> Iterator[tuple[tree.String, bool]]:
     """The templates and expressions of a declaration, each with whether it is an expression."""
     bodies = set()
     for node in walk(declaration):
         if isinstance(node, tree.Code):
             bodies.add(node.body)
-        elif isinstance(node, tree.String) and (node in bodies or node in insight.sights):
+        elif isinstance(node, tree.String) and (
+            node in bodies or node in semantic_index.code_scopes
+        ):
             yield node, node in bodies
 
 
@@ -44,9 +48,9 @@ def type_of(symbol: Symbol) -> Type:
 
 
 class CodeNames:
-    def __init__(self, module: Module, insight: Insight) -> None:
-        self.module, self.insight = module, insight
-        self.root = next(iter(insight.modules.values()))
+    def __init__(self, module: Module, semantic_index: SemanticIndex) -> None:
+        self.module, self.semantic_index = module, semantic_index
+        self.root = next(iter(semantic_index.modules.values()))
         self.blocks = [
             d for d in self.root.declarations if isinstance(d, tree.Swarm | tree.Optimize)
         ]
@@ -55,7 +59,7 @@ class CodeNames:
         return [
             use
             for declaration in self.module.declarations
-            for string, bare in code_in(declaration, self.insight)
+            for string, bare in code_in(declaration, self.semantic_index)
             for use in self.of(string, bare, declaration)
         ]
 
@@ -71,22 +75,26 @@ class CodeNames:
         uses: dict[object, Use] = {}
         with suppress(*FAILURES):
             code = parse_code(written, bare)
-            for sight in self.insight.sights.get(string) or _UNSEEN:
-                rows = {name: self._row(name, sight) for name in _ROW if name in sight.variables}
-                for use in _Recorder(written, sight, self.module, own, rows).uses_in(code):
+            for code_scope in self.semantic_index.code_scopes.get(string) or _UNSEEN:
+                rows = {
+                    name: self._row(name, code_scope)
+                    for name in _ROW
+                    if name in code_scope.variables
+                }
+                for use in _Recorder(written, code_scope, self.module, own, rows).uses_in(code):
                     first = uses.setdefault(use.span, use)
                     joined = tuple(dict.fromkeys(first.symbols + use.symbols))
                     uses[use.span] = replace(first, symbols=joined)
         return list(uses.values())
 
-    def _row(self, name: str, sight: Sight) -> list[Symbol]:
+    def _row(self, name: str, code_scope: CodeScope) -> list[Symbol]:
         """The inputs or the labels; those of every swarm, for code that none uses yet."""
         kind = tree.Swarm if name == "input" else tree.Optimize
         return [
             symbol
             for block in self.blocks
             if isinstance(block, kind)
-            if sight.block is None or sight.block.name.text == block.name.text
+            if code_scope.block is None or code_scope.block.name.text == block.name.text
             for symbol in fields_of(block, self.root)
         ]
 
@@ -95,16 +103,18 @@ class _Recorder(Checker):
     def __init__(
         self,
         string: tree.String,
-        sight: Sight,
+        code_scope: CodeScope,
         module: Module,
         own: dict[str, Symbol],
         rows: dict[str, list[Symbol]],
     ) -> None:
         # These types are new objects, so that a field of the row is known by its owner's identity.
         types = {name: record({s.text: type_of(s) for s in row}) for name, row in rows.items()}
-        super().__init__(string, sight.variables | types, module, "this code")
+        super().__init__(string, code_scope.variables | types, module, "this code")
         self.rows = {id(types[name]): row for name, row in rows.items()}
-        self.symbols = {name: symbol for name, symbol in own.items() if name in sight.variables}
+        self.symbols = {
+            name: symbol for name, symbol in own.items() if name in code_scope.variables
+        }
         self.uses: list[Use] = []
 
     def uses_in(self, code: nodes.Node) -> list[Use]:

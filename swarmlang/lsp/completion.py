@@ -95,7 +95,7 @@ def _closers(text: str) -> str:
 
 def _in_code(analysis: Analysis) -> Offers:
     for declaration in analysis.root.declarations:
-        for string, bare in code_in(declaration, analysis.insight):
+        for string, bare in code_in(declaration, analysis.semantic_index):
             before, found, _ = string.value.partition(MARKER)
             if not found:
                 continue
@@ -111,6 +111,8 @@ def _in_code(analysis: Analysis) -> Offers:
                 while tag := open_tag(text):
                     text += f"{{% end{tag[2]} %}}"
             return _marked(
-                CodeNames(analysis.root, analysis.insight).of(string, bare, declaration, text)
+                CodeNames(analysis.root, analysis.semantic_index).of(
+                    string, bare, declaration, text
+                )
             )
     return {}

@@ -26,7 +26,7 @@ def hover(analysis: Analysis, place: Span) -> tuple[Span, str] | None:
     if use := analysis.use_at(place):
         text = _of_use(analysis, use)
         return (use.span, text) if text else None
-    for span, links in analysis.insight.arrows.items():
+    for span, links in analysis.semantic_index.arrows.items():
         if covers(span, place) and written(span, analysis.sources) == "~>":
             return span, _of_arrow(analysis, links)
     return None
@@ -47,7 +47,7 @@ def _of_use(analysis: Analysis, use: Use) -> str:
 
 
 def _of_node(analysis: Analysis, symbol: Symbol) -> list[str]:
-    sources, made = analysis.sources, analysis.insight.nodes.get(symbol.span, [])
+    sources, made = analysis.sources, analysis.semantic_index.nodes.get(symbol.span, [])
     parts = []
     if made:
         results = dict.fromkeys(f"{'many ' * node.op.many}{node.op.result}" for node in made)

@@ -39,7 +39,7 @@ class Entrant:
 SOLO = Entrant("solo", "solo", 1)
 
 
-def line_up(teams: Iterable[Team]) -> list[Entrant]:
+def entrants_of(teams: Iterable[Team]) -> list[Entrant]:
     """Arenas spread out, and each entrant once, in the order written."""
     return list({entrant.name: entrant for team in teams for entrant in _entrants(team)}.values())
 

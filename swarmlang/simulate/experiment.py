@@ -11,8 +11,8 @@ from numpy.random import Generator
 from swarmlang.ir.simulation import MAX_HELD_STEPS, Simulation, Synthetic
 from swarmlang.simulate.curves import CELLS, MEASURES, Curves, best_of, rank_weights
 from swarmlang.simulate.dags import Dags, Floats, Ints
-from swarmlang.simulate.entrants import SOLO, Entrant, line_up
-from swarmlang.simulate.replications import Runs, Units, run_entrant
+from swarmlang.simulate.entrants import SOLO, Entrant, entrants_of
+from swarmlang.simulate.replications import Replications, Units, run_entrant
 from swarmlang.simulate.state import Rules
 from swarmlang.simulate.streams import stream
 from swarmlang.simulate.tasks import HELD_STEPS, Tasks
@@ -63,7 +63,7 @@ class Experiment:
 
     def __init__(self, simulation: Simulation, tasks: Tasks, seed: int) -> None:
         self.simulation, self.tasks, self.seed = simulation, tasks, seed
-        self.listed = line_up(simulation.teams)
+        self.listed = entrants_of(simulation.teams)
         self.entrants = list(dict.fromkeys([SOLO, *self.listed]))
         costs = (simulation.handoff, simulation.pair_cost, simulation.member_cost)
         self.rules = Rules(1, *costs, simulation.tasks.time_noise)
@@ -116,7 +116,7 @@ class Experiment:
                     totals[entrant].finish[batch.task] = slowest
         return totals
 
-    def sample_run(self, entrant: Entrant) -> tuple[Dags, Runs]:
+    def sample_run(self, entrant: Entrant) -> tuple[Dags, Replications]:
         """One more run of the first task, with all of the entrant's parts side by side."""
         dags = self.tasks.others(0, 0, entrant.parts)
         picks = np.arange(entrant.parts, dtype=np.int32)[np.newaxis]

@@ -72,13 +72,13 @@ def grow(shape: Shape, count: int, rng: Generator) -> Dags:
     steps = np.empty(count * size, STEP)
     parents = np.empty(count * size * (1 + shape.max_merge), np.uint32)
     merge_odds = np.cumsum(np.arange(1.0, shape.max_merge + 1) ** -shape.merge_exponent)
-    edges = _grow(shape, _new_plot(shape), steps, parents, merge_odds, rng)
+    edges = _grow(shape, _new_scratch(shape), steps, parents, merge_odds, rng)
     # Costs follow the layers, so the steps are in order of cost already.
     middle = steps["cost"].reshape(count, size)[:, [(size - 1) // 2, size // 2]]
     return link(size, steps, parents[:edges], middle.mean(axis=1))
 
 
-class _Plot(NamedTuple):
+class _Scratch(NamedTuple):
     """Scratch space for one DAG, by the step's number within it."""
 
     layer_from: Ints
@@ -94,9 +94,9 @@ class _Plot(NamedTuple):
     searches: NDArray[np.int64]
 
 
-def _new_plot(shape: Shape) -> _Plot:
+def _new_scratch(shape: Shape) -> _Scratch:
     size = shape.steps
-    return _Plot(
+    return _Scratch(
         np.empty(shape.layers + 1, np.int32),
         np.empty(size),
         np.empty(size + 1),
@@ -113,13 +113,18 @@ def _new_plot(shape: Shape) -> _Plot:
 
 @compiled
 def _grow(
-    shape: Shape, plot: _Plot, steps: Records, parents: Indexes, merge_odds: Floats, rng: Generator
+    shape: Shape,
+    scratch: _Scratch,
+    steps: Records,
+    parents: Indexes,
+    merge_odds: Floats,
+    rng: Generator,
 ) -> int:
     """Fill `steps` and `parents`, and return the number of edges."""
     edges = 0
     for first in range(0, len(steps), shape.steps):
         own, first_edge = steps[first : first + shape.steps], edges
-        edges = _grow_one(shape, plot, own, parents, edges, merge_odds, rng)
+        edges = _grow_one(shape, scratch, own, parents, edges, merge_odds, rng)
         for edge in range(first_edge, edges):
             parents[edge] += first
     return edges
@@ -128,42 +133,42 @@ def _grow(
 @inner
 def _grow_one(
     shape: Shape,
-    plot: _Plot,
+    scratch: _Scratch,
     steps: Records,
     parents: Indexes,
     edges: int,
     merge_odds: Floats,
     rng: Generator,
 ) -> int:
-    _size_layers(shape, plot, rng)
+    _size_layers(shape, scratch, rng)
     fertility = shape.fertility * rng.standard_normal()
     for layer in range(shape.layers):
         depth = layer / (shape.layers - 1)
         mean = shape.first_gain + (shape.last_gain - shape.first_gain) * depth + fertility
         if layer > 0:
-            _draw_main_parents(plot, layer, rng)
-        for index in range(plot.layer_from[layer], plot.layer_from[layer + 1]):
+            _draw_main_parents(scratch, layer, rng)
+        for index in range(scratch.layer_from[layer], scratch.layer_from[layer + 1]):
             step = steps[index]
             step["layer"] = layer
             step["cost"] = shape.first_cost + (shape.last_cost - shape.first_cost) * depth
             step["parents_from"] = edges
             gain = 0.0
             if layer > 0:
-                edges = _draw_parents(shape, plot, steps, parents, index, merge_odds, rng)
+                edges = _draw_parents(shape, scratch, steps, parents, index, merge_odds, rng)
                 gain = mean + shape.gain_noise * rng.standard_normal()
             step["parents_to"] = edges
-            step["value"], plot.log_weight[index] = gain, shape.preference * gain
+            step["value"], scratch.log_weight[index] = gain, shape.preference * gain
         # In a pass of its own, where the processor can fetch many parents from memory at once.
-        for index in range(plot.layer_from[layer], plot.layer_from[layer + 1]):
-            steps[index]["value"] += _inherit(plot, steps, parents, index)
-        _lay_out_weights(plot, layer)
+        for index in range(scratch.layer_from[layer], scratch.layer_from[layer + 1]):
+            steps[index]["value"] += _inherit(scratch, steps, parents, index)
+        _lay_out_weights(scratch, layer)
     return edges
 
 
 @inner
-def _size_layers(shape: Shape, plot: _Plot, rng: Generator) -> None:
+def _size_layers(shape: Shape, scratch: _Scratch, rng: Generator) -> None:
     last = shape.layers - 1
-    sums = plot.weight_from  # not in use yet
+    sums = scratch.weight_from  # not in use yet
     total = 0.0
     for layer in range(1, shape.layers):
         slope = shape.steepness / last
@@ -171,25 +176,25 @@ def _size_layers(shape: Shape, plot: _Plot, rng: Generator) -> None:
         below = 1 / (1 + math.exp(-slope * (layer + 0.5 - shape.peak * last)))
         total += (below - above) * math.exp(shape.layer_noise * rng.standard_normal())
         sums[layer] = total
-    plot.layer_from[0], plot.layer_from[1] = 0, 1
+    scratch.layer_from[0], scratch.layer_from[1] = 0, 1
     for layer in range(1, shape.layers):
         end = 1 + int((shape.steps - 1) * sums[layer] / total + 0.5)
         # No layer may be empty, this one or a later one.
-        end = max(end, plot.layer_from[layer] + 1)
-        plot.layer_from[layer + 1] = min(end, shape.steps - (last - layer))
+        end = max(end, scratch.layer_from[layer] + 1)
+        scratch.layer_from[layer + 1] = min(end, shape.steps - (last - layer))
 
 
 @inner
-def _lay_out_weights(plot: _Plot, layer: int) -> None:
-    first, end = plot.layer_from[layer], plot.layer_from[layer + 1]
-    weights = plot.weight_from
+def _lay_out_weights(scratch: _Scratch, layer: int) -> None:
+    first, end = scratch.layer_from[layer], scratch.layer_from[layer + 1]
+    weights = scratch.weight_from
     top = -np.inf
     for index in range(first, end):
-        top = max(top, plot.log_weight[index])
+        top = max(top, scratch.log_weight[index])
     total = 0.0
     for index in range(first, end):
         weights[index] = total
-        total += math.exp(plot.log_weight[index] - top)
+        total += math.exp(scratch.log_weight[index] - top)
     for index in range(first, end):
         weights[index] = layer + weights[index] / total
     weights[end] = layer + 1
@@ -197,40 +202,40 @@ def _lay_out_weights(plot: _Plot, layer: int) -> None:
     for cut in range(end - first):
         while owner + 1 < end and weights[owner + 1] <= layer + cut / (end - first):
             owner += 1
-        plot.guide[first + cut] = owner
+        scratch.guide[first + cut] = owner
 
 
 @inner
-def _owner(plot: _Plot, layer: int, point: float) -> int:
+def _owner(scratch: _Scratch, layer: int, point: float) -> int:
     """The step of a layer whose stretch holds the point."""
-    first, end = plot.layer_from[layer], plot.layer_from[layer + 1]
+    first, end = scratch.layer_from[layer], scratch.layer_from[layer + 1]
     cut = int((point - layer) * (end - first))
-    index: int = plot.guide[first + min(end - first - 1, max(0, cut))]
-    while index + 1 < end and plot.weight_from[index + 1] <= point:
+    index: int = scratch.guide[first + min(end - first - 1, max(0, cut))]
+    while index + 1 < end and scratch.weight_from[index + 1] <= point:
         index += 1
     return index
 
 
 @inner
-def _draw_main_parents(plot: _Plot, layer: int, rng: Generator) -> None:
-    first, end = plot.layer_from[layer], plot.layer_from[layer + 1]
-    for parent in range(plot.layer_from[layer - 1], first):
-        plot.brood_to[parent] = 0
+def _draw_main_parents(scratch: _Scratch, layer: int, rng: Generator) -> None:
+    first, end = scratch.layer_from[layer], scratch.layer_from[layer + 1]
+    for parent in range(scratch.layer_from[layer - 1], first):
+        scratch.brood_to[parent] = 0
     for _ in range(first, end):
-        plot.brood_to[_owner(plot, layer - 1, layer - 1 + rng.random())] += 1
+        scratch.brood_to[_owner(scratch, layer - 1, layer - 1 + rng.random())] += 1
     child = first
-    for parent in range(plot.layer_from[layer - 1], first):
-        plot.brood_from[parent] = child
-        plot.brood_to[parent] += child
-        while child < plot.brood_to[parent]:
-            plot.main[child] = parent
+    for parent in range(scratch.layer_from[layer - 1], first):
+        scratch.brood_from[parent] = child
+        scratch.brood_to[parent] += child
+        while child < scratch.brood_to[parent]:
+            scratch.main[child] = parent
             child += 1
 
 
 @inner
 def _draw_parents(
     shape: Shape,
-    plot: _Plot,
+    scratch: _Scratch,
     steps: Records,
     parents: Indexes,
     index: int,
@@ -239,7 +244,7 @@ def _draw_parents(
 ) -> int:
     """Write a step's parents, the main one first, and return where they end."""
     layer, first = steps[index]["layer"], steps[index]["parents_from"]
-    parents[first] = plot.main[index]
+    parents[first] = scratch.main[index]
     end: int = first + 1
     if layer == 1 or rng.random() >= shape.merge:
         return end
@@ -247,15 +252,15 @@ def _draw_parents(
     while wanted < shape.max_merge and merge_odds[wanted - 1] <= point:
         wanted += 1
     for _ in range(_TRIES_PER_PARENT * wanted):
-        candidate = _draw_candidate(shape, plot, layer, plot.main[index], rng)
+        candidate = _draw_candidate(shape, scratch, layer, scratch.main[index], rng)
         edge = first
-        while edge < end and not _leads_to(plot, steps, parents, candidate, parents[edge]):
+        while edge < end and not _leads_to(scratch, steps, parents, candidate, parents[edge]):
             edge += 1
         if edge < end:
             continue
         kept = first + 1
         for edge in range(first + 1, end):
-            if not _leads_to(plot, steps, parents, parents[edge], candidate):
+            if not _leads_to(scratch, steps, parents, parents[edge], candidate):
                 parents[kept] = parents[edge]
                 kept += 1
         parents[kept] = candidate
@@ -267,64 +272,64 @@ def _draw_parents(
 
 
 @inner
-def _draw_candidate(shape: Shape, plot: _Plot, layer: int, main: int, rng: Generator) -> int:
+def _draw_candidate(shape: Shape, scratch: _Scratch, layer: int, main: int, rng: Generator) -> int:
     """An extra parent. An only child has no sibling and gives itself, which is then skipped."""
     if rng.random() < shape.sibling:
-        first, end = plot.brood_from[plot.main[main]], plot.brood_to[plot.main[main]]
+        first, end = scratch.brood_from[scratch.main[main]], scratch.brood_to[scratch.main[main]]
         if end - first == 1:
             return main
-        weights = plot.weight_from
+        weights = scratch.weight_from
         own = weights[main + 1] - weights[main]
         point = weights[first] + rng.random() * (weights[end] - weights[first] - own)
         point += own * (point >= weights[main])
-        return min(end - 1, max(first, _owner(plot, layer - 1, point)))  # in spite of rounding
+        return min(end - 1, max(first, _owner(scratch, layer - 1, point)))  # in spite of rounding
     source, point, odds = layer - 1, rng.random(), shape.reach_decay
     while source > 0 and point < odds:
         source -= 1
         odds *= shape.reach_decay
-    return _owner(plot, source, source + rng.random())
+    return _owner(scratch, source, source + rng.random())
 
 
 @inner
-def _inherit(plot: _Plot, steps: Records, parents: Indexes, index: int) -> float:
+def _inherit(scratch: _Scratch, steps: Records, parents: Indexes, index: int) -> float:
     """Take on the parents' marks, and return the best of their values."""
     for word in range(_MARK_WORDS):
-        plot.marks[index, word] = 0
-    plot.marks[index, (index >> 6) % _MARK_WORDS] = np.uint64(1) << np.uint64(index & 63)
+        scratch.marks[index, word] = 0
+    scratch.marks[index, (index >> 6) % _MARK_WORDS] = np.uint64(1) << np.uint64(index & 63)
     best = -np.inf if index else 0.0
     for edge in range(steps[index]["parents_from"], steps[index]["parents_to"]):
         parent = parents[edge]
         best = max(best, steps[parent]["value"])
         for word in range(_MARK_WORDS):
-            plot.marks[index, word] |= plot.marks[parent, word]
+            scratch.marks[index, word] |= scratch.marks[parent, word]
     return best
 
 
 @inner
-def _leads_to(plot: _Plot, steps: Records, parents: Indexes, upper: int, lower: int) -> bool:
+def _leads_to(scratch: _Scratch, steps: Records, parents: Indexes, upper: int, lower: int) -> bool:
     """Whether `upper` is `lower` or an ancestor of it.
 
     Exact sets of ancestors would take memory quadratic in the steps. This searches upwards
     instead, and the marks rule out nearly every wrong turn.
     """
     word, bit = (upper >> 6) % _MARK_WORDS, np.uint64(1) << np.uint64(upper & 63)
-    if upper > lower or not plot.marks[lower, word] & bit:
+    if upper > lower or not scratch.marks[lower, word] & bit:
         return False
     if upper == lower or upper == 0:
         return True
-    plot.searches[0] += 1
-    search, next_layer = plot.searches[0], plot.layer_from[steps[upper]["layer"] + 1]
-    plot.stack[0], height = lower, 1
+    scratch.searches[0] += 1
+    search, next_layer = scratch.searches[0], scratch.layer_from[steps[upper]["layer"] + 1]
+    scratch.stack[0], height = lower, 1
     while height:
         height -= 1
-        step = steps[plot.stack[height]]
+        step = steps[scratch.stack[height]]
         for edge in range(step["parents_from"], step["parents_to"]):
             parent = parents[edge]
             if parent == upper:
                 return True
-            marked = parent >= next_layer and plot.marks[parent, word] & bit != 0
-            if marked and plot.seen[parent] != search:
-                plot.seen[parent] = search
-                plot.stack[height] = parent
+            marked = parent >= next_layer and scratch.marks[parent, word] & bit != 0
+            if marked and scratch.seen[parent] != search:
+                scratch.seen[parent] = search
+                scratch.stack[height] = parent
                 height += 1
     return False

@@ -1,4 +1,4 @@
-"""Runs a `simulate` block."""
+"""Replications a `simulate` block."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,7 +11,7 @@ from swarmlang.simulate.anatomy import anatomy_of, sketch_of
 from swarmlang.simulate.entrants import Entrant
 from swarmlang.simulate.experiment import FAMILY, Experiment, Mapper
 from swarmlang.simulate.result import SimulationResult, Stint, TeamResult, Timeline
-from swarmlang.simulate.summary import Summary, decide, recommend, summarize
+from swarmlang.simulate.summary import GoalTimes, decide, recommend, summarize
 from swarmlang.simulate.tasks import GrownTasks, load_tasks
 from swarmlang.simulate.threads import thread_map
 
@@ -76,7 +76,7 @@ def simulate(
     )
 
 
-def _teams(summary: Summary) -> tuple[TeamResult, ...]:
+def _teams(summary: GoalTimes) -> tuple[TeamResult, ...]:
     return tuple(summary.team(entrant) for entrant in summary.experiment.listed)
 
 
@@ -99,7 +99,7 @@ def _run_all(
     threads: int | None,
     progress: Callable[[int, int], None] | None,
     elsewhere: Mapper | None,
-) -> list[Summary]:
+) -> list[GoalTimes]:
     total, done = sum(experiment.jobs for experiment in experiments), 0
     room = _HELD_BY_ALL_THREADS // max(experiment.held_steps for experiment in experiments)
     with thread_map(max(1, min(room, threads or os.cpu_count() or 1))) as here:

@@ -1,4 +1,4 @@
-"""Runs one entrant on some DAGs."""
+"""Replications one entrant on some DAGs."""
 
 from functools import partial
 from typing import NamedTuple
@@ -34,20 +34,20 @@ class Tally(NamedTuple):
     finish: Floats  # by run: when its first part had finished every step
 
 
-class Runs(NamedTuple):
+class Replications(NamedTuple):
     tally: Tally
     last_log: Records
 
 
 def run_entrant(
     entrant: Entrant, dags: Dags, picks: Ints, rules: Rules, units: Units, rng: Generator
-) -> Runs:
+) -> Replications:
     """One run for each row of `picks`, which names a DAG for each part that works in that run."""
     runs, parts = picks.shape
     agents = entrant.agents * parts // entrant.parts
     state = new_state(dags, parts, agents, rules, rng)
     tally = Tally(
-        # Runs need a row each only if they are to be ranked; otherwise one row has their mean.
+        # Only ranking needs a row for each replication; otherwise one row holds their mean.
         np.zeros((runs if entrant.copies > 1 else 1, CELLS, len(MEASURES))),
         np.full(CELLS, np.inf),
         np.zeros(CELLS),
@@ -65,7 +65,7 @@ def run_entrant(
     for first in range(0, runs, at_a_time):
         checkpoint()
         run(first, min(runs, first + at_a_time))
-    return Runs(tally, state.log[: state.totals[0]["done"]])
+    return Replications(tally, state.log[: state.totals[0]["done"]])
 
 
 @compiled

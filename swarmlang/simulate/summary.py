@@ -21,7 +21,7 @@ _MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
-class Summary:
+class GoalTimes:
     """Each entrant's time to each goal: first as measured, then in each bootstrap resample.
 
     All entrants share the resamples, so the ratio of two of them has an interval too.
@@ -76,7 +76,7 @@ class Summary:
         return Estimate(value, (_finite(low), _finite(high)))
 
 
-def summarize(experiment: Experiment, totals: Mapping[Entrant, Totals]) -> Summary:
+def summarize(experiment: Experiment, totals: Mapping[Entrant, Totals]) -> GoalTimes:
     samples = len(experiment.sample_runs)
     resamples = _RESAMPLES if samples >= _FEWEST_SAMPLES else 0
     rng = stream(experiment.seed, "bootstrap")
@@ -85,7 +85,7 @@ def summarize(experiment: Experiment, totals: Mapping[Entrant, Totals]) -> Summa
     )
     weights = counts / (counts @ experiment.sample_runs)[:, np.newaxis]
     times = {entrant: _times(experiment, found, weights) for entrant, found in totals.items()}
-    return Summary(experiment, totals, times)
+    return GoalTimes(experiment, totals, times)
 
 
 def _times(experiment: Experiment, totals: Totals, weights: Floats) -> dict[Goal, Floats]:
@@ -106,13 +106,13 @@ def _finite(number: float) -> float | None:
     return float(f"{number:.12g}") if math.isfinite(number) else None
 
 
-def decide(summary: Summary) -> tuple[Entrant, Goal]:
+def decide(summary: GoalTimes) -> tuple[Entrant, Goal]:
     """The post's rule: first to 0.95, or else first to 0.8. Failing both, first to finish."""
     goal = next(goal for goal in (GREAT, GOOD, ALL) if _ranking(summary, goal))
     return _ranking(summary, goal)[0], goal
 
 
-def recommend(summary: Summary) -> tuple[str, ...]:
+def recommend(summary: GoalTimes) -> tuple[str, ...]:
     """A paragraph for each kind of work: finding one best result, and finishing every step."""
     _, goal = decide(summary)
     paragraphs = []
@@ -123,11 +123,11 @@ def recommend(summary: Summary) -> tuple[str, ...]:
     return tuple(paragraph for paragraph in paragraphs if paragraph)
 
 
-def _time(summary: Summary, entrant: Entrant, goal: Goal) -> float:
+def _time(summary: GoalTimes, entrant: Entrant, goal: Goal) -> float:
     return float(summary.times[entrant][goal][0])
 
 
-def _ranking(summary: Summary, goal: Goal) -> list[Entrant]:
+def _ranking(summary: GoalTimes, goal: Goal) -> list[Entrant]:
     """Those that reach the goal, soonest first; a tie goes to the smaller team."""
     reached = [e for e in summary.experiment.listed if _time(summary, e, goal) < math.inf]
     if goal == ALL:
@@ -136,7 +136,7 @@ def _ranking(summary: Summary, goal: Goal) -> list[Entrant]:
     return sorted(reached, key=lambda e: (float(f"{_time(summary, e, goal):.9g}"), e.agents))
 
 
-def _advice(summary: Summary, goal: Goal, aim: str) -> Iterator[str]:
+def _advice(summary: GoalTimes, goal: Goal, aim: str) -> Iterator[str]:
     first, *others = _ranking(summary, goal)
     time = _time(summary, first, goal)
     speedup = summary.lead(first, SOLO, goal).value
@@ -162,12 +162,12 @@ def _advice(summary: Summary, goal: Goal, aim: str) -> Iterator[str]:
         yield f"These runs can't tell it from {' or '.join(close[:_MOST_NAMED])}."
 
 
-def _too_close(summary: Summary, first: Entrant, other: Entrant, goal: Goal) -> bool:
+def _too_close(summary: GoalTimes, first: Entrant, other: Entrant, goal: Goal) -> bool:
     interval = summary.lead(first, other, goal).interval
     return interval is not None and interval[0] is not None and interval[0] <= 1
 
 
-def _ceiling(summary: Summary) -> Iterator[str]:
+def _ceiling(summary: GoalTimes) -> Iterator[str]:
     """Why single swarms fall short on generated tasks."""
     if _time(summary, SOLO, GREAT) < math.inf:
         return

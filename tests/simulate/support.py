@@ -6,7 +6,7 @@ import networkx as nx
 import numpy as np
 
 from swarmlang.ir.simulation import Simulation, Synthetic
-from swarmlang.simulate.entrants import line_up
+from swarmlang.simulate.entrants import entrants_of
 from swarmlang.simulate.grow import draw_shape
 from swarmlang.simulate.job import simulate
 from swarmlang.simulate.replications import Units, run_entrant
@@ -43,7 +43,7 @@ def plain(dags, number=0):
 
 def one_run(team, dags, rules, seed=0, scale=1.0):
     """The log of a run with a part on each of the DAGs."""
-    (entrant,) = line_up([team])
+    (entrant,) = entrants_of([team])
     picks = np.arange(entrant.parts, dtype=np.int32)[np.newaxis]
     return run_entrant(entrant, dags, picks, rules, Units(1.0, scale), stream(seed, "run")).last_log
 

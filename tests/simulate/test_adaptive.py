@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from swarmlang.ir.simulation import Adaptive, Independent, Racing, Synthetic
 from swarmlang.simulate.dags import ceilings
-from swarmlang.simulate.entrants import line_up
+from swarmlang.simulate.entrants import entrants_of
 from swarmlang.simulate.grow import grow
 from swarmlang.simulate.result import GREAT
 from swarmlang.simulate.streams import stream
@@ -20,7 +20,7 @@ def busy(log, time):
 
 
 def test_halving_levels_are_the_posts():
-    levels = [e.levels for e in line_up(Adaptive(agents=agents) for agents in (4, 16, 64))]
+    levels = [e.levels for e in entrants_of(Adaptive(agents=agents) for agents in (4, 16, 64))]
     assert levels[:2] == [(), (0.25, 0.6)]
     assert levels[2] == pytest.approx(np.linspace(0.25, 0.6, 4))
 

@@ -23,7 +23,7 @@ from swarmlang.ir.simulation import (
     Synthetic,
 )
 from swarmlang.simulate.curves import CELLS, best_of
-from swarmlang.simulate.entrants import line_up
+from swarmlang.simulate.entrants import entrants_of
 from swarmlang.simulate.job import simulate
 from swarmlang.simulate.result import ALL, GOOD, GREAT, HALF
 from tests.simulate.support import ALIKE, graph, simulated
@@ -39,7 +39,7 @@ def on_graph(teams, dag, **block):
 
 def test_names_and_the_arenas_splits():
     teams = [Solo(), Arena(agents=6), Standard(agents=6), Recursive(agents=6, layers=2)]
-    assert [(entrant.name, entrant.agents) for entrant in line_up(teams)] == [
+    assert [(entrant.name, entrant.agents) for entrant in entrants_of(teams)] == [
         ("solo", 1),
         ("standard@6", 6),
         ("recursive@6", 6),

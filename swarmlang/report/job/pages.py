@@ -11,7 +11,7 @@ from swarmlang.optimize.result import Optimization
 from swarmlang.report.graph import svg as graph_svg
 from swarmlang.report.graph.view import GraphView
 from swarmlang.report.job import scores
-from swarmlang.report.job.traces import Block, Part, RowTeller, clipped
+from swarmlang.report.job.traces import Block, Part, RowReport, clipped
 from swarmlang.report.page import Picture, picture, render_page
 from swarmlang.report.style import duration, spending
 from swarmlang.runtime.calls.ledger import Spending
@@ -48,18 +48,18 @@ class Pages:
     simulated: bool
 
     def run(self, trace: Trace, view: GraphView) -> str:
-        teller, outcome = self._teller(trace), trace.outcome
+        row_report, outcome = self._row_report(trace), trace.outcome
         assert outcome
         if trace.error:
-            verdict = f"The run failed: {teller.error()}"
+            verdict = f"The run failed: {row_report.error()}"
         else:
-            verdict = f"The output is: {teller.output()}"
+            verdict = f"The output is: {row_report.output()}"
         notes = [
             f"{spending(outcome.calls, outcome.usd)}; {duration(outcome.seconds)} of model time "
             "along the longest path.",
-            *(f"Warning: {warning}" for warning in teller.warnings()[:3]),
+            *(f"Warning: {warning}" for warning in row_report.warnings()[:3]),
         ]
-        sections = [Section("Trace", parts=[teller.row()], opened=True), _graph(view)]
+        sections = [Section("Trace", parts=[row_report.row()], opened=True), _graph(view)]
         return self._page("run", clipped(verdict, 600), not trace.error, notes, sections)
 
     def batch(
@@ -76,7 +76,7 @@ class Pages:
         notes = [scores.bill(spent, self.simulated)]
         if earlier:
             notes.append(f"Done by an earlier run, and not shown: {plural(earlier, 'row')}.")
-        told = [(trace.error, self._teller(trace).row()) for trace in traces]
+        told = [(trace.error, self._row_report(trace).row()) for trace in traces]
         bad, good = [p for error, p in told if error], [p for error, p in told if not error]
         sections = [_graph(view)]
         if bad:
@@ -146,8 +146,8 @@ class Pages:
         good = True if result.improved else None if result.written else False
         return self._page("optimization", result.verdict, good, notes, sections)
 
-    def _teller(self, trace: Trace) -> RowTeller:
-        return RowTeller(self.wiring.swarm, self.privacy, trace)
+    def _row_report(self, trace: Trace) -> RowReport:
+        return RowReport(self.wiring.swarm, self.privacy, trace)
 
     def _problems(self, summary: Summary) -> list[str]:
         """Only a trace tells which node an error is from, and most runs keep none."""
@@ -163,7 +163,7 @@ class Pages:
             return Section("Failing rows", f"{which}None: every row scored {round(bar, places):g}.")
         worst = sorted((run for run in failing if run.trace), key=badness)[:MOST_TRACES]
         parts = [
-            self._teller(
+            self._row_report(
                 Trace(run.example.place, run.example.row.inputs, run.trace, run.error),
             ).row(run.example.labels, run.score)
             for run in worst

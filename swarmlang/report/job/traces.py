@@ -48,7 +48,7 @@ def _text(value: Value) -> str:
     return clipped(to_text(value))
 
 
-class RowTeller:
+class RowReport:
     """Tells one row for a page, without all that may carry a private input."""
 
     def __init__(self, swarm: Swarm, privacy: Privacy, trace: Trace) -> None:

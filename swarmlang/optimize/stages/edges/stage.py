@@ -60,7 +60,7 @@ class Edges(Stage):
         study.progress.begin("edges")
         affordable, is_due = 1.0, False
         with suppress(BudgetError):
-            # A round that runs out of budget is paid for and teaches nothing, so none takes over half.
+            # A round that runs out of budget is wasted, so none may take over half of it.
             while not is_due and affordable >= 1 and learner.steps < stage.steps:
                 before, first = budget.used, learner.steps + 1
                 scores = await learner.round(
