@@ -1,6 +1,7 @@
 """Expands a graph's agents, replicas and loops into a flat list of nodes and links."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,17 +16,16 @@ from swarmlang.compiler.findings import (
 )
 from swarmlang.compiler.links import LinkDraft, draft_links
 from swarmlang.compiler.parameters import bind
-from swarmlang.compiler.signatures import Signature, signature_of
-from swarmlang.compiler.sizing import Sizes
-from swarmlang.compiler.types import type_arguments
+from swarmlang.compiler.types import Signature, signature_of, type_arguments
 from swarmlang.compiler.values import (
     UNKNOWN,
     AgentRef,
-    Given,
+    GivenValue,
     NodeRef,
     Recipe,
     Scope,
     describe,
+    leaves,
     recursion,
 )
 from swarmlang.diagnostics import Span
@@ -36,6 +36,39 @@ MAX_NODES = 50_000
 MAX_AGENT_DEPTH = 32
 
 
+class Sizes:
+    """Finds a lower bound on the nodes that an agent makes, without making them.
+
+    Agents that each hold two of the one before pass any limit within a few lines, and it would take
+    seconds to get there by expanding them.
+    """
+
+    def __init__(self) -> None:
+        self._fewest: dict[tree.Agent, int] = {}
+
+    def fewest_nodes(self, recipe: Recipe) -> int:
+        """It holds for any arguments, so each agent is read once."""
+        if not isinstance(agent := recipe.declaration, tree.Agent):
+            return 1
+        if agent not in self._fewest:
+            self._fewest[agent] = 0  # in case it is recursive, which the expansion reports
+            named = [item for item in agent.body if isinstance(item, tree.Binding | tree.Let)]
+            local = [part.name.text for part in (*agent.type_params, *agent.params, *named)]
+            scope = Scope(recipe.module, dict.fromkeys(local, UNKNOWN))
+            self._fewest[agent] = sum(
+                self._made_by(item.value, scope) for item in named if isinstance(item, tree.Binding)
+            )
+        return self._fewest[agent]
+
+    def _made_by(self, expr: tree.Expr, scope: Scope) -> int:
+        while isinstance(expr, tree.Call):
+            expr = expr.callee
+        with suppress(AlreadyReportedError, CompileError):  # it depends on an argument, or is wrong
+            made = leaves(evaluate(expr, scope))
+            return sum(self.fewest_nodes(value) for value in made if isinstance(value, Recipe))
+        return 0
+
+
 @dataclass(frozen=True)
 class NodeDraft:
     name: str
@@ -43,7 +76,7 @@ class NodeDraft:
     recipe: Recipe
     types: dict[str, Type]
     signature: Signature
-    inherited: dict[str, Given]
+    inherited: dict[str, GivenValue]
     """The settings of a model call that the agents around it were given."""
 
 
@@ -61,7 +94,7 @@ class Expansion:
     _sizes: Sizes = field(default_factory=Sizes)
     _signatures: dict[Any, Signature] = field(default_factory=dict)
 
-    def make(self, value: Any, name: str, span: Span, inherited: dict[str, Given]) -> Any:
+    def make(self, value: Any, name: str, span: Span, inherited: dict[str, GivenValue]) -> Any:
         """Turns the recipes in `value` into nodes. Nodes that exist stay as they are."""
         self.findings.spend(span)
         match value:
@@ -84,7 +117,7 @@ class Expansion:
         raise CompileError(span, f"can't make a node from {describe(value)}", hint)
 
     def _node(
-        self, recipe: Recipe, op: tree.Op, name: str, span: Span, inherited: dict[str, Given]
+        self, recipe: Recipe, op: tree.Op, name: str, span: Span, inherited: dict[str, GivenValue]
     ) -> NodeRef:
         self.used.add(op)
         types = type_arguments(recipe)
@@ -96,7 +129,7 @@ class Expansion:
         return self._refs[-1]
 
     def _agent(
-        self, recipe: Recipe, agent: tree.Agent, name: str, inherited: dict[str, Given]
+        self, recipe: Recipe, agent: tree.Agent, name: str, inherited: dict[str, GivenValue]
     ) -> AgentRef:
         if self._depth >= MAX_AGENT_DEPTH:
             raise LimitError(recipe.span, f"agents here nest past the limit of {MAX_AGENT_DEPTH}")
@@ -116,7 +149,11 @@ class Expansion:
         return AgentRef(name, members, tuple(nodes), entries, output)
 
     def body(
-        self, graph: tree.Agent | tree.Swarm, scope: Scope, prefix: str, inherited: dict[str, Given]
+        self,
+        graph: tree.Agent | tree.Swarm,
+        scope: Scope,
+        prefix: str,
+        inherited: dict[str, GivenValue],
     ) -> tuple[dict[str, Any], NodeRef, tree.Output]:
         """Expands a graph: its nodes by name, its output, and the statement that names it."""
         members: dict[str, Any] = {}

@@ -11,8 +11,8 @@ from swarmlang.lsp.names import Names, offered
 from swarmlang.lsp.symbols import Offers, Use
 from swarmlang.syntax import tree
 from swarmlang.syntax.layout import CLOSER, DECLARATION_WORDS
-from swarmlang.syntax.reparsing import reparse
-from swarmlang.syntax.walking import walk
+from swarmlang.syntax.parser import reparse
+from swarmlang.syntax.tree import walk
 
 MARKER = "_swarmlang_cursor_"
 _TAGS = ("for", "endfor", "if", "elif", "else", "endif", "set", "raw", "endraw")
@@ -95,7 +95,7 @@ def _closers(text: str) -> str:
 
 def _in_code(analysis: Analysis) -> Offers:
     for declaration in analysis.root.declarations:
-        for string, bare in code_in(declaration, analysis.insight):
+        for string, bare in code_in(declaration, analysis.semantic_index):
             before, found, _ = string.value.partition(MARKER)
             if not found:
                 continue
@@ -111,6 +111,8 @@ def _in_code(analysis: Analysis) -> Offers:
                 while tag := open_tag(text):
                     text += f"{{% end{tag[2]} %}}"
             return _marked(
-                CodeNames(analysis.root, analysis.insight).of(string, bare, declaration, text)
+                CodeNames(analysis.root, analysis.semantic_index).of(
+                    string, bare, declaration, text
+                )
             )
     return {}

@@ -28,10 +28,10 @@ def serve(
 ) -> None:
     """Serves until the process is interrupted. `on_ready` gets the URL."""
     checked = Settings(**settings)
-    require("swarmlang.serve.listening", "serve").listen(spec.loaded, checked, on_ready)
+    require("swarmlang.serve.transports", "serve").listen(spec.loaded, checked, on_ready)
 
 
 def serve_stdio(spec: Spec, **settings: Any) -> None:
     """Speaks MCP on standard input and output until the input ends."""
     checked = Settings(**settings)
-    require("swarmlang.serve.tool", "serve").on_stdio(spec.loaded, checked)
+    require("swarmlang.serve.transports", "serve").on_stdio(spec.loaded, checked)

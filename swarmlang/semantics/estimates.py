@@ -1,0 +1,52 @@
+"""Makes up values and estimates token counts, for simulated models, plans and budgets."""
+
+import random
+from collections.abc import Sequence
+from typing import Any
+
+from swarmlang.ir.graph import Column
+from swarmlang.ir.types import Type
+from swarmlang.semantics.values import Value, to_json
+
+TYPICAL_ITEMS = 3
+_FILLER = " This text stands in for what a real model would write here." * 6
+
+
+def stand_in(type_: Type, rng: random.Random, nested: bool = False) -> Value:
+    match type_.kind:
+        case "enum":
+            return rng.choice(type_.options)
+        case "bool":
+            return rng.random() < 0.5
+        case "int":
+            return rng.randrange(100)
+        case "float":
+            return round(rng.random(), 3)
+        case "list":
+            return [stand_in(type_.inner, rng, True) for _ in range(TYPICAL_ITEMS)]
+        case "optional":
+            return stand_in(type_.inner, rng, nested)
+        case "record":
+            return {name: stand_in(field, rng, True) for name, field in type_.fields}
+    return f"Simulated text {rng.randrange(10_000)}." + ("" if nested else _FILLER)
+
+
+def stand_in_row(inputs: tuple[Column, ...]) -> dict[str, Value]:
+    rng = random.Random(0)
+    return {column.name: stand_in(column.type, rng) for column in inputs}
+
+
+def likely_tokens(messages: Sequence[Any], tools: Sequence[Any] = ()) -> int:
+    """An estimate: four bytes to a token, as in English prose."""
+    return _bytes(messages, tools) // 4 + sum(4 + 1_000 * len(m.images) for m in messages)
+
+
+def most_tokens(messages: Sequence[Any], tools: Sequence[Any] = ()) -> int:
+    """A bound: no token is shorter than a byte, and the server's own framing is allowed for."""
+    return 256 + _bytes(messages, tools) + sum(16 + 50_000 * len(m.images) for m in messages)
+
+
+def _bytes(messages: Sequence[Any], tools: Sequence[Any]) -> int:
+    texts = [message.text for message in messages]
+    texts += map(to_json, [*tools, *(call for m in messages for call in m.tool_calls)])
+    return len("".join(texts).encode(errors="replace"))
