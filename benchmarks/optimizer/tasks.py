@@ -185,7 +185,7 @@ class CorrelatedVoters:
 
 
 class MixedHelpers:
-    """Each of two helpers helps two agents and harms the rest. Any other voice distracts a little."""
+    """Each of two helpers helps two agents and harms the rest. Other voices distract a little."""
 
     def __init__(self, names: list[str], rng: random.Random) -> None:
         helpers = rng.sample(names, 2)
