@@ -19,7 +19,7 @@ from swarmlang.compiler.values import (
     as_model,
     describe,
 )
-from swarmlang.diagnostics import Span, listing
+from swarmlang.diagnostics import Span, listing, suggest
 from swarmlang.ir.base import Frozen
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.target import (
@@ -32,6 +32,7 @@ from swarmlang.ir.target import (
     Target,
 )
 from swarmlang.ir.types import ANY, FLOAT, Type
+from swarmlang.semantics.fitting import fits
 from swarmlang.syntax import tree
 
 _SOURCES = ("data", "train", "validate", "test")
@@ -39,6 +40,8 @@ TARGET_SETTINGS = (
     *_SOURCES,
     "maximize",
     "subject_to",
+    "as_good_as",
+    "tolerance",
     "on_failure",
     "stages",
     "max_calls",
@@ -74,6 +77,8 @@ def lower_target(
                 value: Any = lower_score(setting, outer, bool(swarm and swarm.output_many), context)
             elif name == "stages":
                 value = _stages(setting, swarm, outer, context)
+            elif name == "as_good_as":
+                value = _reference(setting, swarm)
             else:
                 value = _setting(name, setting, context)
             key = {"maximize": "score", "validate": "validation"}.get(name, name)
@@ -105,6 +110,23 @@ def _setting(name: str, setting: GivenValue, context: LoweringContext) -> Any:
             hint = "write it as `subject_to = {{ usd <= 0.004 }}`"
             raise CompileError(span, "`subject_to` takes a run-time expression", hint)
         return context.expression(value, _COSTS, module, "`subject_to`")[0]
+    return value
+
+
+def _reference(setting: GivenValue, swarm: Swarm | None) -> float | str:
+    """What `as_good_as` names. A node must be able to stand in for the output."""
+    value, span, _ = setting
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        hint = 'write "single", "start", the name of a node in quotes, or a score'
+        raise CompileError(span, f"`as_good_as` can't take {describe(value)}", hint)
+    if swarm and isinstance(value, str) and value not in ("single", "start"):
+        ops = {node.name: swarm.ops[node.op] for node in swarm.nodes}
+        if value not in ops:
+            hint = suggest(value, ["single", "start", *ops], "choices")
+            raise CompileError(span, f"`{swarm.name}` has no node `{value}`", hint)
+        if not fits(given := ops[value].result, wanted := swarm.op(swarm.output).result):
+            message = f"`{value}` gives {given}, so it can't be scored as the output, a {wanted}"
+            raise CompileError(span, message)
     return value
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue, PositiveFloat
+from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat
 
 from swarmlang.ir.base import Frozen
 from swarmlang.ir.graph import Column, Count, Expression, Function, Swarm
@@ -75,6 +75,10 @@ class ModelsStage(Frozen):
     rows: Count = 60
 
 
+class VotersStage(Frozen):
+    kind: Literal["voters"] = "voters"
+
+
 class CustomStage(Frozen):
     """A stage of the user's own."""
 
@@ -91,6 +95,7 @@ Stage = (
     | Ucb1Stage
     | RewriteStage
     | ModelsStage
+    | VotersStage
     | CustomStage
 )
 
@@ -102,6 +107,7 @@ STAGES: dict[str, type[Frozen]] = {
     "ucb1": Ucb1Stage,
     "rewrite": RewriteStage,
     "models": ModelsStage,
+    "voters": VotersStage,
     "stage": CustomStage,
 }
 
@@ -117,6 +123,10 @@ class Target(Frozen):
     score: Swarm
     """A small graph that turns a row's output into one number."""
     subject_to: Expression | None = None
+    as_good_as: float | str | None = None
+    """Asks for the cheapest graph that scores as well as "single", "start", a node or a number."""
+    tolerance: NonNegativeFloat | None = None
+    """The score that may be given up for a lower cost. By default, a hundredth of its range."""
     on_failure: float | None = None
     stages: tuple[Annotated[Stage, Field(discriminator="kind")], ...] | None = None
     max_calls: Count | None = None
