@@ -19,7 +19,7 @@ from swarmlang.optimize.holdout import Holdout
 from swarmlang.optimize.result import Optimization
 from swarmlang.optimize.selection import Judged, best, is_allowed, judge, unproven_leader
 from swarmlang.optimize.stages.edges.stage import Edges
-from swarmlang.optimize.stages.registry import stages_of
+from swarmlang.optimize.stages.registry import STAGES, stages_of
 from swarmlang.optimize.study import Candidate, Stage, Study
 from swarmlang.runtime.calls.budget import Amount
 from swarmlang.semantics.coercion import tuning_problem
@@ -189,9 +189,9 @@ class _Job:
                 f"{stage.name}() ran out of its share of the budget, and found nothing"
             )
             return []
-        except SwarmError:
-            raise
         except Exception as error:
+            if isinstance(error, SwarmError) or type(stage) in STAGES.values():
+                raise
             cause = usercode.explain(error, file)
             raise SwarmError(f"the stage {stage.name} failed", cause=cause) from error
         return list(map(self._trimmed, found))

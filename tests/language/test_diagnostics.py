@@ -263,7 +263,8 @@ s.swarm:2:9: error: expected `=`, found `:`
 s.swarm:3:17: error: expected a value, found `=`
    3 |   temperature = = 1
      |                 ^
-  hint: a statement here is `gather name: T`, `each name: T`, `reply: T` or `setting = value`
+  hint: a statement here is `gather name: T`, `each name: T`, `lazy name: T`, `reply: T` or \
+`setting = value`
 
 s.swarm:7:29: error: `input` has no field `qestion`
    7 |   prompt = "Answer {{ input.qestion }}"
