@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from swarmlang.diagnostics import ModelError, OutageError
+from swarmlang.ir.models import Price
 from swarmlang.ir.types import Type
 from swarmlang.semantics.values import File, Inputs, Value, digest, seed_of
 
@@ -82,6 +83,10 @@ class Request(NamedTuple):
     """What other nodes said, which is in the messages too. Only a simulated model reads it."""
     must_answer: bool = False
     """On the last turn of a tool loop: the tools are still described, and none may be called."""
+    confidence: bool = False
+    """Whether the reply's `confidence` will be read."""
+    stated_type: Type | None = None
+    """The type that the messages ask for, where `reply_type` is text so that tools still work."""
 
 
 class Reply(NamedTuple):
@@ -97,6 +102,18 @@ class Reply(NamedTuple):
     tool_calls: Sequence[ToolCall] = ()
     error: str | None = None
     """The server's words, where it gave an error in place of a reply. This is never stored."""
+    confidence: float | None = None
+    """The model's probability, from 0 to 1, for the value that the text gives."""
+    compute: float | None = None
+    """Its tokens times the model's billions of parameters, which ranks models with no price."""
+
+
+class Rate(NamedTuple):
+    """What is known of a model's cost before it is called."""
+
+    price: Price | None = None
+    billions: float | None = None
+    """Of parameters."""
 
 
 @dataclass
@@ -196,6 +213,10 @@ class Provider(ABC):
             return reply._replace(usd=self.price(reply.input_tokens, reply.output_tokens))
         return reply
 
+    def billions_of_parameters(self) -> float | None:
+        """The model's size, or None where that is unknown. It ranks models with no price."""
+        return None
+
     def likely_seconds(self, input_tokens: int, output_tokens: int) -> float:
         """A rough guess at one call's time, for `swarm plan`."""
         return 0.5 + input_tokens / 10_000 + output_tokens / 60
@@ -224,12 +245,20 @@ class Context:
         return random.Random(seed_of(*self.draw))
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, slots=True)
 class Source:
     """A node at a lazy port. It runs only on `await source.ask()`, which gives its values."""
 
     name: str
     ask: Callable[[], Awaitable[list[Value]]] = field(repr=False)
+    """Raises `RunError` where the source fails. An op that catches that goes on without it."""
+    cost: float = 0.0
+    """Orders the sources of one port from cheap to dear. It is only for ordering, and has no unit.
+
+    It is known before asking, and is the same for every row.
+    """
+    confidence: float | None = None
+    """The probability that its model gave its answer. None until asked, and where there is none."""
 
 
 class Progress:

@@ -22,6 +22,11 @@ def evaluator_on(
     gateway = Gateway(models, Ledger(), breaker, memo=memo, budget=budget, concurrency=1000)
     traits = {name: model.traits for name, model in models.items()}
     services = Services(
-        loaded.folder, traits, gateway.call, concurrency=1000, max_calls_per_row=2000
+        loaded.folder,
+        traits,
+        gateway.call,
+        concurrency=1000,
+        max_calls_per_row=2000,
+        rate=gateway.rate,
     )
     return Evaluator(Runner(loaded.wiring, services), gateway, target)

@@ -200,9 +200,8 @@ async def sessions(
             **shared,
         )
         traits = {name: model.traits for name, model in models.items()}
-        services = Services(
-            folder, traits, gateway.call, max_calls_per_row=options.max_calls_per_row, **shared
-        )
+        shared |= {"max_calls_per_row": options.max_calls_per_row, "rate": gateway.rate}
+        services = Services(folder, traits, gateway.call, **shared)
         runner = Runner(loaded.wiring, services, cluster.run if cluster else None)
         if cluster:
             await stack.enter_async_context(cluster.joined(gateway, services))

@@ -66,6 +66,7 @@ class Cluster:
             version("swarmlang"),
             services.folder.resolve(),
             dict(services.traits),
+            {name: services.rate(name) for name in services.traits},
             services.concurrency,
             cached=services.memo is not None,
             offline=services.offline,
@@ -244,3 +245,9 @@ class _OnWorkers(Provider):
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         return self._model.price(input_tokens, output_tokens)
+
+    def priced(self, reply: Reply) -> Reply:
+        return self._model.priced(reply)
+
+    def billions_of_parameters(self) -> float | None:
+        return self._model.billions_of_parameters()

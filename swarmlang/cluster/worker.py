@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 
 from swarmlang import usercode
 from swarmlang.cluster.channel import Channel
-from swarmlang.contracts import Progress, Provider, Reply, Request, Traits
+from swarmlang.contracts import Progress, Provider, Rate, Reply, Request, Traits
 from swarmlang.diagnostics import SwarmError
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.models import LocalModel
@@ -42,6 +42,7 @@ class Setup(NamedTuple):
     version: str
     folder: Path
     traits: dict[str, Traits]
+    rates: dict[str, Rate]
     concurrency: int
     cached: bool
     offline: bool
@@ -82,6 +83,7 @@ class WorkerActor:
             self._setup.offline,
             self._setup.concurrency,
             tracer=Tracer([_ToolRuns()]) if self._setup.traced else None,
+            rate=self._setup.rates.__getitem__,
         )
         self._rows_loop = asyncio.new_event_loop()
         threading.Thread(target=self._serve, daemon=True).start()

@@ -18,7 +18,7 @@ from swarmlang.compiler.values import (
     as_model,
 )
 from swarmlang.ir.graph import Argument, Expression, Op
-from swarmlang.ir.types import ANY, TEXT, Type, list_of
+from swarmlang.ir.types import ANY, FLOAT, TEXT, Type, list_of, optional
 from swarmlang.semantics.fitting import holds, same
 from swarmlang.semantics.templates import own_templates_of, variables_of
 from swarmlang.syntax import tree
@@ -182,7 +182,9 @@ class OpLowering:
             if not isinstance(value, tree.Code):
                 hint = f"write it as `{name} = {{{{ ... }}}}`"
                 raise CompileError(expr.span, f"`{name}` takes a run-time expression", hint)
-            variables = self.variables | ({"reply": reply} if "prompt" in self.settings else {})
+            variables = self.variables
+            if "prompt" in self.settings:  # a parameter or a port may be called `confidence`
+                variables = {"confidence": optional(FLOAT)} | variables | {"reply": reply}
             return self._expression(
                 value, variables, subject, self.whole_result if name == "value" else ANY
             )

@@ -158,6 +158,12 @@ class Op(Frozen):
         return self.prompt is not None
 
     @property
+    def offers_confidence(self) -> bool:
+        """Whether `confidence` is its model's. A parameter or a port of that name comes first."""
+        names = [argument.name for argument in self.arguments] + [port.name for port in self.ports]
+        return self.calls_model and "confidence" not in names
+
+    @property
     def has_tools(self) -> bool:
         return bool(self.tools or self.servers)
 

@@ -68,6 +68,7 @@ class LocalModel(Frozen):
     revision: str | None = None
     device: str | None = None
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    price: Price | None = None
 
 
 class SimulatedModel(Frozen):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from swarmlang.contracts import Message, Reply, Row
 from swarmlang.diagnostics import RunError
 from swarmlang.semantics.values import File, Value
-from swarmlang.semantics.wiring import Graph
+from swarmlang.semantics.wiring import Graph, always_needed
 
 Received = dict[str, list[Value]]
 """The values that arrived at each port."""
@@ -67,6 +67,8 @@ class Exchange:
     value: Value = None
     turns: list[list[ToolUse]] = field(default_factory=list)
     """The tools that it called, turn by turn."""
+    confidence: float | None = None
+    """The model's probability for `value`, where that was asked for and given."""
 
     @property
     def seconds(self) -> float:
@@ -94,6 +96,8 @@ class NodeResult:
     error: BaseException | None = None
     waves: Sequence[Sequence[int]] = ()
     """The nodes that it asked through lazy ports. Those of one wave were asked together."""
+    confidence: float | None = None
+    """That of its one valid exchange. With no model, that of the node whose value it passes on."""
 
 
 class Ran(NamedTuple):
@@ -115,18 +119,28 @@ class Outcome:
     output: Value = None
     error: RunError | None = None
     failures: dict[int, NodeResult] = field(default_factory=dict)
-    """The nodes that failed. `error` is the gravest of their errors."""
+    """The nodes that failed. `error` is the gravest of their errors, unless an op with a lazy port
+    went on without them.
+    """
 
     @cached_property
     def used(self) -> dict[int, NodeResult]:
         """The results of the nodes that lead to the output."""
+        needed = self.needed()
+        return {node: result for node, result in self.results.items() if node in needed}
+
+    def needed(self) -> set[int]:
+        """The nodes that lead to the output. A lazy source does so only if it was asked."""
         needed, pending = set(), [next(iter(self.graph))]
         while pending:
             if (node := pending.pop()) not in needed:
                 needed.add(node)
                 for feed in self.graph[node]:
-                    pending.append(feed.source)
-        return {node: result for node, result in self.results.items() if node in needed}
+                    if not feed.lazy:
+                        pending.append(feed.source)
+                if (result := self.results.get(node) or self.failures.get(node)) and result.waves:
+                    pending += [source for wave in result.waves for source in wave]
+        return needed
 
     @property
     def exchanges(self) -> list[Exchange]:
@@ -148,6 +162,13 @@ class Outcome:
         return sum(costs, 0.0) if len(costs) == len(self.replies) else None
 
     @property
+    def compute(self) -> float | None:
+        """Tokens times billions of parameters. None where a reply has neither that nor a cost."""
+        if any(reply.compute is None and not reply.usd for reply in self.replies):
+            return None
+        return sum((reply.compute or 0.0 for reply in self.replies), 0.0)
+
+    @property
     def tokens(self) -> int:
         return sum((r.input_tokens or 0) + (r.output_tokens or 0) for r in self.replies)
 
@@ -156,14 +177,32 @@ class Outcome:
         """The critical path: how long the row takes when no call waits for a turn."""
         finished: dict[int, float] = {}
         for node, result in self.used.items():
+            if result.waves:
+                return self._seconds_with_waves()
             start = 0.0
             for feed in self.graph[node]:  # `max` here would be a tenth of what a node costs
                 if not feed.lazy and finished[feed.source] > start:
                     start = finished[feed.source]
-            for wave in result.waves:
-                start += max(finished.get(source, 0.0) for source in wave)
             finished[node] = start + result.seconds
         return max(finished.values(), default=0.0)
+
+    def _seconds_with_waves(self) -> float:
+        """A node that runs only because it was asked for starts after the waves before its own."""
+        graph, used = self.graph, self.used
+        after = {node: [feed.source for feed in graph[node] if not feed.lazy] for node in used}
+        started = always_needed(graph, next(iter(graph)))
+        for asker, result in reversed(used.items()):  # each comes before the nodes that it asked
+            for wave in result.waves:
+                needed = set[int]().union(*(always_needed(graph, source) for source in wave))
+                for node in (needed - started) & used.keys():
+                    after[node] += after[asker]
+                started |= needed
+                after[asker] += needed
+        finished: dict[int, float] = {}
+        for node, result in used.items():
+            start = max((finished.get(earlier, 0.0) for earlier in after[node]), default=0.0)
+            finished[node] = start + result.seconds
+        return max(finished.values())
 
     @property
     def warnings(self) -> list[str]:

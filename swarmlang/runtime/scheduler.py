@@ -3,16 +3,18 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from swarmlang.contracts import Message, Row, Source
-from swarmlang.diagnostics import RunError
+from swarmlang.contracts import Message, RejectedError, Row, Source
+from swarmlang.diagnostics import OutageError, RunError
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.overlay import Edge, Overlay, Tuning
 from swarmlang.runtime.concurrency import mildness
+from swarmlang.runtime.lazy import consulted_in, relayed_confidence, source_costs
 from swarmlang.runtime.nodes.model import guarded
 from swarmlang.runtime.nodes.node import OpRunner
 from swarmlang.runtime.results import NodeResult, Outcome, Ran, Received, RowState
@@ -48,6 +50,8 @@ class Plan:
         for node in self.dormant:
             self.waiting[node] += 1
         self.roots = sorted((n for n, count in self.waiting.items() if not count), reverse=True)
+        self.costs: dict[int, float] | None = None
+        """`Source.cost` by node. The runner fills it in before the first row that needs it."""
 
 
 RunElsewhere = Callable[["Runner", Plan, RowState, SharedNodes | None], Awaitable[Ran]]
@@ -63,7 +67,10 @@ class Runner:
         self.wiring, self.swarm, self.services = wiring, wiring.swarm, services
         self._elsewhere, self._tools = elsewhere, list[Runner]()
         private = self.swarm.private_inputs
-        self._by_op = [OpRunner(op, services, private, self._tool) for op in self.swarm.ops]
+        callers, self.relays = consulted_in(wiring)
+        self._by_op = [
+            OpRunner(op, services, private, self._tool, callers) for op in self.swarm.ops
+        ]
         self.ops = [self._by_op[node.op] for node in self.swarm.nodes]
         self.names = [node.name for node in self.swarm.nodes]
         ports = [[port.name for port in op.ports] for op in self.swarm.ops]
@@ -90,6 +97,12 @@ class Runner:
     def plan_of(self, edges: Iterable[Edge], tunings: Mapping[str, Tuning]) -> Plan:
         return Plan(self.wiring.graph(edges), tunings)
 
+    def costs(self, plan: Plan) -> dict[int, float]:
+        """`Source.cost` for each node that feeds a lazy port of the plan."""
+        if plan.costs is None:
+            plan.costs = source_costs(self.swarm, plan.graph, plan.tunings, self.services.rate)
+        return plan.costs
+
     def state(self, row: Row, seed: int, outer: dict[str, Value] | None = None) -> RowState:
         return RowState(row, seed, self.services.max_calls_per_row, outer or {})
 
@@ -107,6 +120,8 @@ class Runner:
     ) -> Awaitable[Ran]:
         # A graph that costs nothing, as most scores do, is not worth the trip to a cluster.
         if self._elsewhere and not self._is_free:
+            if plan.asking:
+                self.costs(plan)  # here, since a worker gets a new copy of the plan with each row
             return self._elsewhere(self, plan, state, shared)
         return self.run_here(plan, state, shared)
 
@@ -121,9 +136,11 @@ class Runner:
         run = _Run(self, plan, state, None)
         run.waiting[node] += 1
         await run.to_the_end()
+        is_ready = run.waiting[node] == 1
         for failure in run.failures.values():
             assert failure.error
-            raise failure.error
+            if not (is_ready and _can_be_survived(failure)):
+                raise failure.error
         if (received := self.receive(node, feeds, run.results, state)) is None:
             return []
         return self.ops[node].messages(self.names[node], received, state, plan.tunings)
@@ -142,7 +159,11 @@ class Runner:
             )
         except RunError as error:
             failures[output] = NodeResult({}, error=error)
-        return self._outcome({**outcome.graph, output: feeds}, Ran(results, failures, {}))
+        graph = {**outcome.graph, output: feeds}
+        if outcome.failures:  # a source that failed, and that an op went on without, was paid for
+            needed = Outcome(graph, results, failures=outcome.failures).needed() - {output}
+            failures |= {n: failed for n, failed in outcome.failures.items() if n in needed}
+        return self._outcome(graph, Ran(results, failures, {}))
 
     def receive(
         self, node: int, feeds: tuple[Feed, ...], results: dict[int, NodeResult], state: RowState
@@ -178,7 +199,12 @@ class Runner:
     def _outcome(self, graph: Graph, ran: Ran) -> Outcome:
         end, results = next(iter(graph)), ran.results
         outcome = Outcome(graph, results, failures=ran.failures)
-        if ran.failures:
+        # The output has a result in spite of a failure only where an op went on without a source.
+        if ran.failures and not (
+            end in results
+            and end not in ran.failures
+            and all(map(_can_be_survived, ran.failures.values()))
+        ):
             # The gravest is chosen, then the first by place, so that timing decides nothing.
             errors = [result.error for _, result in sorted(ran.failures.items()) if result.error]
             if not isinstance(error := min(errors, key=mildness), RunError):
@@ -193,6 +219,13 @@ class Runner:
             why = "".join(f" ({warning})" for warning in outcome.warnings[:1])
             outcome.error = RunError(f"the output `{self.names[end]}` {fate}{why}")
         return outcome
+
+
+def _can_be_survived(failure: NodeResult) -> bool:
+    """Whether a row may go on without a node. An outage may not: it would change a score."""
+    error = failure.error
+    is_outage = isinstance(error, OutageError) and not isinstance(error, RejectedError)
+    return isinstance(error, RunError) and not is_outage
 
 
 _SKIPPED = NodeResult({}, skipped=True)
@@ -307,6 +340,10 @@ class _Run:
         if result.error:
             self.failures[node] = result
             return
+        if node in self.runner.relays:
+            confidence = relayed_confidence(result, self.plan.graph[node], self.results)
+            if confidence is not None:  # on a copy, since runs of other graphs may share the result
+                result = replace(result, confidence=confidence)
         self.results[node] = result
         waiting = self.waiting
         for successor in self.plan.successors.get(node, ()):
@@ -317,29 +354,49 @@ class _Run:
     async def _work_lazily(self, node: int, received: Received) -> NodeResult:
         """Runs a node whose Python decides which of its sources run."""
         runner, waves, heard = self.runner, list[list[int]](), dict[Feed, list[Value]]()
+        name, asked, under_way = runner.names[node], set[int](), 0
 
         async def ask(feed: Feed) -> Any:
+            nonlocal under_way
             if node in self.results or node in self.failures:
-                raise RunError(f"{runner.names[node]}: it asked a source after it had returned")
-            if not waves or all(source in self.results for source in waves[-1]):
-                waves.append([])
+                raise RunError(f"{name}: it asked a source after it had returned")
             if feed not in heard:
-                waves[-1].append(feed.source)
-                values = (await self._demand(feed.source)).values
-                when = feed.when
+                if feed.source not in asked:
+                    asked.add(feed.source)
+                    if not under_way:
+                        waves.append([])
+                    waves[-1].append(feed.source)
+                under_way += 1
+                try:
+                    given = await self._demand(feed.source)
+                finally:
+                    under_way -= 1
+                values, when = given.values, feed.when
                 heard[feed] = runner.passing(node, when, values, self.state) if when else values
+                by_feed[feed].confidence = given.confidence if heard[feed] else None
             return to_python(heard[feed])
 
+        costs, by_feed = runner.costs(self.plan), dict[Feed, Source]()
         sources: dict[str, list[Source]] = defaultdict(list)
         for feed in self.plan.graph[node]:
             if feed.lazy and feed.port:
-                sources[feed.port].append(Source(runner.names[feed.source], partial(ask, feed)))
-        name, tunings = runner.names[node], self.plan.tunings
-        result = await runner.ops[node].run(name, received, self.state, tunings, sources)
-        result.waves = list(filter(None, waves))
+                source = Source(runner.names[feed.source], partial(ask, feed), costs[feed.source])
+                by_feed[feed] = source
+                sources[feed.port].append(source)
+        result = await runner.ops[node].run(name, received, self.state, self.plan.tunings, sources)
+        result.waves = waves
         for feed in sorted(heard):
             received[feed.port or ""] += heard[feed]
+        if self.failures and not result.error:
+            result.warnings += [f"{name}: {text}" for text in self._went_without(asked)]
         return result
+
+    def _went_without(self, asked: set[int]) -> Iterator[str]:
+        """Says of each source that was asked, and that failed, why it did."""
+        for source in sorted(asked - self.results.keys()):
+            failed = always_needed(self.plan.graph, source) & self.failures.keys()
+            if failed and isinstance(error := self.failures[min(failed)].error, RunError):
+                yield f"it went on without `{self.runner.names[source]}`: {error.message}"
 
     async def _demand(self, source: int) -> NodeResult:
         """Starts a node and those that it needs, unless they have started, and waits for it."""
@@ -349,6 +406,8 @@ class _Run:
             ready += [node] * (not self.waiting[node])
         self.dormant -= needed
         self._branch(self._advance(ready))
+        if source in self.results or not needed.isdisjoint(self.failures):
+            await asyncio.sleep(0)  # so that sources that are asked together are one wave
         while source not in self.results:
             if failed := needed & self.failures.keys():
                 raise RunError(f"its source `{self.runner.names[min(failed)]}` failed")

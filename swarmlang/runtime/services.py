@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from swarmlang.contracts import Progress, Reply, Request, Traits
+from swarmlang.contracts import Progress, Rate, Reply, Request, Traits
 from swarmlang.file_reads import Stamps
 from swarmlang.runtime.calls.store import Memo
 from swarmlang.runtime.tracing.tracer import Tracer
@@ -28,3 +28,5 @@ class Services:
     tracer: Tracer | None = None
     files_read: list[Stamps] = field(default_factory=list)
     """Nodes add the files that they were built from. Once one changes, the session is stale."""
+    rate: Callable[[str], Rate] = field(default=lambda model: Rate())
+    """What a model costs. Only a graph with a lazy port asks, since it may load a price list."""

@@ -3,12 +3,14 @@
 import asyncio
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from swarmlang.contracts import Progress, Provider, Reply, Request, Traits
 from swarmlang.diagnostics import ModelError
 from swarmlang.ir.models import LocalModel
+from swarmlang.models.local.size import billions_of_parameters
 from swarmlang.models.local.tools import as_plain_chat, read_turn
 from swarmlang.process import stop_threads_spinning
 from swarmlang.semantics.values import digest
@@ -116,7 +118,23 @@ class Local(Provider):
         ]
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
-        return 0.0
+        return super().price(input_tokens, output_tokens) or 0.0
+
+    def priced(self, reply: Reply) -> Reply:
+        """The reply at the spec's price, which may have changed since the reply was stored."""
+        read, written, compute = reply.input_tokens or 0, reply.output_tokens or 0, reply.compute
+        if reply.finish == "too long":  # the model never ran
+            return reply._replace(usd=0.0, compute=0.0)
+        if compute is None and self._billions:
+            compute = (read + written) * self._billions
+        return reply._replace(usd=self.price(read, written), compute=compute)
+
+    def billions_of_parameters(self) -> float | None:
+        return self._billions
+
+    @cached_property
+    def _billions(self) -> float | None:
+        return billions_of_parameters(self._source, self.spec.revision)
 
     def likely_seconds(self, input_tokens: int, output_tokens: int) -> float:
         return 0.05 + input_tokens / 1_000 + output_tokens / 50

@@ -65,7 +65,7 @@ class RowReport:
             withheld, what = bool(privacy.inputs), "the row can't be read"
         elif outcome.error is None:
             withheld, what = privacy.score, "the score failed"
-        elif outcome.failures:
+        elif any(failure.error is outcome.error for failure in outcome.failures.values()):
             failed = sorted(privacy.nodes & outcome.failures.keys())
             withheld, what = bool(failed), f"{listing(nodes[node].name for node in failed)} failed"
         else:  # its message quotes a warning of a node before it

@@ -7,8 +7,9 @@ from contextvars import ContextVar
 from functools import lru_cache, partial
 from typing import Any
 
-from swarmlang.contracts import Progress, Provider, RejectedError, Reply, Request
+from swarmlang.contracts import Progress, Provider, Rate, RejectedError, Reply, Request
 from swarmlang.diagnostics import ModelError, OutageError
+from swarmlang.ir.models import Price
 from swarmlang.ir.types import Type
 from swarmlang.runtime.calls.breaker import CircuitBreaker
 from swarmlang.runtime.calls.budget import Budget
@@ -29,7 +30,7 @@ _TOKENS_ROUNDED_TO = 64
 
 # A field that is added to `Request` enters the key by its name, wherever it is set.
 _FIELDS_BY_PLACE = ("messages", "temperature", "max_tokens", "draw", "tools")
-_FIELDS_SHOWN_IN_MESSAGES = ("heard", "must_answer")
+_FIELDS_SHOWN_IN_MESSAGES = ("heard", "must_answer", "stated_type")
 _FIELDS_BY_NAME = sorted(
     {*Request._fields} - {"reply_type", *_FIELDS_BY_PLACE, *_FIELDS_SHOWN_IN_MESSAGES}
 )
@@ -85,6 +86,15 @@ class Gateway:
         parts += [_type_name(request.reply_type), *(getattr(request, f) for f in _FIELDS_BY_PLACE)]
         parts += [{f: value} for f in _FIELDS_BY_NAME if (value := getattr(request, f))]
         return digest(parts, 16)
+
+    def rate(self, name: str) -> Rate:
+        """What is known of a model's cost before it is called."""
+        model = self.models[name]
+        # Some prices rise for long prompts, so a thousand tokens are priced and not a million.
+        read, written = model.price(1000, 0), model.price(0, 1000)
+        if read is None or written is None:
+            return Rate(None, model.billions_of_parameters())
+        return Rate(Price(input=read * 1000, output=written * 1000), model.billions_of_parameters())
 
     def need_prices(self, reader: str) -> None:
         for model in self.models.values():

@@ -101,6 +101,8 @@ class Lane:
         try:
             if not isinstance(given := await self._model.complete(request), Reply):
                 raise TypeError(f"`complete` must return a Reply, not {type(given).__name__}")
+            if given.confidence is not None and not 0 <= given.confidence <= 1:
+                raise ValueError(f"a Reply's `confidence` is from 0 to 1, not {given.confidence}")
             return (reply := self._model.priced(given))
         except TransientError as error:
             may_be_billed = error.may_be_billed and not (error.unreachable or error.rate_limited)

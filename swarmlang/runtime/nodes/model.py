@@ -56,19 +56,26 @@ class ModelCall:
         state: RowState,
         tunings: Mapping[str, Tuning],
         result: NodeResult,
+        confidence: bool = False,
     ) -> Exchange:
-        """Makes one draw. It is added to `result` first, so that a failure loses no paid reply."""
+        """Makes one draw, and asks for the model's `confidence` in it where that is wanted.
+
+        It is added to `result` first, so that a failure loses no paid reply.
+        """
         op, name, loop = self._op, draw.node, None
         tuning = tunings.get(name, UNTUNED)
         heard = tuple(value for values in result.received.values() for value in values)
         messages, type_ = self.messages(draw, variables, tuning), asked_type(op, variables)
         request = Request(messages, type_, op.temperature, op.max_tokens, draw, heard=heard)
-        meets = partial(guarded, name, "`require`", requirement, op, variables)
+        if confidence:
+            request = request._replace(confidence=True)
+        exchange = Exchange(model_of(op, tuning), messages)
+        meets = partial(guarded, name, "`require`", requirement, op, variables, exchange)
         if toolbox := self._toolbox:
             files = own_files(op, variables)
             request = request._replace(tools=await toolbox.offer(files))
             loop = ToolLoop(op.max_turns, partial(toolbox.use, state, files, tunings))
-        result.exchanges.append(exchange := Exchange(model_of(op, tuning), messages))
+        result.exchanges.append(exchange)
         problem = await converse(self._services, exchange, request, meets, state.count_call, loop)
         result.seconds = exchange.seconds
         if problem:
@@ -139,9 +146,9 @@ async def converse(
     while True:
         count_call()
         # Held to a schema, many servers can no longer call a tool. The prompt states the format.
-        sent = (
-            request if typed or reasks or request.must_answer else request._replace(reply_type=TEXT)
-        )
+        sent = request
+        if not (typed or reasks or request.must_answer):
+            sent = request._replace(reply_type=TEXT, stated_type=request.reply_type)
         replies.append(reply := await services.call_model(exchange.model, sent))
         if reply.finish != "stop":
             return _UNUSABLE[reply.finish] + (f" ({reply.error})" if reply.error else "")
@@ -166,6 +173,7 @@ async def converse(
                 value = read_reply(reply.text, request.reply_type, (m.text for m in first))
                 if (problem := meets(value)) is None:
                     exchange.valid, exchange.value = True, value
+                    exchange.confidence = reply.confidence
                     return None
             except MisfitError as error:
                 problem = str(error)
@@ -201,12 +209,17 @@ def _turn_messages(
     return messages
 
 
-def requirement(op: Op, variables: Variables, value: Value) -> str | None:
+def requirement(op: Op, variables: Variables, exchange: Exchange, value: Value) -> str | None:
+    """What is wrong with the value of an exchange's latest reply, if anything is."""
     try:
         value = with_files(op, variables, value)
     except MisfitError as error:
         return str(error)
-    if op.require is None or expression(op.require.code)({**variables, "reply": value}):
+    if op.require is None:
+        return None
+    # A parameter or a port that is called `confidence` is among the variables, and wins.
+    seen = {"confidence": exchange.replies[-1].confidence, **variables, "reply": value}
+    if expression(op.require.code)(seen):
         return None
     return f"it must satisfy `{op.require.code}`"
 

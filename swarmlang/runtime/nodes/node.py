@@ -38,11 +38,22 @@ class OpRunner:
     """One op, ready to run for any of its nodes."""
 
     def __init__(
-        self, op: Op, services: Services, private: frozenset[str], subgraphs: Subgraphs
+        self,
+        op: Op,
+        services: Services,
+        private: frozenset[str],
+        subgraphs: Subgraphs,
+        consulted: frozenset[str] = frozenset(),
     ) -> None:
+        """`consulted` names the nodes whose confidence a lazy port may read."""
         self.op, self._find_file = op, files_in(services.folder)
         self._model = ModelCall(op, services, private, subgraphs) if op.calls_model else None
         self._python = PythonCall(op, services) if op.python else None
+        self._consulted = consulted
+        self._reads_confidence = op.offers_confidence and (
+            any("confidence" in _reads(code) for code in (op.value, op.require) if code)
+            or bool(self._python and self._python.takes_confidence)
+        )
         self.is_inline = not op.calls_model and (self._python is None or self._python.is_inline)
         """Whether it runs at once, with no task of its own."""
         self.each_ports = [port.name for port in op.ports if port.mode == "each"]
@@ -140,6 +151,8 @@ class OpRunner:
             result.exchanges += part.exchanges
             result.warnings += part.warnings
             result.seconds = max(result.seconds, part.seconds)
+        valid = [exchange for exchange in result.exchanges if exchange.valid]
+        result.confidence = valid[0].confidence if len(valid) == 1 else None
         result.error = min((part.error for part in parts if part.error), key=mildness, default=None)
         return result
 
@@ -154,10 +167,14 @@ class OpRunner:
         op, name, result = self.op, draw.node, NodeResult(received)
         try:
             if self._model:
-                exchange = await self._model.call(draw, variables, state, tunings, result)
+                wanted = self._reads_confidence or name in self._consulted
+                exchange = await self._model.call(draw, variables, state, tunings, result, wanted)
                 if not exchange.valid:
                     return result
                 variables = {**variables, "reply": with_files(op, variables, exchange.value)}
+                result.confidence = exchange.confidence
+                if self._reads_confidence:
+                    variables["confidence"] = exchange.confidence
             if self._python:
                 emit = partial(self._emit, name, self._find_file)
                 called = await self._python.call(variables, draw, emit, result.warnings)

@@ -39,6 +39,7 @@ class PythonCall:
         self._is_async = inspect.iscoroutinefunction(self._function)
         self.is_inline = op.pure and not self._is_async and op.timeout is None
         self._takes = self._arguments_taken()
+        self.takes_confidence = "confidence" in self._takes
         self._given = [name for name in self._takes if name != "ctx"]
         # With a lazy port, its result depends on nodes that have not run when it is called.
         self._is_lazy = op.has_lazy_port
@@ -51,13 +52,21 @@ class PythonCall:
         op = self._op
         offered = [argument.name for argument in op.arguments] + [port.name for port in op.ports]
         offered += ["input", "reply", "ctx"] if op.calls_model else ["input", "ctx"]
-        for name, parameter in inspect.signature(self._function).parameters.items():
+        parameters = inspect.signature(self._function).parameters
+        # Asking for it changes the request, so neither `**rest` nor a setting with a default of
+        # its own, as in `confidence=0.95`, is taken to want it.
+        own = parameters.get("confidence")
+        wants_confidence = own is not None and (own.default is own.empty or own.default is None)
+        offered += ["confidence"] * op.offers_confidence
+        for name, parameter in parameters.items():
             gathers = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
             if name not in offered and parameter.default is parameter.empty and not gathers:
                 raise SwarmError(
                     f"{self._named} needs the argument `{name}`, which the op `{op.name}` lacks",
                     f"it can take {listing(offered)}",
                 )
+        if op.offers_confidence and not wants_confidence:
+            offered.remove("confidence")
         return [name for name in offered if usercode.takes(self._function, name)]
 
     def _arguments(self, variables: Variables, draw: Draw, warnings: list[str]) -> dict[str, Any]:
