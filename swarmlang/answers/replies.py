@@ -63,6 +63,19 @@ def read_reply(text: str, type_: Type, prompts: Iterable[str] = ()) -> Value:
         raise MisfitError("the reply is nested too deeply") from None
 
 
+def json_place(text: str, type_: Type) -> tuple[int, int] | None:
+    """Where the list or the record that `read_reply` takes starts and ends, if it takes one."""
+    spans = _spans(text)
+    if len(spans) != 1 or text[: spans[0].start].strip() or text[spans[0].end :].strip():
+        # What follows the reasoning is read as a reply of its own.
+        start = len(text.rstrip()) - len(after_reasoning(text.strip()))
+        spans = [
+            span for span in _spans(text[start:]) if _may_be_the_value(text[start:], span, type_)
+        ]
+        return (start + spans[-1].start, start + spans[-1].end) if spans else None
+    return spans[0].start, spans[0].end
+
+
 def _not_empty(text: str) -> str:
     if not text:
         raise MisfitError("the reply is empty")

@@ -14,6 +14,9 @@ from swarmlang.semantics.estimates import likely_tokens, stand_in
 from swarmlang.semantics.templates import expression
 from swarmlang.semantics.values import Value, seed_of, to_json
 
+_LIKENESS = 2
+"""How alike questions are in difficulty. The higher it is, the less a confidence tells."""
+
 
 class StandIn(Provider):
     spec: SimulatedModel
@@ -62,6 +65,7 @@ class StandIn(Provider):
         text = value if type_.kind in ("text", "enum") else to_json(value)
         read, written = likely_tokens(request.messages, request.tools), 1 + len(text) // 4
         written = min(written, request.max_tokens or written)
+        is_right, billions = value in truths if truths else right, self.billions_of_parameters()
         return Reply(
             text,
             "stop",
@@ -69,7 +73,22 @@ class StandIn(Provider):
             written,
             self.price(read, written),
             self.likely_seconds(read, written),
+            confidence=self._confidence(is_right, rng) if request.confidence else None,
+            compute=(read + written) * billions if billions else None,
         )
+
+    def _confidence(self, is_right: bool, rng: random.Random) -> float:
+        """A calibrated one: of the replies that get 0.8, four in five are right.
+
+        It is drawn as if each question had a chance of its own, from a beta distribution.
+        """
+        if (accuracy := self.spec.accuracy) in (0, 1):
+            return float(is_right)
+        for_it, against = _LIKENESS * accuracy, _LIKENESS * (1 - accuracy)
+        return rng.betavariate(for_it + is_right, against + (not is_right))
+
+    def billions_of_parameters(self) -> float | None:
+        return self._real.billions_of_parameters() if self._real else None
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         if self._real:

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from tests.support.server import completion, error
+from tests.support.server import completion, error, with_logprobs
 from tests.tools.scripts import asking, call_then_repeat
 
 distributed = pytest.importorskip("distributed")
@@ -102,6 +102,30 @@ def test_a_batch_runs_on_all_workers_and_gives_what_one_machine_gives(job, clust
     assert "ValueError: no good (ops.py" in job.lines("there.jsonl")[30]["error"]
     kinds = [(line["kind"], bool(line["run"])) for line in job.lines("trace.jsonl")]
     assert (kinds.count(("node", True)), kinds.count(("call", True))) == (92, 61)
+
+
+def test_a_lazy_port_on_a_worker_knows_the_costs_and_the_confidences(project, server, cluster):
+    server.answer = lambda call: with_logprobs(call, ("yes", 0.5))
+    project.write(
+        "ops.py",
+        """
+        async def cheapest(sources):
+            source = min(sources, key=lambda source: source.cost)
+            return f"{source.name} {await source.ask()} {source.confidence:.1f}"
+        """,
+    )
+    project.spec("""
+        model dear = openai("x", price = { input = 9, output = 9 })
+        op Ask { prompt = "?" }
+        op Cheapest { lazy sources: text
+          python = "ops.py:cheapest" }
+        swarm S { a = Ask(model = dear)
+          b = Ask(model = m)
+          pick = Cheapest()
+          [a, b] -> pick
+          output pick }
+    """)
+    assert project.ok(f"run s.swarm --json {cluster}").json["output"] == "b ['yes'] 0.5"
 
 
 def test_a_worker_killed_mid_job_costs_no_row_and_no_call(job, server, cluster):

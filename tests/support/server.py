@@ -1,6 +1,7 @@
 """A real HTTP server on loopback that speaks Chat Completions, with scripted answers."""
 
 import json
+import math
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -39,6 +40,26 @@ def completion(text, finish="stop", usage=(10, 2), **message):
     choice = {"message": {"role": "assistant", "content": text, **message}, "finish_reason": finish}
     counts = {"usage": {"prompt_tokens": usage[0], "completion_tokens": usage[1]}} if usage else {}
     return Raw(200, {"choices": [choice], **counts})
+
+
+def with_logprobs(call, *tokens, text=None):
+    """A completion of these tokens, each a text or bytes with its probability.
+
+    As from a real server, it has `logprobs` only where the call asked for them.
+    """
+    pieces = [token if isinstance(token, bytes) else token.encode() for token, _ in tokens]
+    raw = completion(b"".join(pieces).decode() if text is None else text)
+    content = [
+        {
+            "token": piece.decode(errors="backslashreplace"),
+            "bytes": list(piece),
+            "logprob": math.log(chance),
+            "top_logprobs": [],
+        }
+        for piece, (_, chance) in zip(pieces, tokens, strict=True)
+    ]
+    raw.body["choices"][0]["logprobs"] = {"content": content} if call.body.get("logprobs") else None
+    return raw
 
 
 def error(status, message, headers=None, **fields):

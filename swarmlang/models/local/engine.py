@@ -1,21 +1,26 @@
 """Decodes many requests together, a token at a time. Each joins and leaves between two passes."""
 
+import math
 import random
 import re
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import torch
 from transformers import AttentionInterface
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
+from swarmlang.answers.confidence import confidence_in
 from swarmlang.contracts import Message, Reply, Request
+from swarmlang.ir.types import record
 from swarmlang.models.local.attention import grouped, packed_attention
 from swarmlang.models.local.constraints import Constraint, Constraints, common_length
 from swarmlang.models.local.kv_cache import Past
 from swarmlang.models.local.tools import turn_schema
+from swarmlang.semantics.schema import ANSWER
 from swarmlang.semantics.values import seed_of
 
 MAX_TOKENS_A_PASS = 1024
@@ -41,6 +46,10 @@ class Decoding:
     room: int
     rng: random.Random
     reply: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+    """For each token of the reply, among those allowed. Only where a confidence was asked for."""
+    last_logprob: float = 0
+    """That of the choice to end the reply, where that added no token."""
     past: Past = field(default_factory=Past)
     cache: DynamicCache | None = None
     """Holds the state in place of `past`, for a model that can't pack requests."""
@@ -60,7 +69,15 @@ class Decoding:
             token = torch.searchsorted(ends, ends[-1] * self.rng.random(), right=True)
         else:
             token = logits.argmax()
-        self.reply += self.constraint.take(int(token))
+        taken = self.constraint.take(int(token))
+        self.reply += taken
+        if self.request.confidence:
+            # At the model's own odds, whatever the temperature. A forced token is certain.
+            logprob = float(logits[token] - logits.logsumexp(-1))
+            if taken:
+                self.logprobs += [logprob] + [0.0] * (len(taken) - 1)
+            else:
+                self.last_logprob = logprob
 
 
 class Engine:
@@ -76,6 +93,7 @@ class Engine:
         )
         controls = [t.content for t in tokenizer.added_tokens_decoder.values() if t.special]
         self._controls = re.compile("|".join(map(re.escape, [_MARK, *controls])))
+        self._billions = model.num_parameters() / 1e9
         self._packs = self._try_packing()
         self._prefixes: OrderedDict[tuple[Message, ...], Past] = OrderedDict()
         self._lock = threading.Lock()
@@ -134,8 +152,28 @@ class Engine:
         read, written = len(decoding.prompt), len(decoding.reply)
         if decoding.room <= 0:
             return Reply("", "too long", read, 0, 0.0)
-        text = self.tokenizer.decode(decoding.reply, clean_up_tokenization_spaces=False)
-        return Reply(text, "stop" if decoding.constraint.done else "cut off", read, written, 0.0)
+        text, compute = self._decode(decoding.reply), (read + written) * self._billions
+        if not decoding.constraint.done:
+            return Reply(text, "cut off", read, written, 0.0, compute=compute)
+        confidence = self._confidence(decoding, text) if decoding.request.confidence else None
+        return Reply(text, "stop", read, written, 0.0, confidence=confidence, compute=compute)
+
+    def _decode(self, tokens: list[int]) -> str:
+        text: str = self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
+        return text
+
+    def _confidence(self, decoding: Decoding, text: str) -> float | None:
+        type_ = decoding.request.reply_type
+        if decoding.request.tools:
+            type_ = record({ANSWER: type_})
+        elif type_.kind in ("enum", "bool"):  # every choice was one between the options
+            return min(1.0, math.exp(math.fsum([*decoding.logprobs, decoding.last_logprob])))
+
+        @cache
+        def offset(tokens: int) -> int:
+            return len(self._decode(decoding.reply[:tokens]).rstrip("\ufffd"))
+
+        return confidence_in(text, type_, decoding.logprobs, offset, type_.kind != "text")
 
     def step(self, decodings: list[Decoding]) -> list[Decoding]:
         """One pass of the model, for as many as fit in it, the oldest first. Returns those."""

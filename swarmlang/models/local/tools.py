@@ -83,4 +83,5 @@ def read_turn(reply: Reply, reply_type: Type) -> Reply:
         answer = turn[ANSWER]
         return reply._replace(text=answer if reply_type.kind == "text" else to_json(answer))
     function = {"name": turn["tool"], "arguments": to_json(turn["arguments"])}
-    return reply._replace(text="", tool_calls=[{"type": "function", "function": function}])
+    calls = [{"type": "function", "function": function}]
+    return reply._replace(text="", tool_calls=calls, confidence=None)

@@ -25,6 +25,7 @@ _TOO_LONG = re.compile(
 _FILTERED = re.compile(r"content[ _](filter|policy|management)|usage policy|moderation|flagged")
 _CUT_OFF = re.compile(r"could not finish the message|max_tokens_exceeded")
 _SCHEMA = re.compile(r"response_format|schema|structured output|grammar|response mime type")
+_LOGPROBS = re.compile(r"log[ _]?prob")
 # These suggest a mistake in the model's settings or key, and not in one request.
 _SETTINGS = re.compile(
     r"parameter|request argument|unknown (name|field)|extra inputs|max_(completion_)?tokens"
@@ -84,6 +85,12 @@ class Fault:
     @property
     def rejects_schema(self) -> bool:
         return self.status in _INVALID and bool(_SCHEMA.search(self._words))
+
+    @property
+    def rejects_logprobs(self) -> bool:
+        """OpenAI says so with a 403, and some servers with a 500."""
+        is_refusal = self.status in (*_INVALID, 403, 500, 501)
+        return is_refusal and bool(_LOGPROBS.search(self._words))
 
     def names(self, *words: str) -> bool:
         """Whether it calls the request invalid, and uses all of these words."""

@@ -48,6 +48,8 @@ class OpenAIChat(Provider):
         is_openai = (address.hostname or "").endswith(OPENAI_HOSTS)
         self._max_tokens_field = "max_completion_tokens" if is_openai else "max_tokens"
         self._takes_temperature = True
+        self._takes_logprobs: bool | None = None
+        """None until the server has shown whether it does."""
         self._rejected_schemas: set[tuple[Type, bool]] = set()
         """By the reply's type, and by whether tools were sent beside it."""
         self._connection: Connection | None = None
@@ -102,8 +104,13 @@ class OpenAIChat(Provider):
         )
         seconds = time.perf_counter() - started
         if status == 200 and not error_in(answer):
-            return self._reply(request, answer, seconds)
+            reply = self._reply(request, answer, seconds)
+            return self._with_confidence(reply, request, answer) if request.confidence else reply
         fault = Fault(status, headers, answer)
+        may_drop_logprobs = "logprobs" in body and "logprobs" not in self.spec.extra
+        if may_drop_logprobs and fault.rejects_logprobs:
+            self._drop_logprobs()
+            return await self.complete(request)
         match verdict := fault.verdict:
             case "too long" | "refused":
                 return Reply("", verdict, 0, 0, 0.0, seconds, error=fault.cause)
@@ -118,6 +125,11 @@ class OpenAIChat(Provider):
             return await self.complete(request)
         if verdict == "fatal":
             raise self._fatal(fault)
+        if may_drop_logprobs and self._takes_logprobs is None:  # not every server names the field
+            reply = await self.complete(request._replace(confidence=False))
+            if not reply.error and self._takes_logprobs is None:
+                self._drop_logprobs()
+            return reply
         rejection = self.traits.rejected(request.draw.node, fault.cause)
         rejection.may_be_general, rejection.hint = fault.may_be_general, self._hint(fault)
         raise rejection
@@ -133,6 +145,19 @@ class OpenAIChat(Provider):
             )
         usd = self._pricing(usage) if billed is None or self.spec.price else billed
         return Reply(text, finish, usage.read, usage.written, usd, seconds, calls)
+
+    def _with_confidence(self, reply: Reply, request: Request, answer: Any) -> Reply:
+        if self._takes_logprobs is None:
+            self._takes_logprobs = True
+        if reply.finish != "stop" or reply.tool_calls:
+            return reply
+        type_ = request.stated_type or request.reply_type
+        return reply._replace(confidence=wire.read_confidence(answer, reply.text, type_))
+
+    def _drop_logprobs(self) -> None:
+        if self._takes_logprobs is not False:
+            self.progress.note(f"{self.traits.label} takes no `logprobs`, so it has no confidence")
+        self._takes_logprobs = False
 
     def _learn(self, fault: Fault, request: Request) -> None:
         """Leaves out or renames, from now on, a field that the server has rejected."""
@@ -166,6 +191,8 @@ class OpenAIChat(Provider):
             body["temperature"] = spec.temperature
         if request.max_tokens is not None:
             body[self._max_tokens_field] = request.max_tokens
+        if request.confidence and self._takes_logprobs is not False:
+            body["logprobs"] = True
         if request.tools:
             body["tools"] = list(map(wire.wire_tool, request.tools))
             if request.must_answer:

@@ -1,10 +1,14 @@
 """Chat Completions as servers really speak it: requests out, and replies in."""
 
 import base64
+import codecs
+import re
 from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from swarmlang.answers.confidence import confidence_in
 from swarmlang.contracts import Message, Tool, ToolCall, TransientError
 from swarmlang.ir.types import Type
 from swarmlang.models.openai.errors import excerpt
@@ -26,6 +30,7 @@ _BROKEN = ("error", "abort", "insufficient_system_resource")
 _CUT_OFF = ("length", "model_length", "max_tokens", "model_context_window")
 _REFUSED = ("content_filter", "refusal", "safety", "recitation", "prohibited", "blocklist", "spii")
 _MOST_TOKENS = 10**9
+_END_OF_TURN = re.compile(r"<[^<>\s]{1,40}>\s*\Z")
 
 
 class Completion(NamedTuple):
@@ -94,6 +99,35 @@ def read_completion(body: Any) -> Completion:
         return Completion(text, "refused", calls, usage, billed)
     finish: Literal["stop", "cut off"] = "cut off" if reason.startswith(_CUT_OFF) else "stop"
     return Completion(text, finish, calls, usage, billed)
+
+
+def read_confidence(body: Any, text: str, type_: Type) -> float | None:
+    """The probability of the value in a completion's text, from its `logprobs`.
+
+    None where there are none, or they are not those of that text. Some servers list the tokens of
+    the reasoning and of the turn's end too.
+    """
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")  # a token may be half a character
+    try:
+        tokens = body["choices"][0]["logprobs"]["content"]
+        pieces = [decoder.decode(_token_bytes(token)) for token in tokens]
+        logprobs = [float(token["logprob"]) for token in tokens]
+        if not all(logprob < 1e-3 for logprob in logprobs):  # rounding can pass zero
+            return None
+    except (KeyError, IndexError, TypeError, AttributeError, ValueError, OverflowError):
+        return None
+    spelled, text = "".join(pieces), text.strip()
+    if not spelled.rstrip().endswith(text):
+        spelled = _END_OF_TURN.sub("", spelled)
+    if (start := spelled.rfind(text)) < 0:
+        return None
+    offsets = list(accumulate(map(len, pieces), initial=-start))
+    return confidence_in(text, type_, logprobs, offsets.__getitem__)
+
+
+def _token_bytes(token: dict[str, Any]) -> bytes:
+    given = token.get("bytes")
+    return bytes(given) if isinstance(given, list) and given else str.encode(token["token"])
 
 
 def _usage(counts: dict[str, Any], tier: Any) -> Usage | None:

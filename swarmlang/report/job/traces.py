@@ -165,6 +165,8 @@ class RowReport:
         for reply in exchange.replies:
             if reply.text or not reply.tool_calls:
                 ending = "" if reply.finish == "stop" else f" ({reply.finish})"
+                if reply.confidence is not None:
+                    ending += f" (confidence {reply.confidence:.2f})"
                 yield Block(f"reply{ending}", _text(reply.text), "reply")
             for use in next(turns, ()) if reply.tool_calls else ():
                 yield Block(f"called {use.name[:60]}", _text(use.arguments), "reply")

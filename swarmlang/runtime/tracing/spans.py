@@ -67,6 +67,7 @@ class Spans:
             reason = "tool_calls" if reply.tool_calls else _FINISH_REASONS.get(reply.finish, "stop")
             attributes |= {"gen_ai.response.finish_reasons": [reason]}
             attributes |= {"swarmlang.cached": not call.paid}
+            attributes |= {"swarmlang.confidence": reply.confidence}
         if reply and call.paid:  # a dashboard adds these up as what was spent
             attributes |= {
                 "gen_ai.usage.input_tokens": reply.input_tokens,
