@@ -117,7 +117,7 @@ def _usd(op: Op, rate: Rate) -> float | None:
     """What a typical call of an op costs, or else what stands for that."""
     written = min(_TYPICAL_WRITTEN, op.max_tokens or _TYPICAL_WRITTEN)
     price = rate.price
-    usd = price and (_TYPICAL_READ * price.input + written * price.output) / 1e6
+    usd = (_TYPICAL_READ * price.input + written * price.output) / 1e6 if price else None
     if not usd and rate.billions:
         return (_TYPICAL_READ + written) * rate.billions * _USD_PER_COMPUTE
     return usd
