@@ -65,7 +65,7 @@ class RowReport:
             withheld, what = bool(privacy.inputs), "the row can't be read"
         elif outcome.error is None:
             withheld, what = privacy.score, "the score failed"
-        elif outcome.failures:
+        elif any(failure.error is outcome.error for failure in outcome.failures.values()):
             failed = sorted(privacy.nodes & outcome.failures.keys())
             withheld, what = bool(failed), f"{listing(nodes[node].name for node in failed)} failed"
         else:  # its message quotes a warning of a node before it
@@ -165,6 +165,8 @@ class RowReport:
         for reply in exchange.replies:
             if reply.text or not reply.tool_calls:
                 ending = "" if reply.finish == "stop" else f" ({reply.finish})"
+                if reply.confidence is not None:
+                    ending += f" (confidence {reply.confidence:.2f})"
                 yield Block(f"reply{ending}", _text(reply.text), "reply")
             for use in next(turns, ()) if reply.tool_calls else ():
                 yield Block(f"called {use.name[:60]}", _text(use.arguments), "reply")
