@@ -2,7 +2,7 @@
 
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -206,6 +206,9 @@ class Simulated(Protocol):
     """A model that answers from a row's truth, which only the evaluation can hand it."""
 
     def tell(self, row: Row, labels: dict[str, Value]) -> None: ...
+
+    def teach(self, labels: Collection[str], nodes: Collection[str], seed: int) -> None:
+        """Says that these nodes' draws at this seed make `labels`, and so can't depend on them."""
 
 
 @dataclass

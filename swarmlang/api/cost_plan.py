@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from rich.console import Group, RenderableType
+from rich.text import Text
 
 from swarmlang.api.display import Tabled
 from swarmlang.diagnostics import dollars
@@ -43,6 +44,11 @@ class CostPlan(Tabled):
     optimize: Cost | None
     max_usd: float | None
     notes: list[str]
+    teacher: str | None = None
+    """What makes the labels, where the rows have none."""
+    eval_labels: Cost | None = None
+    """The teacher's part of `eval`."""
+    optimize_labels: Cost | None = None
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -51,17 +57,20 @@ class CostPlan(Tabled):
         table = plain_table(
             self.swarm, "rows", "calls", "at most", "tokens in", "tokens out", "cost", "time"
         )
-        jobs = {
-            "run": self.run,
-            "run --data": self.batch,
-            "eval": self.eval,
-            "optimize": self.optimize,
-        }
-        for name, cost in jobs.items():
+        jobs = [
+            ("run", self.run),
+            ("run --data", self.batch),
+            ("eval", self.eval),
+            ("  labels", self.eval_labels),
+            ("optimize", self.optimize),
+            ("  labels", self.optimize_labels),
+        ]
+        for name, cost in jobs:
             if cost:
                 table.add_row(name, f"{cost.rows:,}", *_cells(cost))
         limit = [f"eval and optimize stop at max_usd = {self.max_usd:g}."] if self.max_usd else []
-        return Group(table, "", _LEGEND, *limit)
+        taught = [Text(f"The labels come from {self.teacher}.")] if self.teacher else []
+        return Group(table, "", _LEGEND, *taught, *limit)
 
 
 def _cells(cost: Cost) -> list[str]:

@@ -2,28 +2,33 @@
 
 import math
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
+from rich.text import Text
 
 from swarmlang.api.display import Tabled
 from swarmlang.api.loading import Learned, Loaded
 from swarmlang.api.rows import given_rows, reader_for
 from swarmlang.api.session import scored_job
+from swarmlang.api.teaching import about_labels, teacher_keys, teachers_of
 from swarmlang.data.examples import Example, Source
 from swarmlang.data.splits import rows_to_test
 from swarmlang.diagnostics import BudgetError, DataError, UsageError
 from swarmlang.evaluate.evaluator import Evaluator, check_scorable
 from swarmlang.evaluate.labels import check_labels
 from swarmlang.evaluate.summary import Scored, Summary, limit_traces
+from swarmlang.evaluate.teachers import Labeller, Labelling, Teachers, distinct
+from swarmlang.ir.graph import Swarm
+from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import Target
 from swarmlang.report.job import scores
+from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.calls.ledger import Paid, Spending
 from swarmlang.runtime.forecast import forecast
-from swarmlang.runtime.scheduler import Plan
-from swarmlang.semantics.values import seed_of
+from swarmlang.semantics.values import seed_of, to_text
 
 
 @dataclass(frozen=True)
@@ -35,15 +40,22 @@ class Evaluation(Summary, Paid, Tabled):
     by: dict[str, Summary] | None
     by_is_private: bool
     """Whether the names of the groups are the values of a private input."""
+    teacher: str | None = None
+    """What made the labels, where the rows had none. The score is then agreement with it."""
+    labelling: Labelling | None = None
+    about_labels: str | None = field(default=None, repr=False)
+    """Both of those, in sentences."""
 
     def __rich__(self) -> RenderableType:
-        return scores.evaluation(self, self.by, self.spent, self.simulated)
+        shown = scores.evaluation(self, self.by, self.spent, self.simulated)
+        return Group(Text(self.about_labels), "", shown) if self.about_labels else shown
 
     def to_json(self) -> dict[str, Any]:
         groups = (
             {} if self.by is None else {"by": {name: s.to_json() for name, s in self.by.items()}}
         )
-        return super().to_json() | asdict(self.spent) | {"simulated": self.simulated} | groups
+        facts = {"simulated": self.simulated} | teacher_keys(self.teacher, self.labelling)
+        return super().to_json() | asdict(self.spent) | facts | groups
 
 
 async def evaluate(
@@ -72,7 +84,12 @@ async def evaluate(
     async with scored_job(loaded, "eval", rows, repeat, sample) as session:
         evaluator = Evaluator(session.runner, session.gateway, target)
         plan = session.runner.plan(learned.overlay)
-        _check_affordable(evaluator, plan, examples, repeat)
+        teachers, taught = teachers_of(loaded, target, session.gateway.models), dict[str, Any]()
+        _check_affordable(evaluator, teachers, learned.overlay, examples, repeat)
+        if teachers:
+            examples, taught = await _label(teachers, evaluator, examples, options.seed)
+        if by in reader.taught:
+            examples = [e._replace(group=to_text(e.labels[by])) for e in examples]
         options.progress.begin("scoring", len(examples) * repeat * (sample or 1))
         runs: list[Scored] = []
         for seed in seeds:
@@ -90,8 +107,23 @@ async def evaluate(
         spent=session.spent,
         simulated=loaded.is_simulated,
         by=summary.by_group() if by else None,
-        by_is_private=by is not None and reader.reads_private(by, source or _own_rows(target)),
+        by_is_private=by in evaluator.privacy.labels
+        or (by is not None and reader.reads_private(by, source or _own_rows(target))),
+        **taught,
     )
+
+
+async def _label(
+    teachers: Teachers, evaluator: Evaluator, examples: list[Example], seed: int
+) -> tuple[list[Example], dict[str, Any]]:
+    """Returns the rows that got their labels, and the fields of `Evaluation` that tell of it."""
+    await (labeller := Labeller(teachers, evaluator, seed)).label(examples)
+    name, done = teachers.name, labeller.done
+    about = (
+        f"{about_labels(evaluator.target, name, done)}. "
+        "So the figures are agreement with it, and it may be wrong."
+    )
+    return labeller.labelled(examples), {"teacher": name, "labelling": done, "about_labels": about}
 
 
 def _own_rows(target: Target) -> Source:
@@ -99,20 +131,29 @@ def _own_rows(target: Target) -> Source:
 
 
 def _check_affordable(
-    evaluator: Evaluator, plan: Plan, examples: list[Example], repeat: int
+    evaluator: Evaluator,
+    teachers: Teachers | None,
+    overlay: Overlay,
+    examples: list[Example],
+    repeat: int,
 ) -> None:
-    runner = evaluator.runner
-    each = forecast(
-        runner.swarm, plan.graph, plan.tunings, evaluator.gateway.models, [examples[0].row]
-    )
-    least, limit = (
-        each.calls.least * len({e.row.key for e in examples}) * repeat,
-        evaluator.gateway.ledger.max_calls or math.inf,
-    )
+    runner, ledger, rows = evaluator.runner, evaluator.gateway.ledger, len(distinct(examples))
+    graph, limit = runner.wiring.graph(overlay.edges), ledger.max_calls or math.inf
+
+    def least_calls(swarm: Swarm) -> float:
+        each = forecast(swarm, graph, overlay.tunings, evaluator.gateway.models, [examples[0].row])
+        return each.calls.least * rows
+
+    least = (first := least_calls(runner.swarm)) * repeat
+    if teachers:
+        label = teachers.forecast(examples)
+        labels = Amount(label.calls.least, label.usd or 0).times(rows)
+        teachers.check_affordable(rows, labels, Amount(limit, ledger.max_usd or math.inf))
+        least += labels.calls + least_calls(teachers.after_labelling(overlay)) - first
     if least > limit:
         message = (
-            f"scoring {len(examples):,} rows takes {least:,.0f} calls, "
-            f"and max_calls is {limit:,.0f}"
+            f"{'labelling and ' * bool(teachers)}scoring {len(examples):,} rows takes "
+            f"{least:,.0f} calls, and max_calls is {limit:,.0f}"
         )
         raise BudgetError(message, "raise it with --max-calls, or score fewer rows")
 

@@ -9,14 +9,18 @@ from rich.console import RenderableType
 from swarmlang.api.display import Tabled
 from swarmlang.api.loading import Learned, Loaded, is_compiled
 from swarmlang.api.rows import splits_for
-from swarmlang.api.session import scored_job
+from swarmlang.api.session import Session, scored_job
+from swarmlang.api.teaching import about_labels, teacher_keys, teachers_of
 from swarmlang.data.examples import Source
-from swarmlang.diagnostics import LockError, UsageError, plural
+from swarmlang.data.splits import Splits
+from swarmlang.diagnostics import BudgetError, LockError, UsageError, plural
 from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.evaluate.labels import check_labels
+from swarmlang.evaluate.teachers import Labeller, Labelling, Teachers
 from swarmlang.ir.overlay import Edge
 from swarmlang.optimize import job
 from swarmlang.optimize.edge_space import EdgeOdds, EdgeSpace
+from swarmlang.optimize.labelling import label_splits, worth_labelling
 from swarmlang.optimize.result import Optimization
 from swarmlang.optimize.study import Candidate, Odds
 from swarmlang.project.lock import EdgeLine, OtherEdges, Section, read_lock, write_section
@@ -30,9 +34,13 @@ class Optimized(Optimization, Tabled):
     """A finished optimization. Its lock file has been written, unless `written` is false."""
 
     wiring: Wiring = field(kw_only=True, repr=False, compare=False)
+    labelling: Labelling | None = field(default=None, kw_only=True)
 
     def __rich__(self) -> RenderableType:
         return scores.optimization(self, self.wiring)
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | teacher_keys(self.teacher, self.labelling)
 
 
 async def optimize(loaded: Loaded, source: Source | None) -> Optimized:
@@ -50,12 +58,17 @@ async def optimize(loaded: Loaded, source: Source | None) -> Optimized:
         is_stale = True
         options.progress.note(f"{error.message}; it will be replaced, unless the result is worse")
     splits = splits_for(loaded, target, source)
+    if target.teachers:
+        splits = worth_labelling(splits, target, source is not None, options.progress.note)
     examples = [*splits.train, *splits.validation, *splits.test]
     check_labels(loaded.swarm, target.score, examples, options.progress.note)
     async with scored_job(loaded, "optimize", splits.digest()) as session:
-        evaluator = Evaluator(session.runner, session.gateway, target)
-        found = await job.optimize(evaluator, splits, options.seed, locked)
-    result = Optimized(**vars(found), wiring=loaded.wiring)
+        if teachers := teachers_of(loaded, target, session.gateway.models):
+            found, labelling = await _label_and_optimize(session, teachers, splits, locked)
+        else:
+            evaluator = Evaluator(session.runner, session.gateway, target)
+            found, labelling = await job.optimize(evaluator, splits, options.seed, locked), None
+    result = Optimized(**vars(found), wiring=loaded.wiring, labelling=labelling)
     result.simulated, result.lock_file = loaded.is_simulated, str(path)
     if result.written:
         write_section(path, loaded.swarm.name, _section(loaded, result, measured))
@@ -68,6 +81,25 @@ async def optimize(loaded: Loaded, source: Source | None) -> Optimized:
     for note in [*result.notes, *scores.problems(result.test["optimized"])]:
         options.progress.note(note)
     return result
+
+
+async def _label_and_optimize(
+    session: Session, teachers: Teachers, splits: Splits, locked: Candidate | None
+) -> tuple[Optimization, Labelling]:
+    target, seed = session.loaded.target, session.loaded.options.seed
+    runner = session.runner.for_graph(teachers.to_optimize())
+    evaluator = Evaluator(runner, session.gateway, target)
+    labeller = Labeller(teachers, evaluator, seed)
+    splits = await label_splits(labeller, evaluator, splits, seed)
+    about = about_labels(target, teachers.name, labeller.done)
+    try:
+        found = await job.optimize(evaluator, splits, seed, locked)
+    except BudgetError as error:
+        hint = f"{error.hint}. The limit also covers the labels, which are in the cache: {about}"
+        raise BudgetError(error.message, hint) from error
+    found.teacher = teachers.name
+    found.notes.insert(0, about)
+    return found, labeller.done
 
 
 @dataclass
@@ -107,6 +139,7 @@ def _section(loaded: Loaded, result: Optimization, measured: Fingerprint) -> Sec
         simulated=result.simulated,
         held_out=result.held_out,
         improved=result.improved,
+        agreement_with=result.teacher,
         test={
             name: {
                 key: _rounded(found[key], places)

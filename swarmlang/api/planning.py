@@ -1,6 +1,7 @@
 """What a run and an optimization will cost, before anything is spent."""
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -8,17 +9,21 @@ from swarmlang.api.cost_plan import Cost, CostPlan
 from swarmlang.api.loading import Loaded
 from swarmlang.api.rows import given_rows, reader_for, reader_of_own_rows, splits_for
 from swarmlang.api.session import limits_for, models_for
-from swarmlang.contracts import Row
+from swarmlang.api.teaching import teachers_of
+from swarmlang.contracts import Provider, Row
 from swarmlang.data.examples import Example, Source
 from swarmlang.data.splits import Splits, rows_to_test, split
 from swarmlang.diagnostics import BudgetError, DataError, LockError
+from swarmlang.evaluate.teachers import Teachers, distinct
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import Target
 from swarmlang.optimize.budgeting import Costing, Outline, divide, likely_cost
+from swarmlang.optimize.labelling import check_affordable, rows_to_label, worth_labelling
 from swarmlang.optimize.stages.registry import stages_of
-from swarmlang.runtime.calls.budget import Budget
-from swarmlang.runtime.forecast import Forecast, forecast
+from swarmlang.runtime.calls.budget import Amount, Budget
+from swarmlang.runtime.forecast import Forecast, Range, forecast
 from swarmlang.semantics.estimates import stand_in_row
+from swarmlang.semantics.wiring import Wiring
 
 _LOCAL_AT_ONCE = 4
 """About what sharing passes and prefixes saves a local model, however many calls wait."""
@@ -49,16 +54,22 @@ def plan(loaded: Loaded, source: Source | None) -> CostPlan:
         notes.append("with no rows to read, each text input is taken to be about 100 tokens")
         rows = [Row.of(stand_in_row(swarm.inputs))]
     row = forecast(swarm, loaded.wiring.graph(overlay.edges), overlay.tunings, models, rows)
-    scoring = optimizing = None
+    scoring = optimizing = eval_labels = optimize_labels = None
+    teachers = teachers_of(loaded, target, models) if target else None
     if target and splits and scored:
-        costing = Costing(loaded.wiring, target, models, splits.train or splits.test)
-        scoring = _cost(
-            loaded,
-            costing.forecast(loaded.wiring.graph(overlay.edges), overlay.tunings),
-            len({example.row.key for example in scored}),
-        )
+        wiring = Wiring(teachers.after_labelling(overlay)) if teachers else loaded.wiring
+        costing = Costing(wiring, target, models, splits.train or splits.test)
+        each = costing.forecast(wiring.graph(overlay.edges), overlay.tunings)
+        if teachers:
+            each = (label := teachers.forecast(scored)).then(each)
+            eval_labels = _cost(loaded, label, len(distinct(scored)))
+        scoring = _cost(loaded, each, len(distinct(scored)))
         try:
-            optimizing = _optimizing(loaded, costing, splits) if splits.train else None
+            if splits.train and teachers:
+                splits = worth_labelling(splits, target, source is not None, notes.append)
+                optimizing, optimize_labels = _with_labels(loaded, teachers, models, splits)
+            elif splits.train:
+                optimizing = _optimizing(loaded, costing, splits, _total(loaded), Forecast())
         except BudgetError as error:
             notes.append(f"`swarm optimize` would be refused: {error.message}")
     for note in notes:
@@ -72,6 +83,9 @@ def plan(loaded: Loaded, source: Source | None) -> CostPlan:
         optimizing,
         max_usd,
         notes,
+        teachers.name if teachers else None,
+        eval_labels,
+        optimize_labels,
     )
 
 
@@ -114,22 +128,41 @@ def _cost(loaded: Loaded, row: Forecast, count: float) -> Cost:
     )
 
 
-def _optimizing(loaded: Loaded, costing: Costing, splits: Splits) -> Cost:
-    start = Overlay(edges=loaded.wiring.start_edges())
-    total = Budget(*limits_for(loaded, costing.target)).total
+def _total(loaded: Loaded) -> Amount:
+    return Budget(*limits_for(loaded, loaded.target)).total
+
+
+def _with_labels(
+    loaded: Loaded, teachers: Teachers, models: Mapping[str, Provider], splits: Splits
+) -> tuple[Cost, Cost]:
+    """Estimates an optimization that buys its labels first, and those labels alone."""
+    target, rows = loaded.target, rows_to_label(splits)
+    costing = Costing(loaded.wiring, target, models, splits.train)
+    left = check_affordable(teachers, costing, splits, _total(loaded))
+    wiring = Wiring(teachers.after_labelling(Overlay(edges=loaded.wiring.start_edges())))
+    label = teachers.forecast(rows)
+    labels = replace(label.times(Range.exactly(len(rows))), seconds=label.seconds)
+    job = _optimizing(loaded, Costing(wiring, target, models, splits.train), splits, left, labels)
+    return job, _cost(loaded, label, len(rows))
+
+
+def _optimizing(
+    loaded: Loaded, costing: Costing, splits: Splits, total: Amount, labels: Forecast
+) -> Cost:
+    """Estimates a job. `total` is what its `labels` leave of the budget."""
+    start, most = Overlay(edges=loaded.wiring.start_edges()), _total(loaded).calls
     stages = stages_of(costing.target, loaded.swarm, loaded.folder)
     allowance = divide(costing, splits, len(stages), total)
     sizes = (len(splits.train), allowance.validation_rows, max(1, round(allowance.row.calls)))
     outline = Outline(loaded.wiring, costing.target, *sizes, total)
-    job = likely_cost(
-        costing, splits, allowance, [stage.estimate(outline) for stage in stages], total
-    )
+    efforts = [stage.estimate(outline) for stage in stages]
+    job = labels.then(likely_cost(costing, splits, allowance, efforts, total))
     row = costing.forecast(loaded.wiring.graph(start.edges), {})
     return replace(
         _cost(loaded, job, 1),
         rows=len(splits.train) + len(splits.validation) + len(splits.test),
         calls=round(job.calls.likely),
         calls_are="an estimate",
-        least_calls=row.calls.least * len(splits.test),
-        most_calls=total.calls if math.isfinite(total.calls) else None,
+        least_calls=labels.calls.least + row.calls.least * len(splits.test),
+        most_calls=most if math.isfinite(most) else None,
     )

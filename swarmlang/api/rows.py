@@ -28,21 +28,23 @@ def source_of(loaded: Loaded, data: Data) -> Source:
 
 
 def reader_for(loaded: Loaded, target: Target | None = None, group_by: str | None = None) -> Reader:
-    """With a `target`, it reads the labels too."""
+    """With a `target`, it reads the labels too, except those that a teacher makes."""
     options, block = loaded.options, loaded.program.targets.get(loaded.swarm.name)
     declared = [column.name for column in loaded.swarm.inputs + (block.labels if block else ())]
     for name in options.columns:
         if name not in declared:
             message = f"--column names `{name}`, which is neither an input nor a label"
             raise UsageError(message, suggest(name, declared))
+    taught = tuple(target.teachers or ()) if target else ()
     return Reader(
         loaded.swarm.inputs,
-        target.labels if target else (),
+        tuple(label for label in target.labels if label.name not in taught) if target else (),
         loaded.folder,
         options.offline,
         group_by,
         renamed=options.columns,
         note=options.progress.note,
+        taught=taught,
     )
 
 
@@ -56,7 +58,7 @@ def given_rows(loaded: Loaded, reader: Reader, source: Source, to_learn: bool = 
     if isinstance(layout, dict):
         return GivenRows(replace(reader, usually=layout), source)
     # New rows have no labels, so the spec's list of all columns would not fit them.
-    if layout and reader.labels and isinstance(source, Rows):
+    if layout and (reader.labels or reader.taught) and isinstance(source, Rows):
         source = source.model_copy(update={"columns": layout})
     return GivenRows(reader, source)
 

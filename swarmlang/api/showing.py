@@ -59,10 +59,10 @@ def _job_page(loaded: Loaded, result: object) -> str:
     from swarmlang.optimize.result import Optimization
     from swarmlang.report.job.pages import Pages
 
-    score = loaded.target.score if isinstance(result, Optimization | Evaluation) else None
+    target = loaded.target if isinstance(result, Optimization | Evaluation) else None
     pages = Pages(
         loaded.wiring,
-        privacy_of(loaded.wiring, score, partial(takes_input, loaded.folder)),
+        privacy_of(loaded.wiring, target, partial(takes_input, loaded.folder)),
         loaded.path.name,
         loaded.model_labels,
         loaded.options.seed,
@@ -73,7 +73,7 @@ def _job_page(loaded: Loaded, result: object) -> str:
             return pages.optimization(result)
         case Evaluation():
             by = _unnamed(result.by) if result.by and result.by_is_private else result.by
-            return pages.evaluation(result, by, result.spent, _view_of(loaded))
+            return pages.evaluation(result, by, result.spent, _view_of(loaded), result.about_labels)
         case Batch():
             counts = (result.rows, result.failed, result.empty, result.already_done)
             return pages.batch(counts, result.spent, result.traces, _view_of(loaded))

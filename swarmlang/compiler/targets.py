@@ -11,6 +11,7 @@ from swarmlang.compiler.expressions import given
 from swarmlang.compiler.findings import AlreadyReportedError, CompileError
 from swarmlang.compiler.graphs import columns, row_type
 from swarmlang.compiler.subgraphs import lower_score, scored_type
+from swarmlang.compiler.teachers import lower_teachers
 from swarmlang.compiler.values import (
     GivenValue,
     Module,
@@ -61,6 +62,7 @@ def lower_target(
         if isinstance(item, tree.Field) and item.name.text in inputs:
             message = f"`{item.name.text}` is an input too, so the swarm would see its own answer"
             findings.error(item.name.span, message, "remove the input, or rename one of them")
+    teachers = lower_teachers(block, labels, swarm, module, context) or None
     outer = {
         "output": swarm.output_type if swarm else ANY,
         "input": row_type(swarm.inputs) if swarm else ANY,
@@ -94,7 +96,8 @@ def lower_target(
     if "score" not in values:
         raise AlreadyReportedError
     selects = "validation" not in values or values["validation"].value is not None
-    return construct(Target, "optimize", values, span, labels=labels, selects=selects)
+    known = {"labels": labels, "teachers": teachers, "selects": selects}
+    return construct(Target, "optimize", values, span, **known)
 
 
 def _setting(name: str, setting: GivenValue, context: LoweringContext) -> Any:
@@ -115,15 +118,16 @@ def _setting(name: str, setting: GivenValue, context: LoweringContext) -> Any:
 
 def _reference(setting: GivenValue, swarm: Swarm | None) -> float | str:
     """What `as_good_as` names. A node must be able to stand in for the output."""
-    value, span, _ = setting
+    value: object = setting.value
+    span = setting.span
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         hint = 'write "single", "start", the name of a node in quotes, or a score'
         raise CompileError(span, f"`as_good_as` can't take {describe(value)}", hint)
     if swarm and isinstance(value, str) and value not in ("single", "start"):
         ops = {node.name: swarm.ops[node.op] for node in swarm.nodes}
         if value not in ops:
-            hint = suggest(value, ["single", "start", *ops], "choices")
-            raise CompileError(span, f"`{swarm.name}` has no node `{value}`", hint)
+            nearest = suggest(value, ["single", "start", *ops], "choices")
+            raise CompileError(span, f"`{swarm.name}` has no node `{value}`", nearest)
         if not fits(given := ops[value].result, wanted := swarm.op(swarm.output).result):
             message = f"`{value}` gives {given}, so it can't be scored as the output, a {wanted}"
             raise CompileError(span, message)

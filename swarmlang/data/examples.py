@@ -65,11 +65,16 @@ class Reader:
     usually: Mapping[str, str] = field(default_factory=dict)
     """Names from another file, which this one may or may not share."""
     note: Callable[[str], None] = lambda text: None
+    taught: tuple[str, ...] = ()
+    """The labels that a teacher makes. A column of such a name is not read, and draws a note."""
 
     def stream(self, source: Source) -> Iterator[Example | Blank | DataError]:
         """Each row, or what is wrong with it. What is wrong with a whole file is raised."""
-        names = self._names_in_file(source)
+        names, unmet = self._names_in_file(source), list(self.taught)
         for record, folder in self._records(source):
+            for label in [label for label in unmet if names[label] in record.cells]:
+                unmet.remove(label)
+                self.note(f"the column `{names[label]}` is ignored: a teacher makes that label")
             try:
                 yield self._blank(record, names) or self._example(record, names, folder)
             except DataError as error:
@@ -133,6 +138,8 @@ class Reader:
         layout = source.columns if isinstance(source, Rows) else None
         names = self._names_in_file(source)
         optional = [names[c.name] for c in self.inputs if c.type.kind == "optional"]
+        needed = {names[c.name] for c in self.inputs + self.labels}
+        optional += [names[label] for label in self.taught if names[label] not in needed]
         required = [name for name in dict.fromkeys(names.values()) if name not in optional]
         wanted = Wanted(
             tuple(required),
@@ -166,7 +173,7 @@ class Reader:
     def _names_in_file(self, source: Source) -> dict[str, str]:
         layout = source.columns if isinstance(source, Rows) else None
         renamed = layout if isinstance(layout, dict) else {}
-        declared = [column.name for column in self.inputs + self.labels]
+        declared = [*(column.name for column in self.inputs + self.labels), *self.taught]
         for name in renamed:
             if name not in declared:
                 message = f"`columns` renames `{name}`, which is neither an input nor a label"

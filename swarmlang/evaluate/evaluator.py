@@ -70,10 +70,9 @@ class Evaluator:
         self._begun: set[str] = set()
         self._rejected: dict[str, tuple[str, RejectedError]] = {}
         self.on_failure = target.on_failure or 0.0
-        self.privacy = privacy_of(
-            runner.wiring, target.score, partial(takes_input, runner.services.folder)
-        )
-        self.scale = Scale(self.on_failure)
+        takes = partial(takes_input, runner.services.folder)
+        self.privacy = privacy_of(runner.wiring, target, takes)
+        self.scale = Scale(self.on_failure, noun="agreement" if target.teachers else "score")
         """The score's range before any row is scored."""
         self._simulated = [
             model for model in gateway.models.values() if isinstance(model, Simulated)

@@ -30,10 +30,20 @@ class _Comparison(NamedTuple):
 
 
 def check_labels(
-    swarm: Swarm, score: Swarm, examples: Sequence[Example], note: Callable[[str], None]
+    swarm: Swarm,
+    score: Swarm,
+    examples: Sequence[Example],
+    note: Callable[[str], None],
+    taught: bool = False,
 ) -> None:
-    """Raises `DataError` where no output could score on any row, and notes where some can't."""
-    comparisons, is_whole_score = _comparisons(swarm, score)
+    """Raises `DataError` where no output could score on any row, and notes where some can't.
+
+    It checks the labels that the rows have. `taught` says that a teacher made them.
+    """
+    every, is_whole_score = _comparisons(swarm, score)
+    comparisons = [one for one in every if examples and one.label in examples[0].labels]
+    is_whole_score &= comparisons == every
+    source = "that the teacher gave for" if taught else "in the column"
     unmatched = [
         [row for row in examples if not one.can_match(row.labels[one.label], one.type)]
         for one in comparisons
@@ -50,13 +60,13 @@ def check_labels(
         )
         if is_hopeless:
             raise DataError(
-                f"no label in the column `{one.label}` is a value that the output can take: "
+                f"no label {source} `{one.label}` is a value that the output can take: "
                 f"the labels are {facts}",
                 "write the labels as the output has them, declare both with one type, or map "
                 "one to the other in `maximize`",
             )
         note(
-            f"{len(rows):,} of {len(examples):,} labels in the column `{one.label}` can never be "
+            f"{len(rows):,} of {len(examples):,} labels {source} `{one.label}` can never be "
             f"matched: they are {facts}"
         )
 

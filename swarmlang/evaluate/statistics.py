@@ -11,7 +11,7 @@ and Price for a paired difference.
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist, fmean, stdev
 
 Interval = tuple[float, float]
@@ -31,11 +31,13 @@ class Scale:
     on_failure: float = 0.0
     lowest: float = math.inf
     highest: float = -math.inf
+    noun: str = "score"
+    """What tables and plots call it. Against a teacher's labels, it is "agreement"."""
 
     def including(self, scores: Iterable[float]) -> "Scale":
         """Leave out failed rows: a harsh `on_failure` would make real differences look small."""
         seen = list(scores)
-        return Scale(self.on_failure, min([self.lowest, *seen]), max([self.highest, *seen]))
+        return replace(self, lowest=min([self.lowest, *seen]), highest=max([self.highest, *seen]))
 
     @property
     def ends(self) -> Interval:

@@ -1,8 +1,8 @@
 """What an `optimize` block says: the rows, the score, the stages and the budget."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat
+from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, model_validator
 
 from swarmlang.ir.base import Frozen
 from swarmlang.ir.graph import Column, Count, Expression, Function, Swarm
@@ -112,8 +112,15 @@ STAGES: dict[str, type[Frozen]] = {
 }
 
 
+def teacher_node(label: str) -> str:
+    """Returns the name of a teacher's node or agent. No node of a swarm can have it."""
+    return f"label {label}"
+
+
 class Target(Frozen):
     labels: tuple[Column, ...] = ()
+    teachers: dict[str, Swarm] | None = None
+    """For each label that no column holds, the graph that makes it from a row's inputs."""
     data: Rows | None = None
     train: Rows | None = None
     validation: Rows | None = None
@@ -132,8 +139,14 @@ class Target(Frozen):
     max_calls: Count | None = None
     max_usd: PositiveFloat | None = None
 
+    @model_validator(mode="after")
+    def _teachers_have_labels(self) -> Self:
+        if not {label.name for label in self.labels}.issuperset(self.teachers or ()):
+            raise ValueError("it has a teacher for a label that it doesn't declare")
+        return self
+
     @property
     def graphs(self) -> list[Swarm]:
         """The graphs that it runs besides the swarm."""
         signals = [s.signal for s in self.stages or () if isinstance(s, OnlineDemosStage)]
-        return [self.score, *filter(None, signals)]
+        return [self.score, *filter(None, signals), *(self.teachers or {}).values()]

@@ -120,6 +120,8 @@ def heading(symbol: Symbol, sources: Sources) -> str:
             return _parameter(source, sources)
         case tree.Port():
             return f"{source.mode} {name}: {_type(source.type)}"
+        case tree.Field(teacher=tree.Syntax() as teacher):
+            return f"label {name}: {_type(source.type)} = {_cut(teacher, sources)}"
         case tree.Field():
             return f"{symbol.kind} {'private ' * source.private}{name}: {_type(source.type)}"
         case tree.Alias():

@@ -89,6 +89,8 @@ class Names:
         for item in block.body:
             if isinstance(item, tree.Field | tree.Port | tree.Reply):
                 self._type(item.type, scope)
+            if isinstance(item, tree.Field):
+                self._expression(item.teacher, scope)
         if isinstance(block, tree.Agent | tree.Swarm):
             words = ["input"] if isinstance(block, tree.Swarm) else ["about"]
             self._graph(block.body, scope, [*words, "output", "for", "let"], about_of(block))

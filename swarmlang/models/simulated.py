@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from swarmlang.ir.models import SimulatedModel
 from swarmlang.ir.types import Type
 from swarmlang.semantics.coercion import MisfitError, coerce
 from swarmlang.semantics.estimates import likely_tokens, stand_in
-from swarmlang.semantics.templates import expression
+from swarmlang.semantics.templates import as_template, expression, reads
 from swarmlang.semantics.values import Value, seed_of, to_json
 
 
@@ -23,6 +24,8 @@ class StandIn(Provider):
     ) -> None:
         super().__init__(spec, folder, progress)
         self._real, self._truths = real, dict[str, Value]()
+        self._taught_in_truth: set[str] = set()
+        self._guessing: set[tuple[int, str]] = set()
         max_tokens = real.traits.max_tokens if real else None
         self.traits = Traits(
             "the simulated model", identity=None, max_tokens=max_tokens, types_beside_tools=True
@@ -34,8 +37,18 @@ class StandIn(Provider):
         spec = SimulatedModel(name=real.spec.name)
         return real if isinstance(real, cls) else cls(spec, real.folder, real.progress, real)
 
+    def teach(self, labels: Collection[str], nodes: Collection[str], seed: int) -> None:
+        """Makes the teacher's draws guesses, where the truth is a label that they are to make.
+
+        They stay guesses once the truth is known, so that one draw has one reply.
+        """
+        read = reads(as_template(self.spec.truth.code)) if self.spec.truth else frozenset()
+        self._taught_in_truth = {name for name in labels if read & {"label", f"label.{name}"}}
+        if self._taught_in_truth:
+            self._guessing = {(seed, node) for node in nodes}
+
     def tell(self, row: Row, labels: dict[str, Value]) -> None:
-        if self.spec.truth and row.key not in self._truths:
+        if self.spec.truth and row.key not in self._truths and self._taught_in_truth <= {*labels}:
             truth = expression(self.spec.truth.code)
             try:
                 self._truths[row.key] = truth({"input": row.inputs, "label": labels})
@@ -47,9 +60,9 @@ class StandIn(Provider):
         # Seeded by the draw alone: what a node hears changes its reply only by swaying it.
         rng, type_ = random.Random(seed_of(*request.draw)), request.reply_type
         right, swayed = rng.random() < self.spec.accuracy, rng.random() < self.spec.sway
-        truths = _fitting(
-            [self._truths[request.draw.row]] if request.draw.row in self._truths else [], type_
-        )
+        seed, row, node, *_ = request.draw
+        knows = row in self._truths and (seed, node) not in self._guessing
+        truths = _fitting([self._truths[row]] if knows else [], type_)
         heard = _fitting(list(request.heard), type_) if swayed else []
         if heard:
             counts = Counter(map(to_json, heard))

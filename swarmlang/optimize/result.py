@@ -51,6 +51,8 @@ class Optimization(Paid):
     lock_file: str | None = None
     """The file that the job is for, whether or not it was written."""
     notes: list[str] = field(default_factory=list)
+    teacher: str | None = None
+    """What made the labels, where the rows had none."""
 
     @property
     def test(self) -> dict[str, Summary]:
@@ -148,6 +150,8 @@ def _verdict_of(result: Optimization) -> str:
     ]
     if not result.held_out:
         sentences.append("These figures are not held out: the test rows were also trained on.")
+    if result.teacher:
+        sentences.append(f"Every score is agreement with {result.teacher}, which may be wrong.")
     if result.simulated:
         sentences.append("The models were simulated, so this says nothing of real ones.")
     return " ".join(sentences)

@@ -42,6 +42,8 @@ class Section(Frozen):
     simulated: bool = False
     held_out: bool = True
     improved: bool
+    agreement_with: str | None = None
+    """The teacher, where one made the labels. The figures then say how well a graph matches it."""
     test: dict[str, dict[str, JsonValue]]
     edges: tuple[EdgeLine, ...] = ()
     other_edges: OtherEdges | None = None

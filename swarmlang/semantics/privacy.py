@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from swarmlang.ir.graph import Function, Link, Op, Swarm
+from swarmlang.ir.target import Target
 from swarmlang.semantics.fitting import holds
 from swarmlang.semantics.templates import as_template, own_templates_of, reads
 from swarmlang.semantics.wiring import Wiring, mask_of, members
@@ -24,10 +25,12 @@ class Privacy:
     output: bool
     score: bool
     """The errors of the score. Its number is what a job is run for, and is always shown."""
+    labels: frozenset[str] = frozenset()
+    """Those whose teacher may carry a private input."""
 
 
 def privacy_of(
-    wiring: Wiring, score: Swarm | None, takes_input: Callable[[Function], bool]
+    wiring: Wiring, target: Target | None, takes_input: Callable[[Function], bool]
 ) -> Privacy:
     """`takes_input` says whether a Python function is handed the row's inputs."""
     swarm, inputs = wiring.swarm, wiring.swarm.private_inputs
@@ -46,7 +49,17 @@ def privacy_of(
     nodes = _downstream(first, successors)
     if output := swarm.output in nodes:
         sources.variables.add("output")
-    return Privacy(inputs, nodes, output, score is not None and sources.read_within(score))
+    if target is None:
+        return Privacy(inputs, nodes, output, False)
+    labels = frozenset(
+        label
+        for label, teacher in (target.teachers or {}).items()
+        if privacy_of(Wiring(teacher), None, takes_input).output
+    )
+    if labels:
+        sources.variables.add("label")
+        sources.public |= {f"label.{c.name}" for c in target.labels if c.name not in labels}
+    return Privacy(inputs, nodes, output, sources.read_within(target.score), labels)
 
 
 def _downstream(first: int, successors: dict[int, int]) -> frozenset[int]:
@@ -66,7 +79,7 @@ class _Sources:
 
     def __init__(self, swarm: Swarm, takes_input: Callable[[Function], bool]) -> None:
         self.variables = {"input"}
-        self._public = {f"input.{column.name}" for column in swarm.inputs if not column.private}
+        self.public = {f"input.{column.name}" for column in swarm.inputs if not column.private}
         self._takes_input = takes_input
         self._has_files = any(
             column.private and (holds(column.type, "file") or holds(column.type, "any"))
@@ -90,7 +103,7 @@ class _Sources:
 
     def _read_in(self, template: str) -> bool:
         return any(
-            name.partition(".")[0] in self.variables for name in reads(template) - self._public
+            name.partition(".")[0] in self.variables for name in reads(template) - self.public
         )
 
 

@@ -120,6 +120,9 @@ class Builder(Transformer[Token, Any]):
     def private_input(self, name: Any, type_: Any) -> Any:
         return tree.Field(name, type_, private=True)
 
+    def label(self, name: Any, type_: Any, teacher: Any) -> Any:
+        return tree.Field(name, type_, teacher=teacher)
+
     def output(self, node: Any) -> Any:
         return tree.Output(node, many=False)
 
@@ -209,7 +212,7 @@ class Builder(Transformer[Token, Any]):
     optimize = staticmethod(tree.Optimize)
     simulate = staticmethod(tree.Simulate)
     binding = argument = staticmethod(tree.Binding)
-    input = label = staticmethod(tree.Field)
+    input = staticmethod(tree.Field)
     type_param = staticmethod(tree.TypeParam)
     param = staticmethod(tree.Param)
     reply = staticmethod(tree.Reply)

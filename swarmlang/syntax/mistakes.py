@@ -18,7 +18,7 @@ _STATEMENTS = {
     "op": "`gather name: T`, `each name: T`, `lazy name: T`, `reply: T` or `setting = value`",
     "agent": "`name = Recipe()`, `a -> b`, `a ~> b`, `for` or `output node`",
     "swarm": "`input name: T`, `name = Recipe()`, `a -> b`, `a ~> b`, `for` or `output node`",
-    "optimize": "`label name: T` or `setting = value`",
+    "optimize": "`label name: T`, `label name: T = Recipe()` or `setting = value`",
     "simulate": "`setting = value`",
 }
 _STATEMENT_WORDS = ("gather", "each", "lazy", "input", "output", "label", "for", "let")

@@ -170,6 +170,8 @@ class Field(Syntax):
     name: Name
     type: TypeExpr
     private: bool = False
+    teacher: Expr | None = None
+    """The recipe that makes a label."""
 
 
 class Let(Syntax):

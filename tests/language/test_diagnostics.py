@@ -177,6 +177,27 @@ TARGETS = [
     ("optimize »Nope { maximize = {{ 1 }} }", "no swarm `Nope`", None),
     (target("maximize = {{ output == label.»god }}"), "no field `god`", "`gold`"),
     (target("maximize = »{{ output }}"), "a number or a bool", None),
+    (target("label n: int = »Ask(); maximize = {{ 1 }}"), "its teacher gives text", "n: text`"),
+    (target("label a: text = »Ask(samples = 2); maximize = {{ 1 }}"), "gives list[text]", None),
+    (target("label a: text = »m; maximize = {{ 1 }}"), "a teacher is a recipe", "model = m)"),
+    (target("label a: text = »Aks(); maximize = {{ 1 }}"), "unknown name", "`Ask`"),
+    (target("label a: text = »Relay(); maximize = {{ 1 }}"), "the port `x`", "swarm's inputs"),
+    (
+        target('label a: text = »Ask(model = choose(m, openai("x"))); maximize = {{ 1 }}'),
+        "can't `choose`",
+        "one model",
+    ),
+    (
+        "op Peek(x: text) { value = {{ x }} }\n"
+        + target("label a: text = Peek({{ »label.gold }}); maximize = {{ 1 }}"),
+        "`label`",
+        "only the score",
+    ),
+    (
+        "import std.reason\n" + target("label n: int = »reason.Direct(); maximize = {{ 1 }}"),
+        "its teacher gives text",
+        "Direct[int](...)",
+    ),
     (
         target("maximize = »{{ (output == label.gold) - 0.1 * calls }}"),
         "can be negative",

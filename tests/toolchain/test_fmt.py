@@ -34,6 +34,15 @@ STYLE = {
         swarm S {}
         """,
     ),
+    "teachers": (
+        "optimize S{label a:list[int]?=A[int](model=m)\nlabel b:{x:text}=B()}",
+        """
+        optimize S {
+          label a: list[int]? = A[int](model = m)
+          label b: { x: text } = B()
+        }
+        """,
+    ),
     "graphs": (
         "swarm S{\n\n\tfor i in[0]{a,b->[c]~>d prior(0.5)when{{v}}}\n\n\n\n output  many d\n\n}",
         """

@@ -116,6 +116,14 @@ def test_an_unsaved_import_is_checked_through_its_importer(editor):
         assert editor.diagnostics(name, lambda found: not found.diagnostics) == []
 
 
+def test_a_teachers_recipe_is_an_expression_like_any_other(editor):
+    block = 'optimize Answer {\n  label gold: text = Draft("expert", model = small)\n'
+    assert editor.type("main.swarm", MAIN + block + "  maximize = {{ label.gold == '' }}\n}") == []
+    assert 'label gold: text = Draft("expert", model = small)' in hover(editor, "label go^ld")
+    assert "op Draft(role: text)" in hover(editor, 'Dra^ft("expert"')
+    assert "model small = simulated()" in hover(editor, "model = sm^all)")
+
+
 def test_a_buffer_with_no_file(editor):
     [error] = editor.type("untitled:Untitled-1", "let a = b")
     assert "unknown name `b`" in error.message

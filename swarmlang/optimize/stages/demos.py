@@ -118,6 +118,7 @@ def _label_of(study: Study, node: int, graph: Graph) -> Column | None:
     labels = [label for label in study.evaluator.target.labels if same(label.type, op.reply_type)]
     if (
         len(labels) != 1
+        or labels[0].name in study.evaluator.privacy.labels
         or op.reply
         or op.has_tools
         or any(port.mode == "each" for port in op.ports)

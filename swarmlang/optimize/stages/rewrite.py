@@ -15,6 +15,7 @@ from swarmlang.optimize.budgeting import Effort, Outline
 from swarmlang.optimize.study import Candidate, RowRun, Stage, Study
 from swarmlang.runtime.nodes.model import converse, model_of
 from swarmlang.runtime.results import Exchange
+from swarmlang.semantics.privacy import Privacy
 from swarmlang.semantics.templates import render, variables_of
 from swarmlang.semantics.values import shorten, to_text
 
@@ -91,8 +92,8 @@ async def _propose(
         system = render(
             op.system or "", {argument.name: argument.value for argument in op.arguments}, []
         )
-    with_output = not study.evaluator.privacy.output
-    cases = [_case(run, node, number, with_output) for number, run in enumerate(failures, 1)]
+    privacy = study.evaluator.privacy
+    cases = [_case(run, node, number, privacy) for number, run in enumerate(failures, 1)]
     material = [f"Purpose: {op.about or op.name}", f"System prompt:\n{system or '(none)'}", *cases]
     brief = _BRIEF.format(words=stage.max_characters // 8)
     messages = (Message("system", brief), Message("user", "\n\n".join(material)))
@@ -123,19 +124,20 @@ def _failures(runs: list[RowRun], on_failure: float) -> list[RowRun]:
     return sorted(failed, key=lambda run: run.score)
 
 
-def _case(run: RowRun, node: int, number: int, with_output: bool) -> str:
+def _case(run: RowRun, node: int, number: int, privacy: Privacy) -> str:
     """What the writer reads of one failure, all of which may end up in the lock file.
 
     The score is left out, since its units would change what is written.
     """
     exchange = run.outcome.results[node].exchanges[0]
+    labels = {n: value for n, value in run.example.labels.items() if n not in privacy.labels}
     return "\n".join(
         [
             f"Case {number}",
             f"The step was given: {shorten(exchange.messages[-1].text, 1500)}",
             f"It replied: {shorten(exchange.replies[-1].text, 600)}",
-            *[f"The pipeline's output: {shorten(run.outcome.output, 300)}"] * with_output,
-            f"The labels: {shorten(run.example.labels, 300)}",
+            *[f"The pipeline's output: {shorten(run.outcome.output, 300)}"] * (not privacy.output),
+            f"The labels: {shorten(labels, 300)}",
         ]
     )
 

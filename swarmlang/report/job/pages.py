@@ -87,14 +87,22 @@ class Pages:
         return self._page("batch", verdict, not failed, notes, sections)
 
     def evaluation(
-        self, summary: Summary, by: Mapping[str, Summary] | None, spent: Spending, view: GraphView
+        self,
+        summary: Summary,
+        by: Mapping[str, Summary] | None,
+        spent: Spending,
+        view: GraphView,
+        about_labels: str | None,
     ) -> str:
         (low, high), calls, by = summary.interval, f"{summary.calls_per_row:,.4g}", by or {}
         text = summary.scale.text
         verdict = (
-            f"The score is {text(summary.score, 1)} on {plural(summary.rows, 'row')} (95% interval "
-            f"{text(low)} to {text(high)}), at {calls} call{'s' * (calls != '1')} a row."
+            f"The {summary.scale.noun} is {text(summary.score, 1)} on "
+            f"{plural(summary.rows, 'row')} (95% interval {text(low)} to {text(high)}), "
+            f"at {calls} call{'s' * (calls != '1')} a row."
         )
+        if about_labels:
+            verdict += f" {about_labels}"
         largest = sorted(sorted(by, key=lambda name: -by[name].rows)[:MOST_GROUPS])
         shown = {"all rows": summary} | {f"“{clipped(name, 80)}”": by[name] for name in largest}
         columns = scores.score_columns(shown) | {"rows": [f"{s.rows:,}" for s in shown.values()]}
@@ -104,7 +112,7 @@ class Pages:
 
             pictures.append(plots.groups(shown))
         section = Section(
-            "Score",
+            summary.scale.noun.capitalize(),
             f"The {MOST_GROUPS} largest of {len(by):,} groups." if len(by) > MOST_GROUPS else "",
             Table(list(shown), columns),
             pictures,

@@ -25,7 +25,7 @@ MOST_EDGES = 40
 def controls(result: Optimization) -> Picture:
     canvas, (scores, gains) = new_canvas(2, 1 + 0.33 * len(result.test))
     _intervals(scores, {name: (s.score, s.interval) for name, s in result.test.items()})
-    scores.set_title("Score", loc="left")
+    scores.set_title(result.scale.noun.capitalize(), loc="left")
     for row, name in enumerate(result.test):
         if row:
             gain, (low, high) = result.gain(name)
@@ -45,7 +45,7 @@ def controls(result: Optimization) -> Picture:
 def groups(summaries: Mapping[str, Summary]) -> Picture:
     canvas, (axes,) = new_canvas(1, 0.9 + 0.3 * len(summaries))
     _intervals(axes, {name: (s.score, s.interval) for name, s in summaries.items()})
-    axes.set_xlabel("score")
+    axes.set_xlabel(next(iter(summaries.values())).scale.noun)
     return picture("By group", "Lines are 95% intervals.", canvas)
 
 
@@ -63,7 +63,7 @@ def _interval(axes: Axes, row: int, value: float, interval: Interval, colour: st
 
 def search(result: Optimization, view: GraphView) -> Iterator[Picture]:
     if result.steps:
-        yield _score_against_calls(result.steps)
+        yield _score_against_calls(result.steps, result.scale.noun)
     if result.judged:
         yield _frontier(result)
     for _, steps in groupby(result.steps, lambda step: step.stage):
@@ -71,7 +71,7 @@ def search(result: Optimization, view: GraphView) -> Iterator[Picture]:
             yield _edges_over_time(shots, view)
 
 
-def _score_against_calls(steps: Sequence[Step]) -> Picture:
+def _score_against_calls(steps: Sequence[Step], noun: str) -> Picture:
     canvas, (axes,) = new_canvas(1, 3.2)
     for stage, group in groupby(steps, lambda step: step.stage):
         calls, scores = np.array([(step.calls, step.score) for step in group]).T
@@ -82,7 +82,7 @@ def _score_against_calls(steps: Sequence[Step]) -> Picture:
         (line,) = axes.plot(calls[last], means[last], label=f"{stage}()", linewidth=1.8)
         alpha = 0.25 if len(scores) > 15 else 1
         axes.plot(calls, scores, ".", color=line.get_color(), alpha=alpha, mew=0, markersize=7)
-    axes.set(xlabel="model calls so far", ylabel="score on training rows")
+    axes.set(xlabel="model calls so far", ylabel=f"{noun} on training rows")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.xaxis.set_major_formatter(plain_numbers())
     add_legend(canvas, axes)
@@ -90,7 +90,7 @@ def _score_against_calls(steps: Sequence[Step]) -> Picture:
         "Each step's score, and a running mean. They are of what was being tried, not of the "
         "result. Cached calls count."
     )
-    return picture("Score against calls", caption, canvas)
+    return picture(f"{noun.capitalize()} against calls", caption, canvas)
 
 
 def _frontier(result: Optimization) -> Picture:
@@ -119,7 +119,7 @@ def _frontier(result: Optimization) -> Picture:
         )
         axes.vlines(cost, *entry.validation.interval, dot.get_color(), linewidth=1, alpha=0.45)
     axes.set_xlabel("dollars per 1,000 rows" if unit == "usd" else "model calls a row")
-    axes.set_ylabel("score on validation rows")
+    axes.set_ylabel(f"{result.scale.noun} on validation rows")
     axes.set_xlim(left=0)
     add_legend(canvas, axes)
     caption = (

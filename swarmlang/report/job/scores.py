@@ -31,8 +31,9 @@ def plain_table(first: str, *others: str) -> Table:
 
 def score_columns(summaries: Mapping[str, Summary]) -> dict[str, list[str]]:
     """The cost is left out where it is zero or unknown."""
+    noun = next(iter(summaries.values())).scale.noun
     columns = {
-        "score": [s.scale.text(s.score, 1) for s in summaries.values()],
+        noun: [s.scale.text(s.score, 1) for s in summaries.values()],
         "95% interval": [" to ".join(map(s.scale.text, s.interval)) for s in summaries.values()],
         "calls/row": [f"{s.calls_per_row:.3g}" for s in summaries.values()],
     }

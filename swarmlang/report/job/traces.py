@@ -86,7 +86,9 @@ class RowReport:
     def row(self, labels: Mapping[str, Value] = {}, score: float | None = None) -> Part:
         place, inputs, outcome, error = self._trace
         given = {n: _PRIVATE if n in self._privacy.inputs else _text(v) for n, v in inputs.items()}
-        expected = {name: _text(value) for name, value in labels.items()}
+        expected = {
+            n: _PRIVATE if n in self._privacy.labels else _text(v) for n, v in labels.items()
+        }
         blocks = [Block(f"input {name}", text) for name, text in given.items()]
         blocks += [Block(f"label {name}", text) for name, text in expected.items()]
         gist = ""

@@ -43,7 +43,7 @@ class Budget:
     """
 
     def __init__(self, max_calls: int | None = None, max_usd: float | None = None) -> None:
-        self.total = self._limit = Amount(max_calls or math.inf, max_usd or math.inf)
+        self.total = self._limit = self._stated = Amount(max_calls or math.inf, max_usd or math.inf)
         self._calls = self._spent = self._reserved = 0
         self._counted: dict[str, None] = {}
         self._held: set[str] = set()
@@ -56,6 +56,10 @@ class Budget:
     @property
     def left(self) -> Amount:
         return self._limit.minus(self.used)
+
+    def share_out_the_rest(self) -> None:
+        """Takes what has been used out of `total`, of which the parts of a job get shares."""
+        self.total = self.left
 
     def has_counted(self, key: str) -> bool:
         return key in self._counted
@@ -93,9 +97,9 @@ class Budget:
 
     def _check_room(self, calls: int = 1) -> None:
         if self._calls + len(self._held) + calls > self._limit.calls:
-            limit = f"max_calls = {self.total.calls:,.0f}"
+            limit = f"max_calls = {self._stated.calls:,.0f}"
         elif self._spent > self._limit.usd * 1e9:
-            limit = f"max_usd = {self.total.usd:g}"
+            limit = f"max_usd = {self._stated.usd:g}"
         else:
             return
         raise BudgetError(f"the next call would go past {limit}", "raise the limit to go on")
