@@ -39,6 +39,7 @@ if TYPE_CHECKING:
         TransientError,
     )
     from swarmlang.evaluate.summary import Summary
+    from swarmlang.evaluate.teachers import Labelling
     from swarmlang.optimize.budgeting import Effort
     from swarmlang.optimize.study import Candidate, Stage, Study
     from swarmlang.runtime.calls.ledger import Spending
@@ -57,6 +58,7 @@ _EXPORTS = {
     "contracts": "Context Message Progress Provider RejectedError Reply Request Source "
     "TransientError",
     "evaluate.summary": "Summary",
+    "evaluate.teachers": "Labelling",
     "optimize.budgeting": "Effort",
     "optimize.study": "Candidate Stage Study",
     "runtime.calls.ledger": "Spending",
@@ -65,8 +67,8 @@ _EXPORTS = {
 
 __all__ = [
     "Batch", "BudgetError", "Candidate", "Context", "CostPlan", "DataError", "Diagnostic", "Effort",
-    "Evaluation", "LockError", "Message", "ModelError", "Optimized", "Progress", "Provider",
-    "RejectedError", "Reply", "Request", "Result", "RunError", "Session", "SetupError",
+    "Evaluation", "Labelling", "LockError", "Message", "ModelError", "Optimized", "Progress",
+    "Provider", "RejectedError", "Reply", "Request", "Result", "RunError", "Session", "SetupError",
     "SimulationResult", "Source", "Spec", "SpecError", "Spending", "Stage", "Study", "Summary",
     "SwarmError", "TransientError", "UsageError", "answer_key", "check", "final_number", "load",
     "needs", "require",

@@ -36,7 +36,7 @@ def about_labels(target: Target, teacher: str, done: Labelling) -> str:
     rows = f"{plural(done.rows, 'row')} {'is' if done.rows == 1 else 'are'}"
     said = f"{rows} labelled by {teacher}"
     if any(graph.model_names() for graph in (target.teachers or {}).values()):
-        cost = f", {dollars(done.usd)}" if done.usd else ""
+        cost = f" worth {dollars(done.usd)}" if done.usd else ""
         said = f"{rows} model-labelled by {teacher}, in {plural(done.calls, 'call')}{cost}"
     if done.failed:
         said += f"; it failed on {done.failed:,} more, which no figure counts"

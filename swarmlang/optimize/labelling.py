@@ -1,18 +1,20 @@
 """Buys an optimization's labels from a teacher: for which rows, and whether the budget allows."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from statistics import fmean
 
 from swarmlang.data.examples import Example
 from swarmlang.data.splits import Splits
 from swarmlang.diagnostics import BudgetError, DataError
 from swarmlang.evaluate.evaluator import Evaluator
-from swarmlang.evaluate.teachers import FEWER_ROWS, Labeller, Teachers, distinct
+from swarmlang.evaluate.teachers import FEWER_ROWS, FIRST_ROWS, Labeller, Teachers, distinct
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import Target
 from swarmlang.optimize.budgeting import MOST_VALIDATION_ROWS, Costing, divide
 from swarmlang.runtime.calls.budget import Amount
+from swarmlang.runtime.results import Outcome
 
 MOST_TRAINING_ROWS = 600
 MOST_TEST_ROWS = 1_000
@@ -81,11 +83,10 @@ async def label_splits(
     costing = Costing(wiring, evaluator.target, models, splits.train)
     check_affordable(teachers, costing, splits, budget.total)
     rows = rows_to_label(splits)
-    if math.isfinite(budget.total.usd):
-        usd = await _pilot(labeller, evaluator, costing, rows[:_PILOT_ROWS], seed)
-        check_affordable(teachers, costing, splits, budget.total, usd)
+    usd = await _pilot(labeller, evaluator, costing, rows, seed)
+    check_affordable(teachers, costing, splits, budget.total, usd)
     await labeller.label(rows)
-    budget.share_out_the_rest()
+    budget.set_apart(Amount((done := labeller.done).calls, done.usd or 0))
     parts = {"training": splits.train, "validation": splits.validation, "test": splits.test}
     labelled = [labeller.labelled(part) for part in parts.values()]
     for (name, before), after in zip(parts.items(), labelled, strict=True):
@@ -98,11 +99,23 @@ async def label_splits(
 async def _pilot(
     labeller: Labeller, evaluator: Evaluator, costing: Costing, rows: list[Example], seed: int
 ) -> float:
-    """Measures a label's dollars and corrects `costing`, since long replies can't be foreseen."""
-    await labeller.try_on(rows)
+    """Labels a few rows and runs the spec on them, and returns the dollars of one row's labels.
+
+    Long replies can't be foreseen, so it corrects `costing`. It also finds a node that the server
+    always rejects, before the other labels are paid for.
+    """
     runner = evaluator.runner
     start = runner.plan(Overlay(edges=runner.wiring.start_edges()))
-    if labelled := labeller.labelled(rows):
-        outcomes = await evaluator.map(lambda row: evaluator.run(start, row, seed), labelled)
-        costing.calibrate(start.graph, sum(run.usd or 0 for run in outcomes) / len(outcomes))
-    return (labeller.done.usd or 0) / len(rows)
+
+    async def run(count: int) -> list[Outcome]:
+        await labeller.try_on(rows[:count])
+        labelled = labeller.labelled(rows[:count])
+        return await evaluator.map(partial(evaluator.run, start, seed=seed), labelled)
+
+    if (outcomes := await run(_PILOT_ROWS)) and all(outcome.error for outcome in outcomes):
+        outcomes = await run(FIRST_ROWS)
+        evaluator.gateway.breaker.check_answered(len(outcomes))
+    if outcomes:
+        costing.calibrate(start.graph, fmean(outcome.usd or 0 for outcome in outcomes))
+    done = labeller.done
+    return (done.usd or 0) / (done.rows + done.failed)

@@ -211,6 +211,14 @@ def test_long_replies_are_found_out_on_three_rows(project, server):
     assert len(models.asked_of_big) == 3
 
 
+def test_a_node_that_is_always_rejected_is_found_before_most_labels_are_bought(project, server):
+    models = Models(server)
+    server.answer = lambda call: models(call) if call.body["model"] == "big" else FAULTS["rejected"]
+    write(project, rows=60)
+    project.swarm("optimize s.swarm").failed_with("answered it on none")
+    assert len(models.asked_of_big) == 20
+
+
 def test_a_restart_pays_for_no_label_twice(project, server):
     models = Models(server)
     write(project, PANEL, more="stages = [edges(steps = 8)]")

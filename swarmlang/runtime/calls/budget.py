@@ -57,9 +57,9 @@ class Budget:
     def left(self) -> Amount:
         return self._limit.minus(self.used)
 
-    def share_out_the_rest(self) -> None:
-        """Takes what has been used out of `total`, of which the parts of a job get shares."""
-        self.total = self.left
+    def set_apart(self, used: Amount) -> None:
+        """Takes calls that were counted out of `total`, of which the parts of a job get shares."""
+        self.total = self.total.minus(used)
 
     def has_counted(self, key: str) -> bool:
         return key in self._counted
