@@ -276,9 +276,13 @@ def _unchanged(examples: Iterable[ReadRow], keys: "array[int]") -> Iterator[tupl
 def _origin(session: Session) -> Origin:
     loaded, overlay, models = session.loaded, session.overlay, session.gateway.models
     identities = {name: isinstance(m, Simulated) or m.traits.identity for name, m in models.items()}
-    calling = {node.name: loaded.swarm.ops[node.op].models for node in loaded.swarm.nodes}
+    calling = {
+        name: op.models for name, op in loaded.swarm.ops_by_path().items() if "/" not in name
+    }
     edges = sorted(map(loaded.wiring.edge_name, overlay.edges))
     tunings = overlay.model_dump(mode="json", exclude_defaults=True).get("tunings")
     spec, rest = loaded.fingerprint.model_dump(mode="json"), [edges, tunings, identities, calling]
+    if chosen := loaded.wiring.under(overlay.choices).choices_in_use():
+        rest.append(chosen)
     given = [loaded.options.seed, session.runner.fixed_files()]
     return Origin(digest([spec, *rest]), digest([spec | {"python": None}, *rest, *given]))

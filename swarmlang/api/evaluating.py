@@ -70,7 +70,9 @@ async def evaluate(
     seeds = [options.seed + turn for turn in range(repeat)]
     rows = [example.row.key for example in examples]
     async with scored_job(loaded, "eval", rows, repeat, sample) as session:
-        evaluator = Evaluator(session.runner, session.gateway, target)
+        evaluator = Evaluator(
+            session.runner.under(learned.overlay.choices), session.gateway, target
+        )
         plan = session.runner.plan(learned.overlay)
         _check_affordable(evaluator, plan, examples, repeat)
         options.progress.begin("scoring", len(examples) * repeat * (sample or 1))

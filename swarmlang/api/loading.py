@@ -188,4 +188,6 @@ class Loaded:
                 f"`{name}` is not optimized, so its potential edges follow "
                 f"their priors; `swarm optimize` learns them"
             )
-        return Learned(Overlay(edges=self.wiring.start_edges()), {})
+        elif self.swarm.choices:
+            note(f"`{name}` is not optimized, so each `choose` takes its first option")
+        return Learned(self.wiring.start(), {})

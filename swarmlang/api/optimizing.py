@@ -81,11 +81,13 @@ class _LockedOdds:
 
 
 def _section(loaded: Loaded, result: Optimization, measured: Fingerprint) -> Section:
-    wiring, overlay = loaded.wiring, result.kept.overlay
+    overlay = result.kept.overlay
+    wiring = loaded.wiring.under(overlay.choices)
     odds: Odds | None = result.kept.odds
     if odds is None:
         odds = EdgeOdds(space := EdgeSpace(wiring), space.prior)
     listed, others, mean = odds.listed(overlay.edges)
+    listed = {edge: chance for edge, chance in listed.items() if wiring.feed(edge)}
     kept = set(overlay.edges)
     lines = [
         EdgeLine(
@@ -115,6 +117,7 @@ def _section(loaded: Loaded, result: Optimization, measured: Fingerprint) -> Sec
             }
             for name, found in figures
         },
+        choices=wiring.choices_in_use(),
         edges=tuple(lines),
         other_edges=OtherEdges(count=others, mean_probability=round(mean, 5)) if others else None,
         nodes=overlay.tunings,

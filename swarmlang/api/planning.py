@@ -30,7 +30,8 @@ def plan(loaded: Loaded, source: Source | None) -> CostPlan:
         overlay = loaded.learned().overlay
     except LockError as error:  # this is when one asks what optimizing again will cost
         notes.append(f"the lock file is left out: {error.message}")
-        overlay = Overlay(edges=loaded.wiring.start_edges())
+        overlay = loaded.wiring.start()
+    wiring = loaded.wiring.under(overlay.choices)
     target = loaded.program.targets.get(swarm.name)
     models, splits, scored = models_for(loaded, target), None, list[Example]()
     batch, count = [], 0
@@ -48,13 +49,13 @@ def plan(loaded: Loaded, source: Source | None) -> CostPlan:
     if not rows:
         notes.append("with no rows to read, each text input is taken to be about 100 tokens")
         rows = [Row.of(stand_in_row(swarm.inputs))]
-    row = forecast(swarm, loaded.wiring.graph(overlay.edges), overlay.tunings, models, rows)
+    row = forecast(wiring.swarm, wiring.graph(overlay.edges), overlay.tunings, models, rows)
     scoring = optimizing = None
     if target and splits and scored:
         costing = Costing(loaded.wiring, target, models, splits.train or splits.test)
         scoring = _cost(
             loaded,
-            costing.forecast(loaded.wiring.graph(overlay.edges), overlay.tunings),
+            costing.under(overlay.choices).forecast(wiring.graph(overlay.edges), overlay.tunings),
             len({example.row.key for example in scored}),
         )
         try:

@@ -244,12 +244,16 @@ async def messages_of(
 ) -> dict[str, list[tuple[Message, ...]]]:
     """What a node sends under `start`, and under `optimized` where there is a lock file."""
     swarm, wiring = loaded.swarm, loaded.wiring
-    calling = {n.name: index for index, n in enumerate(swarm.nodes) if swarm.ops[n.op].calls_model}
+    calling = {
+        swarm.nodes[index].name: index
+        for index, ops in enumerate(swarm.possible_ops())
+        if any(swarm.ops[op].calls_model for op in ops)
+    }
     if node not in calling:
         message = f"`{swarm.name}` has no node `{node}` that calls a model"
         raise UsageError(message, suggest(node, calling, "nodes"))
     row = row_from_arguments(inputs, swarm.inputs, swarm.name)
-    overlays = {"start": Overlay(edges=wiring.start_edges())}
+    overlays = {"start": wiring.start()}
     if (learned := loaded.learned()).section or learned.overlay != overlays["start"]:
         overlays["optimized"] = learned.overlay
     found = {}
@@ -257,10 +261,12 @@ async def messages_of(
         replace(loaded, options=replace(loaded.options, cache=True))
     ) as session:
         for name, overlay in overlays.items():
-            plan = Plan(wiring.graph(overlay.edges, calling[node]), overlay.tunings)
-            runs = name == "start" or calling[node] in wiring.graph(overlay.edges)
-            state = session.runner.state(row, loaded.options.seed)
-            found[name] = await session.runner.messages(plan, state) if runs else []
+            runner, index = session.runner.under(overlay.choices), calling[node]
+            plan = Plan(runner.wiring.graph(overlay.edges, index), overlay.tunings)
+            runs = name == "start" or index in runner.wiring.graph(overlay.edges)
+            runs &= runner.swarm.op(index).calls_model and index not in runner.swarm.absent
+            state = runner.state(row, loaded.options.seed)
+            found[name] = await runner.messages(plan, state) if runs else []
     return found
 
 

@@ -68,17 +68,20 @@ def _job_page(loaded: Loaded, result: object) -> str:
         loaded.options.seed,
         loaded.is_simulated,
     )
+    if isinstance(result, Optimization):
+        return pages.optimization(result)
+    if isinstance(result, Evaluation | Batch | Result):
+        view = _view_of(loaded)
+        pages.wiring = view.wiring
     match result:
-        case Optimization():
-            return pages.optimization(result)
         case Evaluation():
             by = _unnamed(result.by) if result.by and result.by_is_private else result.by
-            return pages.evaluation(result, by, result.spent, _view_of(loaded))
+            return pages.evaluation(result, by, result.spent, view)
         case Batch():
             counts = (result.rows, result.failed, result.empty, result.already_done)
-            return pages.batch(counts, result.spent, result.traces, _view_of(loaded))
+            return pages.batch(counts, result.spent, result.traces, view)
         case Result() if result.trace:
-            return pages.run(result.trace, _view_of(loaded))
+            return pages.run(result.trace, view)
     raise UsageError(
         "a report is of what `run`, `run_batch`, `evaluate`, `optimize` or `simulate` returned"
     )

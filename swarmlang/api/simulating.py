@@ -91,9 +91,10 @@ def _steps(loaded: Loaded, swarm: str) -> "nx.DiGraph[str]":
     """The graph that a run would use, with each node's likely seconds as its cost."""
     loaded = replace(loaded, options=replace(loaded.options, swarm=swarm))
     overlay, names = loaded.learned().overlay, [node.name for node in loaded.swarm.nodes]
-    graph, rows = loaded.wiring.graph(overlay.edges), [Row.of(stand_in_row(loaded.swarm.inputs))]
+    wiring = loaded.wiring.under(overlay.choices)
+    graph, rows = wiring.graph(overlay.edges), [Row.of(stand_in_row(loaded.swarm.inputs))]
     seconds = forecast(
-        loaded.swarm, graph, overlay.tunings, models_for(loaded, None), rows
+        wiring.swarm, graph, overlay.tunings, models_for(loaded, None), rows
     ).node_seconds
     steps: nx.DiGraph[str] = nx.DiGraph()
     for node in sorted(graph):

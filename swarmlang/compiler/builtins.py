@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from swarmlang.compiler.choose import choose
 from swarmlang.compiler.code_check import check_expression
 from swarmlang.compiler.constructors import construct, function_named, match_arguments
 from swarmlang.compiler.expressions import MAX_ITEMS, whole_number
@@ -12,7 +13,6 @@ from swarmlang.compiler.values import (
     AgentRef,
     Builtin,
     GivenValue,
-    ModelChoice,
     ModelRef,
     NodeRef,
     StageDraft,
@@ -58,16 +58,6 @@ def _nodes(positional: list[GivenValue], named: dict[str, GivenValue], span: Spa
             inside = agent.nodes if isinstance(agent, AgentRef) else (agent,)
             found += [replace(node, family=inside[0].index) for node in inside]
     return found
-
-
-def _choose(positional: list[GivenValue], named: dict[str, GivenValue], span: Span) -> ModelChoice:
-    match_arguments("choose", [], [], named)
-    for given in positional:
-        if not isinstance(given.value, ModelRef):
-            raise CompileError(given.span, f"`choose` takes models, not {describe(given.value)}")
-    if len(positional) < 2:
-        raise CompileError(span, "`choose` needs two models or more", "write choose(cheap, strong)")
-    return ModelChoice(tuple(given.value for given in positional))
 
 
 def parameters_of(name: str) -> list[str]:
@@ -137,7 +127,7 @@ BUILTINS: dict[str, Any] = {
     "list": types.list_of(types.ANY),
     "range": Builtin("range", _range),
     "len": Builtin("len", _len),
-    "choose": Builtin("choose", _choose),
+    "choose": Builtin("choose", choose),
     "nodes": Builtin("nodes", _nodes),
     "mcp": Builtin("mcp", _mcp),
     **{name: Builtin(name, partial(_record, name, record)) for name, record in _RECORDS.items()},

@@ -29,7 +29,7 @@ class Instance(NamedTuple):
     """A node or an agent in a swarm."""
 
     swarm: str
-    nodes: range
+    nodes: tuple[int, ...]
     """The node, or all those in the agent."""
     op: Op
     """What gives its result."""

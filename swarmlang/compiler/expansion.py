@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from swarmlang.compiler.expressions import CALL_SETTINGS, evaluate, iterate
+from swarmlang.compiler.expressions import CALL_SETTINGS, evaluate, loop_values
 from swarmlang.compiler.findings import (
     AlreadyReportedError,
     CompileError,
@@ -47,7 +47,7 @@ class Sizes:
         self._fewest: dict[tree.Agent, int] = {}
 
     def fewest_nodes(self, recipe: Recipe) -> int:
-        """It holds for any arguments, so each agent is read once."""
+        """The fewest nodes that a recipe makes with any arguments. Each agent is read once."""
         if not isinstance(agent := recipe.declaration, tree.Agent):
             return 1
         if agent not in self._fewest:
@@ -71,6 +71,8 @@ class Sizes:
 
 @dataclass(frozen=True)
 class NodeDraft:
+    """A node whose op has not been lowered yet."""
+
     name: str
     span: Span
     recipe: Recipe
@@ -82,9 +84,13 @@ class NodeDraft:
 
 @dataclass
 class Expansion:
+    """The nodes and links of one graph, which grow as its statements are expanded."""
+
     findings: Findings
     sketch: bool = False
     """Whether this only checks a declaration that nothing uses."""
+    owner: str = ""
+    """In a tool, the path of the node that has it, with which the names of its choices start."""
     nodes: list[NodeDraft] = field(default_factory=list)
     links: list[LinkDraft] = field(default_factory=list)
     agents: list[tuple[Span, AgentRef]] = field(default_factory=list)
@@ -134,7 +140,8 @@ class Expansion:
         if self._depth >= MAX_AGENT_DEPTH:
             raise LimitError(recipe.span, f"agents here nest past the limit of {MAX_AGENT_DEPTH}")
         self.used.add(agent)
-        scope = Scope(recipe.module, dict(type_arguments(recipe)), (*recipe.within, agent))
+        within, path = (*recipe.within, agent), f"{self.owner}{name}."
+        scope = Scope(recipe.module, dict(type_arguments(recipe)), within, path)
         parameters = bind(recipe, scope, sketch=self.sketch and not self._depth)
         settings = {k: v for k, v in recipe.arguments.items() if k in CALL_SETTINGS}
         inherited = inherited | {k: v for k, v in settings.items() if k not in parameters}
@@ -170,8 +177,10 @@ class Expansion:
                     continue
                 with self.findings.attempt(span):
                     found = evaluate(item.value, scope)
-                    is_let = isinstance(item, tree.Let)
-                    value = found if is_let else self.make(found, prefix + name, span, inherited)
+                    if isinstance(item, tree.Let):
+                        value = scope.named(found, name)
+                    else:
+                        value = self.make(scope.pick(found, name), prefix + name, span, inherited)
                 scope.names[name] = value
                 if isinstance(item, tree.Binding):
                     members[name] = value
@@ -197,12 +206,14 @@ class Expansion:
                 hint = "make the nodes before the loop, as in `steps = n * Step()`"
                 raise CompileError(span, "a loop holds only edges, `let` and other loops", hint)
         failures, inner = self.findings.failures, scope.child({})
-        for value in iterate(loop.values, scope):
+        values = scope.pick(evaluate(loop.values, scope), loop.variable.text)
+        for value in loop_values(values, loop.values.span):
             self.findings.spend(loop.variable.span)
             inner.names[loop.variable.text] = value
             for item in loop.body:
                 if isinstance(item, tree.Let):
-                    inner.names[item.name.text] = evaluate(item.value, inner)
+                    name = item.name.text
+                    inner.names[name] = inner.named(evaluate(item.value, inner), name)
             self._edges(loop.body, inner)
             if self.findings.failures > failures:
                 return  # later turns would only say the same again
@@ -214,7 +225,7 @@ class Expansion:
             raise CompileError(graph.name.span, f"`{graph.name.text}` has no output", hint)
         check_distinct("the statement", [("output", output.node.span) for output in outputs])
         with self.findings.attempt(span := outputs[0].node.span):
-            node = evaluate(outputs[0].node, scope)
+            node = scope.pick(evaluate(outputs[0].node, scope), "output")
             if isinstance(node, NodeRef | AgentRef):
                 return node.output if isinstance(node, AgentRef) else node, outputs[0]
             hint = "send several nodes to one that decides, such as decide.Majority()"

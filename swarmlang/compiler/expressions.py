@@ -1,11 +1,13 @@
 """Evaluates compile-time expressions."""
 
 import operator
-from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from swarmlang.compiler.constructors import match_arguments
 from swarmlang.compiler.findings import AlreadyReportedError, CompileError, defined_twice
+from swarmlang.compiler.picks import Chosen
 from swarmlang.compiler.values import (
     UNKNOWN,
     AgentRef,
@@ -30,7 +32,9 @@ _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": ope
 
 
 def evaluate(expr: tree.Expr, scope: Scope) -> Any:
+    """An expression's value. Where an operand depends on a `choose`, the result is `Chosen`."""
     scope.module.findings.spend(expr.span)
+    lift = scope.module.picks.lift
     match expr:
         case tree.Name():
             return scope.lookup(expr)
@@ -43,33 +47,32 @@ def evaluate(expr: tree.Expr, scope: Scope) -> Any:
         case tree.List():
             return _weighed([evaluate(item, scope) for item in expr.items], expr, scope)
         case tree.Comprehension():
-            items = [evaluate(expr.item, inner) for inner in _bind(expr.clauses, scope)]
-            return _weighed(items, expr, scope)
+            return _weighed(_comprehension(expr.item, expr.clauses, scope), expr, scope)
         case tree.Record():
             fields = {name: given.value for name, given in _named(expr.fields, scope).items()}
             return _weighed(fields, expr, scope)
         case tree.Binary():
-            return _binary(expr, evaluate(expr.left, scope), evaluate(expr.right, scope), scope)
+            operands = evaluate(expr.left, scope), evaluate(expr.right, scope)
+            return lift(partial(_binary, expr, scope), *operands)
         case tree.Negative():
-            if not _is_number(operand := evaluate(expr.operand, scope)):
-                raise CompileError(expr.span, f"can't negate {describe(operand)}")
-            return -operand
+            return lift(partial(_negative, expr), evaluate(expr.operand, scope))
         case tree.Attribute():
-            return _attribute(evaluate(expr.owner, scope), expr.name)
+            return lift(partial(_attribute, name=expr.name), evaluate(expr.owner, scope))
         case tree.Index():
-            return _index(expr, evaluate(expr.owner, scope), scope)
+            parts = [evaluate(part, scope) for part in (expr.owner, *expr.keys)]
+            return lift(partial(_index, expr), *parts)
         case tree.Call():
-            return _call(expr, evaluate(expr.callee, scope), scope)
+            return lift(partial(_call, expr, scope), evaluate(expr.callee, scope))
 
 
 def given(expr: tree.Expr, scope: Scope, span: Span | None = None) -> GivenValue:
     return GivenValue(evaluate(expr, scope), span or expr.span, scope.module)
 
 
-def iterate(expr: tree.Expr, scope: Scope) -> list[Any]:
-    if not isinstance(values := evaluate(expr, scope), list):
+def loop_values(values: Any, span: Span) -> list[Any]:
+    if not isinstance(values, list):
         hint = f"to count, write range({values})" if isinstance(values, int) else None
-        raise CompileError(expr.span, f"`for` needs a list, not {describe(values)}", hint)
+        raise CompileError(span, f"`for` needs a list, not {describe(values)}", hint)
     return values
 
 
@@ -82,16 +85,19 @@ def whole_number(value: Any, span: Span) -> int:
 
 
 def _weighed(built: Any, expr: tree.Expr, scope: Scope) -> Any:
-    """Counts what a new list or record holds by reference. `[xs, xs]` is cheap to make, and each
-    such step doubles the work of whatever reads it.
+    """Charges the size of a new list or record to the limit on work, and returns it.
+
+    Shared parts count each time: `[xs, xs]` is cheap to make, but doubles the work of reading it.
     """
-    findings, pending = scope.module.findings, [] if isinstance(built, str) else [built]
+    findings, pending = scope.module.findings, list[Any]()
+    if not isinstance(built, str):
+        pending.append(built.values if isinstance(built, Chosen) else built)
     while pending:
         holder = pending.pop()
         for part in holder.values() if isinstance(holder, dict) else holder:
-            if isinstance(part, list | dict):
-                findings.spend(expr.span, len(part))
-                pending.append(part)
+            if isinstance(part, list | dict | Chosen):
+                pending.append(inside := part.values if isinstance(part, Chosen) else part)
+                findings.spend(expr.span, len(inside))
             elif isinstance(part, str):
                 findings.spend(expr.span, len(part) // 100)
     return built
@@ -112,15 +118,19 @@ def _text(string: tree.String, scope: Scope) -> str:
     return string.value
 
 
-def _bind(clauses: list[tuple[tree.Name, tree.Expr]], scope: Scope) -> Iterator[Scope]:
-    if not clauses:
-        yield scope
-        return
-    (name, values), *rest = clauses
-    inner = scope.child({})
-    for value in iterate(values, scope):
-        inner.names[name.text] = value
-        yield from _bind(rest, inner)
+def _comprehension(
+    item: tree.Expr, clauses: list[tuple[tree.Name, tree.Expr]], scope: Scope
+) -> Any:
+    (name, source), *rest = clauses
+    lift, inner = scope.module.picks.lift, scope.child({})
+
+    def items(values: Any) -> Any:
+        parts = []
+        for inner.names[name.text] in loop_values(values, source.span):
+            parts.append(_comprehension(item, rest, inner) if rest else evaluate(item, inner))
+        return lift(lambda *lists: list(chain(*lists)), *parts) if rest else parts
+
+    return lift(items, evaluate(source, scope))
 
 
 def _named(bindings: list[tree.Binding], scope: Scope) -> dict[str, GivenValue]:
@@ -135,7 +145,13 @@ def _named(bindings: list[tree.Binding], scope: Scope) -> dict[str, GivenValue]:
     return named
 
 
-def _binary(expr: tree.Binary, left: Any, right: Any, scope: Scope) -> Any:
+def _negative(expr: tree.Negative, operand: Any) -> Any:
+    if not _is_number(operand):
+        raise CompileError(expr.span, f"can't negate {describe(operand)}")
+    return -operand
+
+
+def _binary(expr: tree.Binary, scope: Scope, left: Any, right: Any) -> Any:
     sign, findings = expr.operator, scope.module.findings
     if _is_number(left) and _is_number(right):
         if sign == "/" and right == 0:
@@ -181,11 +197,12 @@ def _attribute(owner: Any, name: tree.Name) -> Any:
             return PortRef(owner, name)
         case list():
             return [_attribute(item, name) for item in owner]
+        case Chosen():
+            return Chosen(owner.choice, tuple(_attribute(item, name) for item in owner.values))
     raise CompileError(name.span, f"{describe(owner)} has no `{name.text}`")
 
 
-def _index(expr: tree.Index, owner: Any, scope: Scope) -> Any:
-    keys = [evaluate(key, scope) for key in expr.keys]
+def _index(expr: tree.Index, owner: Any, *keys: Any) -> Any:
     if isinstance(owner, Recipe | Type):
         for key, value in zip(expr.keys, keys, strict=True):
             if not isinstance(value, Type):
@@ -209,7 +226,7 @@ def _index(expr: tree.Index, owner: Any, scope: Scope) -> Any:
     return owner[key]
 
 
-def _call(expr: tree.Call, callee: Any, scope: Scope) -> Any:
+def _call(expr: tree.Call, scope: Scope, callee: Any) -> Any:
     bindings = [argument for argument in expr.arguments if isinstance(argument, tree.Binding)]
     positional: list[GivenValue] = []
     for position, argument in enumerate(expr.arguments):
@@ -219,10 +236,31 @@ def _call(expr: tree.Call, callee: Any, scope: Scope) -> Any:
             positional.append(given(argument, scope))
     named = _named(bindings, scope)
     if isinstance(callee, Builtin):
-        return callee.call(positional, named, expr.span)
+        return _call_builtin(callee, positional, named, expr, scope)
     if not isinstance(callee, Recipe):
         hint = "only ops, agents and built-in functions can be called"
         raise CompileError(expr.callee.span, f"can't call {describe(callee)}", hint)
     parameters = [param.name.text for param in callee.declaration.params]
     arguments = match_arguments(callee.name, parameters, positional, named, CALL_SETTINGS)
     return callee._replace(arguments=callee.arguments | arguments, span=expr.span)
+
+
+def _call_builtin(
+    function: Builtin,
+    positional: list[GivenValue],
+    named: dict[str, GivenValue],
+    expr: tree.Call,
+    scope: Scope,
+) -> Any:
+    if function.name == "choose":
+        chosen = function.call(positional, named, expr.span)
+        return _weighed(chosen, expr, scope) if isinstance(chosen, Chosen) else chosen
+    picks, arguments = scope.module.picks, [*positional, *named.values()]
+
+    def call(*values: Any) -> Any:
+        plain = [old._replace(value=new) for old, new in zip(arguments, values, strict=True)]
+        by_name = dict(zip(named, plain[len(positional) :], strict=True))
+        return function.call(plain[: len(positional)], by_name, expr.span)
+
+    values = [argument.value for argument in arguments]
+    return picks.lift(call, *(values if function.name == "len" else map(picks.hoisted, values)))

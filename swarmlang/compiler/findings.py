@@ -1,8 +1,9 @@
 """Collects diagnostics, so that checking goes on past an error."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from swarmlang.diagnostics import Diagnostic, Span
 
@@ -40,12 +41,19 @@ class Findings:
         """Rises with every error and every abandoned statement, repeats included."""
         self._work = self._attempts = 0
         self._counts = Counter[str]()
+        self.circumstances: Callable[[], Related] = tuple
+        """Gives notes on the options of `choose` that are being compiled."""
 
     def spend(self, span: Span, steps: int = 1) -> None:
         """Counts compile-time work, so that no spec can take unbounded time or memory."""
         self._work += steps
         if self._work > MAX_WORK:
             raise LimitError(span, f"this spec is past the limit of {MAX_WORK:,} computed values")
+
+    def in_context(self, diagnostic: Diagnostic) -> Diagnostic:
+        """Adds a note for each option of a `choose` that led to a diagnostic."""
+        related = tuple(dict.fromkeys(diagnostic.related + self.circumstances()))
+        return replace(diagnostic, related=related)
 
     def add(self, diagnostic: Diagnostic) -> None:
         self.failures += diagnostic.severity == "error"
@@ -54,7 +62,7 @@ class Findings:
             return
         self._counts[severity] += 1
         if self._counts[severity] <= MAX_FINDINGS:
-            self._found[key] = diagnostic
+            self._found[key] = self.in_context(diagnostic)
             return
         message = f"there are more {severity}s, past the limit of {MAX_FINDINGS} that are shown"
         if self._counts[severity] == MAX_FINDINGS + 1:

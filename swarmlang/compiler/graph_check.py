@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from graphlib import CycleError
 
-from swarmlang.compiler.expansion import Expansion
+from swarmlang.compiler.expansion import Expansion, NodeDraft
+from swarmlang.compiler.findings import Findings
 from swarmlang.compiler.links import LinkDraft
 from swarmlang.diagnostics import Span, listing
 from swarmlang.ir.graph import Swarm
@@ -14,13 +15,51 @@ from swarmlang.semantics.wiring import Fan, Wiring, fixed_edges, mask_of, member
 MAX_EDGES = 5_000_000
 
 
+class Usage:
+    """Collects the nodes and arrows that are of no use, over all the shapes of a swarm.
+
+    One that some option uses is fine, as `panel ~> panel` is where `panel` has one member or three.
+    """
+
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+        self.has_shapes = False
+        """Whether the swarm has more shapes than one."""
+        self._empty_arrows: dict[Span, str | None] = {}
+        self._idle_nodes: dict[tuple[Span, str, str], dict[str, bool]] = defaultdict(dict)
+
+    def note_arrow(self, span: Span, why_empty: str | None) -> None:
+        if self._empty_arrows.setdefault(span, why_empty) and why_empty is None:
+            self._empty_arrows[span] = None
+
+    def note_node(self, node: NodeDraft, is_idle: bool, problem: str, hint: str) -> None:
+        known = self._idle_nodes[node.span, problem, hint]
+        known[node.name] = is_idle and known.get(node.name, True)
+
+    def report(self) -> None:
+        for span, why in self._empty_arrows.items():
+            if why:
+                self._findings.error(span, "this leaves no potential edge", why)
+        for (span, problem, hint), known in self._idle_nodes.items():
+            if names := [name for name, is_idle in known.items() if is_idle]:
+                self._findings.warn(span, f"{listing(names, 3)} {problem}", hint)
+
+
 class GraphCheck:
-    def __init__(self, swarm: Swarm, graph: Expansion, output_span: Span) -> None:
+    """Checks one graph. Given a `usage`, it leaves that to report what is of no use."""
+
+    def __init__(
+        self, swarm: Swarm, graph: Expansion, output_span: Span, usage: Usage | None = None
+    ) -> None:
         self.swarm, self.graph, self.output_span = swarm, graph, output_span
         self.findings = graph.findings
+        self._usage, self._reports = usage or Usage(graph.findings), usage is None
 
     def run(self, since: int) -> None:
-        """`since` is the count of failures before this graph; after one, it has parts missing."""
+        """Runs the checks. `since` is the count of failures before this graph was expanded.
+
+        After a failure the graph has parts missing, so what can feed or reach a node isn't checked.
+        """
         edges = 0
         for link in self.graph.links:
             if (edges := edges + len(link.sources) * len(link.targets)) > MAX_EDGES:
@@ -31,15 +70,17 @@ class GraphCheck:
             self._check_ports(link)
         if (wiring := wire(self.swarm, self.graph)) is None:
             return
-        self._check_potential(wiring)
+        has_edges = self._check_potential(wiring)
         fans: dict[int, list[Fan]] = defaultdict(list)
         for fan in wiring.fixed + wiring.potential:
             fans[fan.source].append(fan)
-        complete = self.findings.failures == since
+        complete = self.findings.failures == since and (has_edges or self._usage.has_shapes)
         self._check_output_count(wiring.order, fans)
         if complete:
             self._check_fed(wiring.order, fans)
             self._check_reach(wiring.order, fans)
+        if self._reports:
+            self._usage.report()
 
     def _name(self, node: int) -> str:
         return self.swarm.nodes[node].name
@@ -71,14 +112,15 @@ class GraphCheck:
                     return self.findings.error(link.span, message, hint)
         return None
 
-    def _check_potential(self, wiring: Wiring) -> None:
+    def _check_potential(self, wiring: Wiring) -> bool:
+        """Notes the `~>` that leave no edge, and returns whether there is none."""
         links = self.graph.links
         alive = {links[fan.link].span for fan in wiring.potential}
         for link in links:
-            if link.potential and link.span not in alive:
-                self.findings.error(
-                    link.span, "this leaves no potential edge", self._why_none(link)
-                )
+            if link.potential:
+                why = None if link.span in alive else self._why_none(link)
+                self._usage.note_arrow(link.span, why)
+        return all(link.span in alive for link in links if link.potential)
 
     def _why_none(self, link: LinkDraft) -> str:
         swarm = self.swarm
@@ -163,11 +205,9 @@ class GraphCheck:
         self._warn(members(mask_of(order) & ~reach), "can never reach the output", hint)
 
     def _warn(self, nodes: Iterable[int], problem: str, hint: str) -> None:
-        by_statement: dict[Span, list[str]] = defaultdict(list)
-        for node in nodes:
-            by_statement[self.graph.nodes[node].span].append(self._name(node))
-        for span, names in by_statement.items():
-            self.findings.warn(span, f"{listing(names, 3)} {problem}", hint)
+        idle = set(nodes)
+        for index, node in enumerate(self.graph.nodes):
+            self._usage.note_node(node, index in idle, problem, hint)
 
 
 def wire(swarm: Swarm, graph: Expansion) -> Wiring | None:

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Any
 
+from swarmlang.compiler.conditions import constants_in
 from swarmlang.compiler.expressions import evaluate
 from swarmlang.compiler.findings import CompileError, check_distinct
 from swarmlang.compiler.types import Signature
@@ -26,6 +28,8 @@ _End = NodeRef | AgentRef | PortRef
 
 @dataclass(frozen=True, eq=False)
 class LinkDraft:
+    """A link whose `when` has not been checked yet, since that needs its sources' types."""
+
     sources: tuple[int, ...]
     targets: tuple[int, ...]
     potential: bool
@@ -36,12 +40,17 @@ class LinkDraft:
     when: tree.Code | None = None
     prior: float | None = None
     apart: tuple[tuple[int, ...], ...] = ()
+    constants: dict[str, Any] = field(default_factory=dict)
+    """The compile-time values that `when` reads."""
+    path: str = ""
+    """The agent whose statement made it."""
 
 
 def draft_links(
     statement: tree.Edges, scope: Scope, signature: Callable[[int], Signature]
 ) -> list[LinkDraft]:
     when, prior = _modifiers(statement, scope)
+    constants = constants_in(when, scope) if when else {}
     ends = [_ends(side, scope) for side in statement.ends]
     for end in ends[0]:
         if isinstance(end, PortRef):
@@ -67,6 +76,8 @@ def draft_links(
                 when,
                 prior if potential else None,
                 _apart(sources, targets),
+                constants,
+                scope.path,
             )
             for port, targets in by_port.items()
             if sources
@@ -89,7 +100,7 @@ def _modifiers(statement: tree.Edges, scope: Scope) -> tuple[tree.Code | None, f
     if all(arrow.text == "->" for arrow in statement.arrows):
         hint = "write `~>` to let the optimizer keep or drop it"
         raise CompileError(priors[0].span, "a fixed edge has no prior", hint)
-    prior = evaluate(priors[0], scope)
+    prior = scope.pick(evaluate(priors[0], scope), "prior")
     if type(prior) not in (int, float) or not 0 <= prior <= 1:
         message = f"a prior is a probability from 0 to 1, not {describe(prior)}"
         raise CompileError(priors[0].span, message)
@@ -99,7 +110,7 @@ def _modifiers(statement: tree.Edges, scope: Scope) -> tuple[tree.Code | None, f
 def _ends(side: tree.List, scope: Scope) -> list[_End]:
     ends = []
     for item in side.items:
-        for end in leaves(evaluate(item, scope)):
+        for end in leaves(scope.pick(evaluate(item, scope), "edge")):
             scope.module.findings.spend(item.span)
             if not isinstance(end, _End):
                 hint = (

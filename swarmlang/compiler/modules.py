@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from swarmlang.compiler.builtins import BUILTINS
 from swarmlang.compiler.expressions import evaluate, given
 from swarmlang.compiler.findings import AlreadyReportedError, CompileError, Distinct, Findings
+from swarmlang.compiler.picks import Picks
 from swarmlang.compiler.types import resolve
 from swarmlang.compiler.values import UNKNOWN, Module, Recipe, Scope, SwarmRef, as_model
 from swarmlang.diagnostics import Span, SwarmError, UsageError, suggest
@@ -36,6 +37,7 @@ class Reader(Protocol):
 class Loader:
     def __init__(self, reader: Reader, parse: Parse, findings: Findings) -> None:
         self.reader, self.parse, self.findings = reader, parse, findings
+        self.picks = Picks(findings)
         self.sources: dict[str, str] = {}
         self.modules: dict[str, Module] = {}
         self._loading: list[str] = []
@@ -62,7 +64,9 @@ class Loader:
 
     def _module(self, file: str, text: str, folder: str, library: bool) -> Module:
         declarations = self._declarations(file, text)
-        self.modules[file] = Module(file, folder, library, self.findings, BUILTINS, declarations)
+        self.modules[file] = Module(
+            file, folder, library, self.findings, self.picks, BUILTINS, declarations
+        )
         return self.modules[file]
 
     def _override(self, declaration: tree.Let | tree.Model, text: str) -> None:
@@ -104,7 +108,7 @@ class Loader:
             if not state:
                 state.append(working)
                 result = UNKNOWN
-                with self.findings.attempt(declaration.name.span):
+                with self.picks.set_aside(), self.findings.attempt(declaration.name.span):
                     result = self._value(declaration, module, prefix)
                 state[0] = result
             if state[0] is working:
@@ -124,7 +128,7 @@ class Loader:
             case tree.Import():
                 return self._import(declaration, module, f"{prefix}{name}.")
             case tree.Let():
-                return evaluate(declaration.value, scope)
+                return scope.named(evaluate(declaration.value, scope), prefix + name)
             case tree.Alias():
                 return resolve(declaration.type, scope)
             case tree.Op() | tree.Agent():

@@ -2,16 +2,18 @@
 
 from typing import Any
 
+from swarmlang.compiler.choose import choose
 from swarmlang.compiler.code_check import check_template, could_be
 from swarmlang.compiler.constructors import construct, function_named, settings_of
 from swarmlang.compiler.context import LoweringContext
 from swarmlang.compiler.expressions import CALL_SETTINGS, evaluate
 from swarmlang.compiler.findings import CompileError, check_distinct
 from swarmlang.compiler.parameters import bind, data_type
+from swarmlang.compiler.picks import Chosen
 from swarmlang.compiler.types import resolve, signature_of
 from swarmlang.compiler.values import (
+    Builtin,
     GivenValue,
-    ModelChoice,
     ModelRef,
     Recipe,
     Scope,
@@ -29,11 +31,16 @@ OP_SETTINGS = ("prompt", "python", "value", "about", "max_values", *_FOR_MODELS,
 
 
 def _models(setting: GivenValue) -> tuple[ModelRef, ...]:
-    return setting.value.options if isinstance(setting.value, ModelChoice) else (as_model(setting),)
+    """A node's model, or those of a `choose` that is made node by node."""
+    return setting.value.values if isinstance(setting.value, Chosen) else (as_model(setting),)
 
 
 class OpLowering:
-    """`outer` holds the types of what a `{{ }}` argument can see: `input`, and more in a score."""
+    """Checks one node's op and builds its IR, under the options that are being compiled.
+
+    `outer` holds the types of what a `{{ }}` argument can see: `input`, and more in a score.
+    The names of the node's own choices start with `path`.
+    """
 
     def __init__(
         self,
@@ -42,12 +49,13 @@ class OpLowering:
         outer: dict[str, Type],
         context: LoweringContext,
         sketch: bool,
+        path: str,
     ) -> None:
         assert isinstance(recipe.declaration, tree.Op)
         self.op, self.recipe, self.module = recipe.declaration, recipe, recipe.module
         self.outer, self.context, self.sketch = outer, context, sketch
         self.findings = self.module.findings
-        self.scope = Scope(self.module, dict(types), (*recipe.within, self.op))
+        self.scope = Scope(self.module, dict(types), (*recipe.within, self.op), f"{path}.")
         self.ports, self.result = signature_of(self.op, self.scope)
         self.whole_result = list_of(self.result) if self.op.many else self.result
         self.settings = settings_of(self.op.body, OP_SETTINGS, "an op", self.findings)
@@ -146,18 +154,22 @@ class OpLowering:
 
     def _values(self, reply: Type, inherited: dict[str, GivenValue]) -> dict[str, GivenValue]:
         values: dict[str, GivenValue] = {}
+        own = {param.name.text for param in self.op.params}
+        passed = {k: v for k, v in self.recipe.arguments.items() if k not in own}
         for name, binding in self.settings.items():
             with self.findings.attempt(binding.value.span):
                 value = self._value(name, binding.value, reply)
                 values[name] = GivenValue(value, binding.value.span, self.module)
-        own = {param.name.text for param in self.op.params}
-        passed = {k: v for k, v in self.recipe.arguments.items() if k not in own}
         if "prompt" not in self.settings:
             for name, argument in passed.items():
                 message = f"`{self.recipe.name}` calls no model, so it takes no `{name}`"
                 self.findings.error(argument.span, message)
             return values
         values |= inherited | passed
+        # Only now, so that a choice which an argument has overridden is never asked about.
+        for name in [name for name in CALL_SETTINGS if name in values]:
+            picked = self.scope.pick(values[name].value, name, models_too=name != "model")
+            values[name] = values[name]._replace(value=picked)
         model = values.pop("model", None)
         models = _models(model) if model and model.value is not None else ()
         if self.sketch:
@@ -168,11 +180,13 @@ class OpLowering:
 
     def _value(self, name: str, expr: tree.Expr, reply: Type) -> Any:
         subject = f"the `{name}` of `{self.recipe.name}`"
-        if name in ("prompt", "system") and isinstance(expr, tree.String):
-            self.context.semantic_index.add_code(expr, self.variables)
-            check_template(expr, self.variables, self.module, subject)
-            return expr.value
-        value = evaluate(expr, self.scope)
+        if name in CALL_SETTINGS:
+            return evaluate(expr, self.scope)
+        value = self._template(expr) if name in ("prompt", "system") else evaluate(expr, self.scope)
+        if isinstance(value := self.scope.pick(value, name), tree.String):
+            self.context.semantic_index.add_code(value, self.variables)
+            check_template(value, self.variables, self.module, subject)
+            return value.value
         if name in ("prompt", "system") and isinstance(value, str | tree.Code):
             # Text that was computed is data, so it goes in as a literal and is never rendered.
             if isinstance(value, str):
@@ -191,6 +205,18 @@ class OpLowering:
             self.context.check_exists(function, expr.span)
             return function
         return value
+
+    def _template(self, expr: tree.Expr) -> Any:
+        """A string that is written out stays a template, also as an option of `choose`."""
+        if isinstance(expr, tree.String):
+            return expr
+        if isinstance(expr, tree.Call) and isinstance(expr.callee, tree.Name):
+            callee = evaluate(expr.callee, self.scope)
+            options = [a for a in expr.arguments if not isinstance(a, tree.Binding)]
+            if isinstance(callee, Builtin) and callee.call is choose and options == expr.arguments:
+                given = [GivenValue(self._template(o), o.span, self.module) for o in options]
+                return choose(given, {}, expr.span)
+        return evaluate(expr, self.scope)
 
     def _expression(
         self, code: tree.Code, variables: dict[str, Type], subject: str, wanted: Type

@@ -1,20 +1,22 @@
 """Binds a recipe's arguments to its parameters, and checks them against their types."""
 
+from functools import partial
 from typing import Any
 
 from swarmlang.compiler.expressions import given
 from swarmlang.compiler.findings import CompileError, Distinct
+from swarmlang.compiler.picks import Chosen
 from swarmlang.compiler.types import resolve
 from swarmlang.compiler.values import (
     UNKNOWN,
     GivenValue,
-    ModelChoice,
     ModelRef,
     Module,
     Recipe,
     Scope,
     describe,
     is_data,
+    leaves,
 )
 from swarmlang.ir.graph import McpServer
 from swarmlang.ir.types import Type
@@ -23,7 +25,7 @@ from swarmlang.syntax import tree
 
 _COMPILE_TIME: dict[str, tuple[Any, str]] = {
     "op": (Recipe | McpServer, "the recipe of an op or an agent"),
-    "model": (ModelRef | ModelChoice, "a model"),
+    "model": (ModelRef, "a model"),
 }
 
 
@@ -31,6 +33,7 @@ def bind(recipe: Recipe, scope: Scope, sketch: bool) -> dict[str, GivenValue]:
     """Adds each parameter to `scope`, and returns those that have a good value.
 
     A `sketch` checks a declaration that nothing uses, so a missing argument is no error.
+    An op takes one option of each choice. An agent hands its choices on, named after the parameter.
     """
     findings = scope.module.findings
     bound: dict[str, GivenValue] = {}
@@ -43,7 +46,9 @@ def bind(recipe: Recipe, scope: Scope, sketch: bool) -> dict[str, GivenValue]:
             type_ = data_type(param, scope)
             argument = recipe.arguments.get(name) or (param.default and given(param.default, scope))
             if argument:
-                value = _checked(argument, param, type_, recipe)
+                take = scope.pick if isinstance(recipe.declaration, tree.Op) else scope.named
+                taken = take(argument.value, name, models_too=False)
+                value = _checked(taken, argument, param, type_, recipe)
                 bound[name] = argument._replace(value=value)
             elif not sketch:
                 message = f"`{recipe.name}` needs the argument `{name}`"
@@ -67,6 +72,8 @@ def _compile_time_kind(expr: tree.TypeExpr | None) -> str | None:
 
 
 def _accepts(expr: tree.TypeExpr, value: Any, leaf: Any) -> bool:
+    if isinstance(value, Chosen):
+        return all(_accepts(expr, option, leaf) for option in value.values)
     if isinstance(expr, tree.OptionalType):
         return value is None or _accepts(expr.item, value, leaf)
     if isinstance(expr, tree.NamedType) and expr.argument:
@@ -74,8 +81,19 @@ def _accepts(expr: tree.TypeExpr, value: Any, leaf: Any) -> bool:
     return isinstance(value, leaf)
 
 
-def _checked(argument: GivenValue, param: tree.Param, type_: Type | None, recipe: Recipe) -> Any:
-    value, span, module = argument
+def _checked(
+    value: Any, argument: GivenValue, param: tree.Param, type_: Type | None, recipe: Recipe
+) -> Any:
+    """The value as the parameter's type has it, with every option of its choices checked."""
+    _, span, module = argument
+    check = partial(_checked, argument=argument, param=param, type_=type_, recipe=recipe)
+    if isinstance(value, Chosen):
+        return module.picks.lift(check, value)
+    if type_ and module.picks.made and any(isinstance(leaf, Chosen) for leaf in leaves(value)):
+        if isinstance(value, list) and type_.present.kind in ("list", "any"):
+            # Item by item, since a list of ten choices has too many combinations to try.
+            return [check(item, type_=type_.present.inner) for item in value]
+        return check(module.picks.hoisted(value))
     subject = f"the argument `{param.name.text}` of `{recipe.name}`"
     if type_ is None:
         leaf, wanted = _COMPILE_TIME[_compile_time_kind(param.type) or ""]

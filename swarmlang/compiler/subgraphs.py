@@ -148,7 +148,7 @@ def _lower(name: str, recipe: Recipe, host: OpLowering) -> GraphTool:
         key: GivenValue(code_at(span, f"{variable}.{key}"), span, host.module) for key in parameters
     }
     recipe = recipe._replace(types=tuple(types.values()), arguments=recipe.arguments | filled)
-    graph = Expansion(findings, host.sketch)
+    graph = Expansion(findings, host.sketch, owner=host.scope.path.removesuffix(".") + "/")
     entries, last = ends_of(graph.make(recipe, name, span, {}))
     for port, nodes in _open_ports(graph, entries).items():
         gathers, item = port.mode != "each", substitute(port.type, {})

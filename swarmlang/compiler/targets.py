@@ -24,6 +24,7 @@ from swarmlang.ir.base import Frozen
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.target import (
     STAGES,
+    ChoicesStage,
     CustomStage,
     EdgesStage,
     ModelsStage,
@@ -157,13 +158,14 @@ def _stages(
 
 def _check_applies(stage: Frozen, swarm: Swarm, span: Span) -> None:
     if isinstance(stage, EdgesStage | ReinforceStage):
-        if not any(link.potential for link in swarm.links):
+        if not any(link.potential for link in swarm.all_links()):
             hint = "write edges as `a ~> b` to let the optimizer keep or drop them"
             message = f"`{stage.kind}()` needs potential edges, and `{swarm.name}` has none"
             raise CompileError(span, message, hint)
-    elif isinstance(stage, ModelsStage) and not any(len(op.models) > 1 for op in swarm.ops):
+    elif isinstance(stage, ChoicesStage | ModelsStage) and not swarm.has_choices:
         hint = "offer one with `model = choose(cheap, strong)`"
-        raise CompileError(span, f"`models()` needs a choice, and `{swarm.name}` has none", hint)
+        message = f"`{stage.kind}()` needs a choice, and `{swarm.name}` has none"
+        raise CompileError(span, message, hint)
 
 
 def _check_sign(setting: GivenValue, stated: bool) -> None:

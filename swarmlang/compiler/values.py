@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from swarmlang.compiler.findings import AlreadyReportedError, CompileError, Findings
+from swarmlang.compiler.picks import Chosen, Picks
 from swarmlang.diagnostics import Span, plural, suggest
 from swarmlang.ir.base import Frozen
 from swarmlang.ir.graph import McpServer
@@ -32,6 +33,7 @@ class Module:
     """Relative to the root file's folder, or to the standard library's."""
     library: bool
     findings: Findings
+    picks: Picks
     builtins: dict[str, Any]
     declarations: list[tree.Declaration] = field(default_factory=list)
     names: dict[str, Callable[[tree.Name], Any]] = field(default_factory=dict)
@@ -67,9 +69,19 @@ class Scope:
     names: dict[str, Any] = field(default_factory=dict)
     within: tuple[tree.Agent | tree.Op, ...] = ()
     """The declarations whose text led here, to tell recursion from one passed to itself."""
+    path: str = ""
+    """What the names of choices start with here, such as `team[0].`."""
 
     def child(self, names: dict[str, Any]) -> Scope:
-        return Scope(self.module, self.names | names, self.within)
+        return Scope(self.module, self.names | names, self.within, self.path)
+
+    def pick(self, value: Any, name: str, models_too: bool = True) -> Any:
+        """`value` under the options being compiled. A choice with no name gets this one."""
+        return self.module.picks.pick(value, self.path + name, models_too)
+
+    def named(self, value: Any, name: str, models_too: bool = True) -> Any:
+        """`value` with this name for its choices, so that all its uses are decided together."""
+        return self.module.picks.named(value, self.path + name, models_too)
 
     def lookup(self, name: tree.Name) -> Any:
         text, module = name.text, self.module
@@ -141,11 +153,6 @@ class ModelRef:
 
 
 @dataclass(frozen=True)
-class ModelChoice:
-    options: tuple[ModelRef, ...]
-
-
-@dataclass(frozen=True)
 class StageDraft:
     """A stage, with the arguments that only its `optimize` block can lower."""
 
@@ -170,7 +177,8 @@ _NOUNS: dict[type, str] = {
     dict: "a record",
     tree.Code: "a `{{ }}` expression, which has a value only at run time",
     ModelRef: "a model",
-    ModelChoice: "a choice of models, which only an op or a node can have",
+    Chosen: "a choice, which only a swarm's nodes and edges can depend on",
+    tree.String: "a template",
     StageDraft: "a stage",
     Module: "an imported file",
     PortRef: "a port",
@@ -205,6 +213,8 @@ def describe(value: Any) -> str:
 
 
 def as_model(setting: GivenValue, hint: str = _DECLARE_A_MODEL) -> ModelRef:
+    if isinstance(setting.value, Chosen):
+        hint = "name it with `let m = choose(...)`, and give a node `model = m`"
     if not isinstance(setting.value, ModelRef):
         raise CompileError(setting.span, f"expected a model, found {describe(setting.value)}", hint)
     return setting.value

@@ -1,7 +1,7 @@
 """A swarm as a flat graph: agents are expanded, loops unrolled and types resolved."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -200,7 +200,45 @@ class Link(Frozen):
         return self.when is not None and self.port is None and not self.potential
 
 
+NO_LINK = Link(sources=(), targets=())
+"""Takes the place of a link that the chosen options don't make."""
+
+Cases = tuple[dict[str, NonNegativeInt], ...]
+"""A condition. It holds where, in any one case, each choice that is named has that option."""
+
+
+def holds_for(cases: Cases, chosen: Mapping[str, int]) -> bool:
+    return any(all(chosen[name] == option for name, option in case.items()) for case in cases)
+
+
+class Choice(Frozen):
+    """A `choose`, other than one of models that is made node by node: see `Op.models`."""
+
+    name: str
+    options: Annotated[tuple[JsonValue, ...], Field(min_length=1)]
+    """Data as it is. A model, a recipe or a node is a text that names it."""
+    chosen: NonNegativeInt = 0
+    """The option that the swarm's nodes, links and output have now."""
+    cases: Cases = ({},)
+    """Where it matters. A choice inside an option of another matters only under that option."""
+
+
+class Variant(Frozen):
+    """What some nodes and links are, and perhaps the output, under some of the options."""
+
+    cases: Cases
+    nodes: dict[NonNegativeInt, NonNegativeInt | None] = Field(default_factory=dict)
+    """Each one's op, or None where it is absent."""
+    links: dict[NonNegativeInt, Link] = Field(default_factory=dict)
+    output: NonNegativeInt | None = None
+
+
 class Swarm(Frozen):
+    """A graph under one option of each of its choices. `under` gives it with any others.
+
+    An index of a node, an op or a link means the same under all of them.
+    """
+
     name: str
     inputs: tuple[Column, ...] = ()
     ops: tuple[Op, ...]
@@ -209,13 +247,86 @@ class Swarm(Frozen):
     """In the order of the source, which is the order in which values arrive."""
     output: NonNegativeInt
     output_many: bool = False
+    choices: tuple[Choice, ...] = ()
+    variants: tuple[Variant, ...] = ()
+    absent: tuple[NonNegativeInt, ...] = ()
+    """The nodes that only other options make. They have no edges."""
 
     @model_validator(mode="after")
     def _indices_exist(self) -> Self:
-        used = [self.output, *(n for link in self.links for n in link.sources + link.targets)]
-        if max(used) >= len(self.nodes) or any(node.op >= len(self.ops) for node in self.nodes):
+        nodes = [
+            self.output,
+            *(n for link in self.all_links() for n in link.sources + link.targets),
+        ]
+        ops = [node.op for node in self.nodes]
+        for variant in self.variants:
+            nodes += [*variant.nodes, variant.output or 0]
+            ops += filter(None, variant.nodes.values())
+        if max(nodes) >= len(self.nodes) or max(ops) >= len(self.ops):
             raise ValueError("it refers to a node or an op that it doesn't have")
+        sizes = {choice.name: len(choice.options) for choice in self.choices}
+        cases = [case for part in (self.choices, self.variants) for p in part for case in p.cases]
+        cases.append({choice.name: choice.chosen for choice in self.choices})
+        if any(link >= len(self.links) for v in self.variants for link in v.links) or any(
+            option >= sizes.get(name, 0) for case in cases for name, option in case.items()
+        ):
+            raise ValueError("it refers to a link or an option that it doesn't have")
         return self
+
+    @property
+    def chosen(self) -> dict[str, JsonValue]:
+        """The option that each choice has now."""
+        return {choice.name: choice.options[choice.chosen] for choice in self.choices}
+
+    def choices_in_use(self) -> list[Choice]:
+        """Its choices, without those inside an option that is not chosen."""
+        chosen = {choice.name: choice.chosen for choice in self.choices}
+        return [choice for choice in self.choices if holds_for(choice.cases, chosen)]
+
+    def under(self, options: Mapping[str, JsonValue]) -> "Swarm":
+        """The swarm with these options. A choice that they don't name keeps the one that it has."""
+        chosen = {
+            c.name: c.options.index(options[c.name]) if c.name in options else c.chosen
+            for c in self.choices
+        }
+        nodes, links, output, absent = list(self.nodes), list(self.links), self.output, []
+        for variant in self.variants:
+            if holds_for(variant.cases, chosen):
+                for index, op in variant.nodes.items():
+                    if op is None:
+                        absent.append(index)
+                    elif op != nodes[index].op:
+                        nodes[index] = Node(name=nodes[index].name, op=op)
+                for index, link in variant.links.items():
+                    links[index] = link
+                output = output if variant.output is None else variant.output
+        choices = tuple(c.model_copy(update={"chosen": chosen[c.name]}) for c in self.choices)
+        parts = {"nodes": tuple(nodes), "links": tuple(links), "absent": tuple(sorted(absent))}
+        return self.model_copy(update=parts | {"output": output, "choices": choices})
+
+    def shapes(self) -> Iterator["Swarm"]:
+        """This swarm, and enough others for each link and each output to be in one of them."""
+        yield self
+        options = {choice.name: choice.options for choice in self.choices}
+        for variant in self.variants:
+            if variant.links or variant.output is not None:
+                yield self.under({name: options[name][i] for name, i in variant.cases[0].items()})
+
+    def all_links(self) -> list[Link]:
+        """Its links under any options."""
+        return [*self.links, *(link for v in self.variants for link in v.links.values())]
+
+    def possible_ops(self) -> list[list[int]]:
+        """For each node, the indices of the ops that it has under any options."""
+        found: list[dict[int, None]] = [{} for _ in self.nodes]
+        for variant in self.variants:
+            for index, op in variant.nodes.items():
+                found[index] |= {} if op is None else {op: None}
+        return [list(ops) or [node.op] for ops, node in zip(found, self.nodes, strict=True)]
+
+    @property
+    def has_choices(self) -> bool:
+        return bool(self.choices) or any(len(op.models) > 1 for op in self.ops)
 
     def op(self, node: int) -> Op:
         return self.ops[self.nodes[node].op]
@@ -225,10 +336,16 @@ class Swarm(Frozen):
         return frozenset(column.name for column in self.inputs if column.private)
 
     def ops_by_path(self) -> dict[str, Op]:
-        """Each node's op. A node inside a tool has the path `node/tool/inner node`."""
+        """Each node's op, with the models that any option gives it.
+
+        A node inside a tool has the path `node/tool/inner node`.
+        """
         found = {}
-        for node in self.nodes:
+        for node, possible in zip(self.nodes, self.possible_ops(), strict=True):
             op = found[node.name] = self.ops[node.op]
+            if len(possible) > 1:
+                models = dict.fromkeys(name for i in possible for name in self.ops[i].models)
+                found[node.name] = op.model_copy(update={"models": tuple(models)})
             for tool in op.tools:
                 inside = tool.graph.ops_by_path().items()
                 found |= {f"{node.name}/{tool.name}/{path}": inner for path, inner in inside}

@@ -65,6 +65,8 @@ class Overlay(Frozen):
     """The potential edges that are on."""
     tunings: dict[str, Tuning] = Field(default_factory=dict)
     """By a node's name or, inside a tool, its path."""
+    choices: dict[str, JsonValue] = Field(default_factory=dict)
+    """Options by the choice's name. One that is left out stays as the swarm has it."""
 
     @property
     def shown_rows(self) -> set[str]:

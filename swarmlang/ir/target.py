@@ -70,7 +70,15 @@ class RewriteStage(Frozen):
     max_characters: Count = 1200
 
 
+class ChoicesStage(Frozen):
+    kind: Literal["choices"] = "choices"
+    rows: Count = 400
+    """The most training rows that one combination of options runs on."""
+
+
 class ModelsStage(Frozen):
+    """The older name of `choices()`."""
+
     kind: Literal["models"] = "models"
     rows: Count = 60
 
@@ -94,6 +102,7 @@ Stage = (
     | OnlineDemosStage
     | Ucb1Stage
     | RewriteStage
+    | ChoicesStage
     | ModelsStage
     | VotersStage
     | CustomStage
@@ -106,6 +115,7 @@ STAGES: dict[str, type[Frozen]] = {
     "online_demos": OnlineDemosStage,
     "ucb1": Ucb1Stage,
     "rewrite": RewriteStage,
+    "choices": ChoicesStage,
     "models": ModelsStage,
     "voters": VotersStage,
     "stage": CustomStage,

@@ -66,13 +66,12 @@ class Analysis:
     @cached_property
     def uses(self) -> list[Use]:
         """Every name in the file and in what it imports, apart from the standard library."""
-        return [
-            use
-            for module in self.semantic_index.modules.values()
-            if not module.library
-            for use in Names(module, self.scopes).uses
-            + CodeNames(module, self.semantic_index).all()
-        ]
+        uses: list[Use] = []
+        for module in self.semantic_index.modules.values():
+            if not module.library:
+                names = Names(module, self.scopes)
+                uses += names.uses + CodeNames(module, self.semantic_index, names.conditions).all()
+        return uses
 
     def use_at(self, place: Span) -> Use | None:
         return next((use for use in self.uses if covers(use.span, place)), None)

@@ -1,6 +1,6 @@
 """Finds the names in templates and `{{ }}` expressions, with the compiler's own checker."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ from swarmlang.compiler.values import Scope as CompilerScope
 from swarmlang.ir.types import ANY, Type, record
 from swarmlang.lsp.names import offered
 from swarmlang.lsp.scopes import FAILURES, fields_of, header_of, ports_of
-from swarmlang.lsp.symbols import Offers, Symbol, Use, define
+from swarmlang.lsp.symbols import Offers, Scope, Symbol, Use, define
 from swarmlang.semantics.templates import environment
 from swarmlang.syntax import tree
 from swarmlang.syntax.tree import walk
@@ -48,8 +48,14 @@ def type_of(symbol: Symbol) -> Type:
 
 
 class CodeNames:
-    def __init__(self, module: Module, semantic_index: SemanticIndex) -> None:
+    def __init__(
+        self,
+        module: Module,
+        semantic_index: SemanticIndex,
+        conditions: Mapping[tree.String, Scope] | None = None,
+    ) -> None:
         self.module, self.semantic_index = module, semantic_index
+        self.conditions = conditions or {}
         self.root = next(iter(semantic_index.modules.values()))
         self.blocks = [
             d for d in self.root.declarations if isinstance(d, tree.Swarm | tree.Optimize)
@@ -68,7 +74,8 @@ class CodeNames:
     ) -> list[Use]:
         """The names in `string`, or in a `text` that stands in its place."""
         written = string if text is None else tree.String(string.span, text, string.start)
-        own: dict[str, Symbol] = {}
+        constants = self.conditions.get(string, {}).items()
+        own = {name: symbol for name, symbol in constants if name not in ("value", "input")}
         if isinstance(around, tree.Op):
             symbols = [*header_of(around, self.module).values(), *ports_of(around, self.module)]
             own = {symbol.text: symbol for symbol in symbols}

@@ -1,6 +1,7 @@
 """Describes a name or an arrow in Markdown, for hovers and completions."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Mapping
 from itertools import takewhile
@@ -15,6 +16,7 @@ from swarmlang.ir.types import Type
 from swarmlang.lsp.analysis import Analysis, covers
 from swarmlang.lsp.scopes import value_of
 from swarmlang.lsp.symbols import Symbol, Use
+from swarmlang.semantics.cases import option_text
 from swarmlang.semantics.values import shorten
 from swarmlang.syntax import tree
 
@@ -43,7 +45,23 @@ def _of_use(analysis: Analysis, use: Use) -> str:
         return _code(f"{use.text}({', '.join(named)})") if named else ""
     symbol = use.symbols[0]
     more = _of_node(analysis, symbol) if symbol.kind == "node" else []
-    return joined([_code(heading(symbol, sources)), prose(symbol, sources), *more])
+    chosen = _of_choices(analysis, symbol)
+    return joined([_code(heading(symbol, sources)), prose(symbol, sources), *chosen, *more])
+
+
+def _of_choices(analysis: Analysis, symbol: Symbol) -> list[str]:
+    """The options of the choices that a name makes, and those that the lock file has taken."""
+    program, parts = analysis.compilation.program, []
+    named = re.compile(rf"(.*\.)?{re.escape(symbol.text)}([.\[ ].*)?")
+    for swarm in program.swarms.values() if program and symbol.kind in ("let", "node") else ():
+        choices = [choice for choice in swarm.choices if named.fullmatch(choice.name)]
+        found = analysis.learned(swarm.name) if choices else None
+        taken = found[1].section.choices if found and found[1].section else {}
+        for choice in choices[:MAX_LISTED]:
+            parts.append(f"`{choice.name}` is one of {listing(map(option_text, choice.options))}.")
+            if choice.name in taken:
+                parts[-1] += f" The lock file has `{option_text(taken[choice.name])}`."
+    return list(dict.fromkeys(parts))
 
 
 def _of_node(analysis: Analysis, symbol: Symbol) -> list[str]:
@@ -51,7 +69,8 @@ def _of_node(analysis: Analysis, symbol: Symbol) -> list[str]:
     parts = []
     if made:
         results = dict.fromkeys(f"{'many ' * node.op.many}{node.op.result}" for node in made)
-        count = max(Counter(m.swarm for m in made for _ in m.nodes).values(), default=0)
+        distinct = {(m.swarm, number) for m in made for number in m.nodes}
+        count = max(Counter(swarm for swarm, _ in distinct).values(), default=0)
         parts.append(f"{plural(count, 'node')}, giving {listing(results, 3)}")
     for origin in analysis.scopes.behind(symbol)[:3]:
         parts += [_code(heading(origin, sources)), prose(origin, sources)]

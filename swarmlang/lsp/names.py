@@ -46,6 +46,8 @@ class Names:
         self.module, self.scopes = module, scopes
         self.declared = scopes.declared(module)
         self.uses: list[Use] = []
+        self.conditions: dict[tree.String, Scope] = {}
+        """The names that each `when` can read besides `value` and `input`."""
         for declaration in module.declarations:
             with suppress(RecursionError):  # the compiler reports it
                 self._declaration(declaration)
@@ -127,6 +129,8 @@ class Names:
                     self._expression(end, whole, partial(ends, [] if position else words))
                 for modifier in item.modifiers:
                     self._expression(modifier, whole)
+                    if isinstance(modifier, tree.Code):
+                        self.conditions[modifier.body] = {**self.declared, **whole}
 
     def _visible(self, scope: Scope) -> Offers:
         return {**_BUILT_IN, **self.declared, **scope}

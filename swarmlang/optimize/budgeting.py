@@ -1,8 +1,9 @@
 """Estimates what an optimization will cost, and sets aside what its testing needs."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from swarmlang.contracts import Provider
 from swarmlang.data.examples import Example
@@ -40,6 +41,12 @@ class Costing:
         self.scoring = forecast(
             target.score, score.graph(score.start_edges()), {}, models, self._rows
         )
+
+    def under(self, choices: Mapping[str, Any]) -> "Costing":
+        """The same for the swarm with other options of its choices."""
+        costing = copy.copy(self)
+        costing.wiring = self.wiring.under(choices)
+        return costing
 
     def forecast(self, graph: Graph, tunings: Mapping[str, Tuning]) -> Forecast:
         return forecast(self.wiring.swarm, graph, tunings, self._models, self._rows).then(

@@ -43,9 +43,10 @@ def of_plan(study: Study, name: str, about: str, plan: Plan) -> Control:
     return Control(name, about, study.cost(plan), score, Overlay(tunings=runs[1]), runs)
 
 
-def _what_runs(study: Study, plan: Plan) -> tuple[Graph, dict[str, Tuning]]:
-    """A plan's graph, and the tunings of only the nodes in it."""
-    return plan.graph, tunings_of(plan.tunings, [study.runner.names[node] for node in plan.graph])
+def _what_runs(study: Study, plan: Plan) -> tuple[Graph, dict[str, Tuning], object]:
+    """A plan's graph, the tunings of only the nodes in it, and its options."""
+    tunings = tunings_of(plan.tunings, [study.runner.names[node] for node in plan.graph])
+    return plan.graph, tunings, plan.choices or study.wiring.chosen
 
 
 def single_agents(study: Study) -> list[Graph]:

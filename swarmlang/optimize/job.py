@@ -22,7 +22,7 @@ from swarmlang.optimize.stages.edges.stage import Edges
 from swarmlang.optimize.stages.registry import stages_of
 from swarmlang.optimize.study import Candidate, Stage, Study
 from swarmlang.runtime.calls.budget import Amount
-from swarmlang.semantics.coercion import tuning_problem
+from swarmlang.semantics.coercion import choice_problem, tuning_problem
 from swarmlang.semantics.values import Value
 
 _VALIDATION_PASSES = 2
@@ -38,7 +38,7 @@ async def optimize(
     `locked` is what a valid lock file holds, so that a worse run never replaces it.
     """
     study = Study(evaluator, splits.train, splits.validation, seed)
-    start = Candidate("start", Overlay(edges=study.wiring.start_edges()))
+    start = Candidate("start", study.wiring.start())
     stages = stages_of(evaluator.target, study.swarm, study.runner.services.folder)
     allowance = divide(study.costing, splits, len(stages), study.budget.total)
     if math.isfinite(study.budget.total.usd):
@@ -54,6 +54,7 @@ async def optimize(
         job.check_allowed(await job.judge(kept))
     if kept.overlay == start.overlay:
         kept = replace(kept, name=start.name)
+    study.focus(kept)
     holdout = Holdout(study, splits.test)
     outputs = job.outputs(kept)
     await holdout.run(kept.overlay, start.overlay, locked.overlay if locked else None, outputs)
@@ -135,8 +136,9 @@ class _Job:
 
     async def _second_look(self, edges: Stage, current: Candidate) -> Candidate:
         """Agents that were no use untaught may help once taught. If so, edges are learned again."""
+        self.study.focus(current)
         study, tunings = self.study, shared_with_dropped(self.study, current.overlay)
-        taught = Overlay(edges=self.start.overlay.edges, tunings=tunings)
+        taught = study.wiring.start().model_copy(update={"tunings": tunings})
         team = self._trimmed(Candidate("demos, for the spec's own edges", taught))
         if not self.judged or team.overlay.tunings.keys() <= current.overlay.tunings.keys():
             return current
@@ -151,6 +153,9 @@ class _Job:
 
     async def _stage(self, stage: Stage, current: Candidate) -> Candidate:
         study, left = self.study, self.study.budget.left
+        study.focus(current)
+        if not stage.applies(study.swarm):  # it may apply only under other options
+            return current
         judging = self.allowance.row.times(_VALIDATION_PASSES * len(study.validation))
         with study.budget.allow(
             Amount(*(max(have / 2, have - need) for have, need in zip(left, judging, strict=True)))
@@ -179,8 +184,10 @@ class _Job:
         study, file = self.study, Path(inspect.getfile(type(stage))).name
         try:
             found = list(await stage.propose(study, current))
-            ops = study.swarm.ops_by_path()
             for candidate in found:
+                if problem := choice_problem(candidate.overlay.choices, study.swarm):
+                    raise SwarmError(f"{stage.name} proposed `{candidate.name}`, but {problem}")
+                ops = study.wiring.under(candidate.overlay.choices).swarm.ops_by_path()
                 for node, tuning in candidate.overlay.tunings.items():
                     if problem := tuning_problem(node, tuning, ops):
                         raise SwarmError(f"{stage.name} proposed `{candidate.name}`, but {problem}")
@@ -215,10 +222,11 @@ class _Job:
 
     def _trimmed(self, candidate: Candidate) -> Candidate:
         """The candidate without edges that close a cycle, or tunings of nodes that don't run."""
-        wiring, names = self.study.wiring, self.study.runner.names
+        wiring, names = self.study.wiring.under(candidate.overlay.choices), self.study.runner.names
         edges = wiring.admit(candidate.overlay.edges)
         live = [names[node] for node in sorted(wiring.graph(edges))]
-        overlay = Overlay(edges=edges, tunings=tunings_of(candidate.overlay.tunings, live))
+        tunings = tunings_of(candidate.overlay.tunings, live)
+        overlay = Overlay(edges=edges, tunings=tunings, choices=wiring.settled_choices())
         return replace(candidate, overlay=overlay)
 
     async def judge(self, candidate: Candidate) -> Judged:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from swarmlang.data.examples import Example
 from swarmlang.evaluate.evaluator import Evaluator
@@ -13,6 +13,7 @@ from swarmlang.evaluate.summary import Scored, Summary
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.overlay import UNTUNED, Edge, Overlay, Tuning
 from swarmlang.optimize.budgeting import Costing, Effort, Outline
+from swarmlang.optimize.choosing import with_choices
 from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.concurrency import gather
 from swarmlang.runtime.results import Outcome
@@ -29,7 +30,9 @@ class Odds(Protocol):
 
 @dataclass(frozen=True)
 class Candidate:
-    """One version of a swarm: the potential edges that are on, and what each node has learned."""
+    """One version of a swarm: its options, the potential edges that are on, and what each node
+    has learned.
+    """
 
     name: str
     overlay: Overlay
@@ -57,7 +60,7 @@ class Candidate:
             node: Tuning(**vars(self.tuning(node)) | {**new}) for node, new in changes.items()
         }
         tunings = {n: t for n, t in (self.overlay.tunings | changed).items() if t != UNTUNED}
-        return Candidate(name, Overlay(edges=self.overlay.edges, tunings=tunings), self.odds)
+        return Candidate(name, self.overlay.model_copy(update={"tunings": tunings}), self.odds)
 
     def with_edges(self, name: str, edges: Iterable[Edge]) -> "Candidate":
         """A new candidate in which just these potential edges are on.
@@ -65,7 +68,7 @@ class Candidate:
         >>> Candidate("start", Overlay()).with_edges("none", []).overlay.edges
         ()
         """
-        return Candidate(name, Overlay(edges=tuple(sorted(edges)), tunings=self.overlay.tunings))
+        return Candidate(name, self.overlay.model_copy(update={"edges": tuple(sorted(edges))}))
 
 
 class Step(NamedTuple):
@@ -109,6 +112,23 @@ class Study:
         self.steps: list[Step] = []
         self.scale = evaluator.scale
         """The score's range so far. Only finished steps widen it, so timing can't change it."""
+
+    def focus(self, candidate: Candidate) -> None:
+        """Makes `swarm`, `wiring` and `runner` those of a candidate's options.
+
+        The job does this before each stage, so a stage that knows nothing of choices sees a swarm
+        in which they are all made, and an overlay that names none runs under those.
+        """
+        choices = candidate.overlay.choices
+        self.runner = self.evaluator.runner = self.runner.under(choices)
+        self.swarm, self.wiring = self.runner.swarm, self.runner.wiring
+        self.costing = self.costing.under(choices)
+
+    def choosing(self, candidate: Candidate, name: str, options: Mapping[str, Any]) -> Candidate:
+        """A new candidate with other options, by choice, which keeps what still applies."""
+        return Candidate(
+            name, with_choices(self.wiring, candidate.overlay, options), candidate.odds
+        )
 
     def rng(self, *purpose: object) -> random.Random:
         """A seeded generator for one purpose, so that one stage's draws don't shift another's."""
@@ -175,7 +195,7 @@ class Study:
 
     def cost(self, plan: Plan) -> Amount:
         """The likely cost of running and scoring one row, with nothing cached."""
-        return self.costing.amount(plan.graph, plan.tunings)
+        return self.costing.under(plan.choices).amount(plan.graph, plan.tunings)
 
     def affordable_rows(self, candidate: Candidate, passes: float, most: int) -> int:
         """How many rows, up to `most`, can be run `passes` times with what is left."""

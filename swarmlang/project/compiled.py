@@ -9,6 +9,7 @@ from swarmlang.ir.graph import Swarm
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.program import IR_VERSION, Program
 from swarmlang.project.formats import lay_out, read_document
+from swarmlang.semantics.coercion import choice_problem
 from swarmlang.semantics.wiring import Wiring
 
 _REMEDY = "compile the spec again"
@@ -35,7 +36,10 @@ def read_program(path: Path) -> Program:
             for op in swarm.ops
         ):
             raise SwarmError(f"{path}: `{swarm.name}` calls a model that the file lacks", _REMEDY)
-        if not _is_dag(swarm, program.overlays.get(name or "", Overlay())):
+        overlay = program.overlays.get(name or "", Overlay())
+        if problem := choice_problem(overlay.choices, swarm):
+            raise SwarmError(f"{path}: {problem}", _REMEDY)
+        if not _is_dag(swarm.under(overlay.choices), overlay):
             raise SwarmError(
                 f"{path}: the edges of `{swarm.name}` are not a DAG of its nodes", _REMEDY
             )

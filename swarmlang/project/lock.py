@@ -10,7 +10,7 @@ from swarmlang.ir.base import Frozen
 from swarmlang.ir.graph import Probability
 from swarmlang.ir.overlay import Edge, Overlay, Tuning
 from swarmlang.project.formats import lay_out, read_document
-from swarmlang.semantics.coercion import tuning_problem
+from swarmlang.semantics.coercion import choice_problem, tuning_problem
 from swarmlang.semantics.fingerprints import Fingerprint
 from swarmlang.semantics.values import digest
 from swarmlang.semantics.wiring import Wiring, link_suffix
@@ -43,6 +43,8 @@ class Section(Frozen):
     held_out: bool = True
     improved: bool
     test: dict[str, dict[str, JsonValue]]
+    choices: dict[str, JsonValue] = Field(default_factory=dict)
+    """The option of each choice in use, also where that is the first."""
     edges: tuple[EdgeLine, ...] = ()
     other_edges: OtherEdges | None = None
     nodes: dict[str, Tuning] = Field(default_factory=dict)
@@ -79,6 +81,9 @@ def apply_section(
     section: Section, wiring: Wiring, current: Fingerprint, path: Path
 ) -> tuple[Overlay, Mapping[Edge, float]]:
     """The overlay and the listed edges' probabilities. Raises `LockError` where it is stale."""
+    if problem := choice_problem(section.choices, wiring.swarm):
+        raise LockError(f"{path} is stale: {problem}", _REMEDY)
+    wiring = wiring.under(section.choices)
     swarm = wiring.swarm
     if changes := current.changes_since(section.spec):
         more = f"; and {len(changes) - 5:,} more" if len(changes) > 5 else ""
@@ -95,7 +100,8 @@ def apply_section(
         if problem := tuning_problem(name, tuning, ops):
             raise LockError(f"{path} is stale: {problem}", _REMEDY)
     probabilities = {edges[line.edge]: line.probability for line in section.edges}
-    return Overlay(edges=admitted, tunings=section.nodes), probabilities
+    overlay = Overlay(edges=admitted, tunings=section.nodes, choices=wiring.settled_choices())
+    return overlay, probabilities
 
 
 def _edges_by_name(section: Section, wiring: Wiring, path: Path) -> dict[str, Edge]:

@@ -1,6 +1,7 @@
 """The dataflow scheduler: each node starts as soon as its own inputs are ready."""
 
 import asyncio
+import copy
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
@@ -29,8 +30,12 @@ SharedNodes = dict[tuple[int, str], asyncio.Task[NodeResult]]
 class Plan:
     """One graph of a swarm, laid out to be run many times."""
 
-    def __init__(self, graph: Graph, tunings: Mapping[str, Tuning]) -> None:
+    def __init__(
+        self, graph: Graph, tunings: Mapping[str, Tuning], choices: Mapping[str, Any] | None = None
+    ) -> None:
         self.graph, self.tunings = graph, tunings
+        self.choices = choices or {}
+        """The options that the graph was made under. With none, those of the runner hold."""
         self.successors: dict[int, list[int]] = defaultdict(list)
         self.waiting = dict.fromkeys(graph, 0)
         """For each node, how many edges it waits for."""
@@ -64,11 +69,23 @@ class Runner:
         self._elsewhere, self._tools = elsewhere, list[Runner]()
         private = self.swarm.private_inputs
         self._by_op = [OpRunner(op, services, private, self._tool) for op in self.swarm.ops]
-        self.ops = [self._by_op[node.op] for node in self.swarm.nodes]
         self.names = [node.name for node in self.swarm.nodes]
-        ports = [[port.name for port in op.ports] for op in self.swarm.ops]
-        self._ports = [ports[node.op] for node in self.swarm.nodes]
+        self._ports_by_op = [[port.name for port in op.ports] for op in self.swarm.ops]
         self._is_free = self.swarm.is_free
+        self._place_ops()
+
+    def _place_ops(self) -> None:
+        self.ops = [self._by_op[node.op] for node in self.swarm.nodes]
+        self._ports = [self._ports_by_op[node.op] for node in self.swarm.nodes]
+
+    def under(self, choices: Mapping[str, Any]) -> "Runner":
+        """A runner of the same session for the swarm with other options of its choices."""
+        if not choices or (wiring := self.wiring.under(choices)) is self.wiring:
+            return self
+        runner = copy.copy(self)
+        runner.wiring, runner.swarm = wiring, wiring.swarm
+        runner._place_ops()
+        return runner
 
     def for_graph(self, graph: Swarm) -> "Runner":
         """A runner for another graph of the same session, such as a score."""
@@ -85,10 +102,10 @@ class Runner:
         return [file for part in parts for file in part.fixed_files()]
 
     def plan(self, overlay: Overlay) -> Plan:
-        return self.plan_of(overlay.edges, overlay.tunings)
+        return self.under(overlay.choices).plan_of(overlay.edges, overlay.tunings)
 
     def plan_of(self, edges: Iterable[Edge], tunings: Mapping[str, Tuning]) -> Plan:
-        return Plan(self.wiring.graph(edges), tunings)
+        return Plan(self.wiring.graph(edges), tunings, self.wiring.chosen)
 
     def state(self, row: Row, seed: int, outer: dict[str, Value] | None = None) -> RowState:
         return RowState(row, seed, self.services.max_calls_per_row, outer or {})
@@ -111,7 +128,9 @@ class Runner:
         return self.run_here(plan, state, shared)
 
     async def run_here(self, plan: Plan, state: RowState, shared: SharedNodes | None) -> Ran:
-        run = (_TimedRun if self.services.tracer else _Run)(self, plan, state, shared)
+        run = (_TimedRun if self.services.tracer else _Run)(
+            self.under(plan.choices), plan, state, shared
+        )
         await run.to_the_end()
         return run.ran()
 

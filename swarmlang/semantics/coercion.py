@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from swarmlang.ir.graph import Op
+from swarmlang.ir.graph import Op, Swarm
 from swarmlang.ir.overlay import Tuning
 from swarmlang.ir.types import ANY, Type
 from swarmlang.semantics.values import File, Value, shorten, to_python
@@ -126,6 +126,17 @@ def coerce(
         case ("any", dict()):
             return {str(k): _part(k, item, ANY, lenient, find_file) for k, item in value.items()}
     raise MisfitError(f"expected {describe(type_)}, found {shorten(value)}")
+
+
+def choice_problem(options: Mapping[str, Value], swarm: Swarm) -> str | None:
+    """Why these are not options of the swarm's choices, if they aren't."""
+    offered = {choice.name: choice.options for choice in swarm.choices}
+    for name, option in options.items():
+        if name not in offered:
+            return f"`{swarm.name}` has no choice `{name}`"
+        if option not in offered[name]:
+            return f"the choice `{name}` doesn't offer {shorten(option)}"
+    return None
 
 
 def tuning_problem(node: str, tuning: Tuning, ops: Mapping[str, Op]) -> str | None:

@@ -1,5 +1,6 @@
 """Hashes that tell whether what was learned still belongs to a swarm."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import groupby
@@ -7,6 +8,7 @@ from typing import Any
 
 from swarmlang.ir.base import Frozen
 from swarmlang.ir.graph import Function, Link, Op, Swarm
+from swarmlang.semantics.cases import Pairs, in_words, simplified
 from swarmlang.semantics.templates import as_template, environment
 from swarmlang.semantics.values import digest
 from swarmlang.semantics.wiring import link_suffix
@@ -50,15 +52,58 @@ def _differences(noun: str, old: dict[str, str], new: dict[str, str]) -> list[st
 
 def fingerprint(swarm: Swarm, code_hash: Callable[[Function], str]) -> Fingerprint:
     ops = [_op_hash(op) for op in swarm.ops]
+    varying = _Varying(swarm, ops)
     # The standard library's Python is left out, so that an upgrade leaves lock files valid.
     functions = {str(op.python): op.python for g in swarm.graphs() for op in g.ops if op.python}
     return Fingerprint(
         inputs={c.name: f"{'private ' * c.private}{c.type}" for c in swarm.inputs},
-        nodes={node.name: ops[node.op] for node in swarm.nodes},
+        nodes={
+            node.name: _one_hash(varying.texts(("node", index), ops[node.op]))
+            for index, node in enumerate(swarm.nodes)
+        },
         python={name: code_hash(f) for name, f in functions.items() if not f.library},
-        edges=tuple(_link_text(swarm, link) for link in swarm.links),
-        output=f"{'many ' * swarm.output_many}{swarm.nodes[swarm.output].name}",
+        edges=tuple(
+            text
+            for index, link in enumerate(swarm.links)
+            for text in varying.texts(("link", index), _link_text(swarm, link))
+        ),
+        output="many " * swarm.output_many
+        + "; ".join(varying.texts(("output", 0), swarm.nodes[swarm.output].name)),
     )
+
+
+class _Varying:
+    """Describes the nodes, links and output that a swarm's choices change."""
+
+    def __init__(self, swarm: Swarm, op_hashes: list[str]) -> None:
+        self._choices = {choice.name: choice for choice in swarm.choices}
+        self._sizes = {choice.name: len(choice.options) for choice in swarm.choices}
+        self._cases: dict[tuple[str, int], dict[str, set[Pairs]]] = defaultdict(dict)
+        for variant in swarm.variants:
+            texts = {
+                ("node", i): "" if op is None else op_hashes[op] for i, op in variant.nodes.items()
+            }
+            for index, link in variant.links.items():
+                texts["link", index] = _link_text(swarm, link) if link.sources else ""
+            if variant.output is not None:
+                texts["output", 0] = swarm.nodes[variant.output].name
+            for slot, text in texts.items():
+                cases = self._cases[slot].setdefault(text, set())
+                cases.update(frozenset(case.items()) for case in variant.cases)
+
+    def texts(self, slot: tuple[str, int], plain: str) -> list[str]:
+        """Each thing that it can be, with the options that make it so; or else `plain`."""
+        if len(found := self._cases.get(slot, {})) < 2:
+            return [plain]
+        return sorted(
+            f"{text} where {in_words(simplified(cases, self._sizes), self._choices)}"
+            for text, cases in found.items()
+            if text
+        )
+
+
+def _one_hash(texts: list[str]) -> str:
+    return texts[0] if len(texts) == 1 and texts[0].isalnum() else digest(texts, size=6)
 
 
 def _op_hash(op: Op) -> str:

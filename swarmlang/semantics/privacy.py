@@ -16,7 +16,7 @@ from swarmlang.semantics.wiring import Wiring, mask_of, members
 
 @dataclass(frozen=True)
 class Privacy:
-    """What must stay out of lock files and reports. It holds for every choice of edges."""
+    """What must stay out of lock files and reports. It holds for all edges and options."""
 
     inputs: frozenset[str]
     nodes: frozenset[int]
@@ -35,7 +35,7 @@ def privacy_of(
         return Privacy(inputs, frozenset(), False, False)
     sources = _Sources(swarm, takes_input)
     reading = [sources.read_by(op) for op in swarm.ops]
-    first = mask_of(index for index, node in enumerate(swarm.nodes) if reading[node.op])
+    first = mask_of(n for n, ops in enumerate(swarm.possible_ops()) if any(reading[i] for i in ops))
     guarded = [sources.read_in_condition(link) for link in swarm.links]
     # A gate carries no value, but that its target ran tells what the condition found.
     successors: dict[int, int] = defaultdict(int)
@@ -43,8 +43,12 @@ def privacy_of(
         successors[fan.source] |= fan.targets
         if guarded[fan.link]:
             first |= fan.targets
+    for link in swarm.all_links() if swarm.variants else ():  # types may fit under other options
+        targets = mask_of(link.targets)
+        successors |= {source: successors[source] | targets for source in link.sources}
+        first |= targets * sources.read_in_condition(link)
     nodes = _downstream(first, successors)
-    if output := swarm.output in nodes:
+    if output := not nodes.isdisjoint([swarm.output, *(v.output for v in swarm.variants)]):
         sources.variables.add("output")
     return Privacy(inputs, nodes, output, score is not None and sources.read_within(score))
 

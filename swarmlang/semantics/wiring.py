@@ -4,15 +4,19 @@ Sets of nodes are the bits of an int, so that a million edges are a thousand obj
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
+from pydantic import JsonValue
+
 from swarmlang.ir.graph import Link, Swarm
-from swarmlang.ir.overlay import Edge
+from swarmlang.ir.overlay import Edge, Overlay
 from swarmlang.ir.types import Type
 from swarmlang.semantics.fitting import ports_for
+
+_MOST_RELATIVES = 1_024
 
 
 def mask_of(nodes: Iterable[int]) -> int:
@@ -111,7 +115,10 @@ def _apart(link: Link) -> dict[int, int]:
 
 
 class Wiring:
-    """All the edges of a swarm. Raises `CycleError` where its fixed edges form one."""
+    """All the edges of a swarm, under the options that it has chosen.
+
+    Raises `CycleError` where its fixed edges form one.
+    """
 
     def __init__(self, swarm: Swarm) -> None:
         self.swarm = swarm
@@ -123,6 +130,36 @@ class Wiring:
         """In the order of the source text."""
         self._positions = [{s: i for i, s in enumerate(link.sources)} for link in swarm.links]
         self._expand()
+        self.chosen = swarm.chosen
+        self._relatives: dict[tuple[int, ...], Wiring] = {}
+        """The wirings of other options that were asked for, shared among them all."""
+
+    def under(self, options: Mapping[str, JsonValue]) -> "Wiring":
+        """The wiring with these options. A choice that they don't name stays as it is."""
+        if all(self.chosen[name] == option for name, option in options.items()):
+            return self
+        chosen, known = self.chosen | {**options}, self._relatives
+        key = tuple(choice.options.index(chosen[choice.name]) for choice in self.swarm.choices)
+        if (wiring := known.get(key)) is None:
+            if len(known) >= _MOST_RELATIVES:
+                known.clear()
+            wiring = known[key] = Wiring(self.swarm.under(chosen))
+            wiring._relatives = known
+        return wiring
+
+    def start(self) -> Overlay:
+        """What runs with no lock file: the likely edges, under this wiring's options."""
+        return Overlay(edges=self.start_edges(), choices=self.chosen)
+
+    def choices_in_use(self) -> dict[str, JsonValue]:
+        """Its options, without those of choices inside an option that is not chosen."""
+        return {choice.name: self.chosen[choice.name] for choice in self.swarm.choices_in_use()}
+
+    def settled_choices(self) -> dict[str, JsonValue]:
+        """Its options, with the first for each choice not in use, so that equal graphs have equal
+        overlays.
+        """
+        return {c.name: c.options[0] for c in self.swarm.choices} | self.choices_in_use()
 
     def _expand(self) -> None:
         links = self.swarm.links
@@ -228,7 +265,8 @@ class Wiring:
     @cached_property
     def _prior_among_models(self) -> float:
         swarm = self.swarm
-        return 1 / max(1, sum(swarm.ops[node.op].calls_model for node in swarm.nodes))
+        present = set(range(len(swarm.nodes))).difference(swarm.absent)
+        return 1 / max(1, sum(swarm.op(node).calls_model for node in present))
 
     def default_prior(self, target: int) -> float:
         """Edges between agents start sparse, since each one can multiply what a row costs."""

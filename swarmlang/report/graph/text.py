@@ -11,6 +11,7 @@ from swarmlang.report.style import BLUE, FADED, GREY, INK, printable
 MOST_DOT_EDGES = 20_000
 MOST_MERMAID_EDGES = 500
 """Mermaid's default `maxEdges`, past which it draws nothing."""
+MOST_CHOICES = 12
 _FONT = 'fontname="Helvetica,Arial,Liberation Sans,sans-serif"'
 
 
@@ -86,6 +87,9 @@ def _lines(view: GraphView, limit: int, most_unused: int, form: str) -> tuple[li
 
 def _caption(view: GraphView, left_out: int) -> Iterator[str]:
     yield view.summary()
+    yield from (choices := view.choices())[:MOST_CHOICES]
+    if len(choices) > MOST_CHOICES:
+        yield f"And {plural(len(choices) - MOST_CHOICES, 'more choice')}."
     if len(view.space):
         yield (
             "Solid blue: kept. Dashed: dropped. Numbers are learned probabilities."
@@ -100,8 +104,10 @@ def _nested(
     view: GraphView, box: Callable[[int], str], opening: Callable[[int, str], str], closing: str
 ) -> list[str]:
     """The nodes inside their agents, which their names give: `team[0].plan` is in `team[0]`."""
-    root = _Agent()
+    root, absent = _Agent(), set(view.swarm.absent)
     for node, name in enumerate(view.names):
+        if node in absent:
+            continue
         agent = root
         for part in name.split(".")[:-1]:
             agent = agent.agents.setdefault(part, _Agent())

@@ -11,6 +11,7 @@ from swarmlang.diagnostics import plural
 from swarmlang.ir.graph import Link
 from swarmlang.ir.overlay import Edge, Overlay
 from swarmlang.optimize.edge_space import EdgeSpace, Flags, Floats
+from swarmlang.semantics.cases import option_text
 from swarmlang.semantics.wiring import Wiring, members
 
 
@@ -38,6 +39,7 @@ class GraphView:
     simulated: bool = False
 
     def __post_init__(self) -> None:
+        self.wiring = self.wiring.under(self.overlay.choices)
         self.swarm = self.wiring.swarm
         self.names = [node.name for node in self.swarm.nodes]
         self.space = EdgeSpace(self.wiring)
@@ -89,8 +91,17 @@ class GraphView:
                 lines[edge] = line
         return list(lines.values()), int((~shown).sum())
 
+    def choices(self) -> list[str]:
+        """A line for each choice in use, with the option that is drawn and the others."""
+        lines = []
+        for choice in self.swarm.choices_in_use():
+            others = [option_text(option) for option in choice.options]
+            lines.append(f"{choice.name} = {others.pop(choice.chosen)}, not {' or '.join(others)}")
+        return lines
+
     def summary(self) -> str:
-        parts = [f"{len(self.live):,} of {plural(len(self.names), 'node')} in use"]
+        nodes = plural(len(self.names) - len(self.swarm.absent), "node")
+        parts = [f"{len(self.live):,} of {nodes} in use"]
         if potential := len(self.space):
             how = "kept" if self.learned else "on by their priors"
             parts.append(f"{self.on.sum():,} of {plural(potential, 'potential edge')} {how}")

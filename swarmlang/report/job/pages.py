@@ -1,7 +1,7 @@
 """The pages of `run`, `eval` and `optimize`. Each begins with its verdict."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from swarmlang.diagnostics import plural
@@ -117,7 +117,7 @@ class Pages:
         from swarmlang.report.job import plots
 
         wiring, kept, optimized = self.wiring, result.kept, result.test["optimized"]
-        before = GraphView(wiring, Overlay(edges=wiring.start_edges()))
+        before = GraphView(wiring, wiring.start())
         listed, _, rest = kept.odds.listed(kept.overlay.edges) if kept.odds else ({}, 0, None)
         after = GraphView(wiring, kept.overlay, listed, rest, True, result.simulated)
         abouts = {"what it is": [tested.about for tested in result.tested.values()]}
@@ -135,7 +135,9 @@ class Pages:
             Section("The graph", pictures=[_drawn("Before", before), _drawn("After", after)]),
             Section("The search", pictures=list(plots.search(result, after))),
             self._prompts(kept.overlay),
-            self._failing(optimized, "Of the optimized graph, on the test rows. "),
+            replace(self, wiring=after.wiring)._failing(
+                optimized, "Of the optimized graph, on the test rows. "
+            ),
         ]
         notes = [
             f"Learned{'' if result.written else ', but not written'}: "
@@ -176,7 +178,7 @@ class Pages:
         return Section("Failing rows", note, parts=parts)
 
     def _prompts(self, overlay: Overlay) -> Section:
-        swarm, parts = self.wiring.swarm, []
+        swarm, parts = self.wiring.under(overlay.choices).swarm, []
         ops = {node.name: swarm.ops[node.op] for node in swarm.nodes}
         for name, tuning in list(overlay.tunings.items())[:MOST_PROMPTS]:
             op, blocks, changes = ops[name], [], []

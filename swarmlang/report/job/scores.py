@@ -13,6 +13,7 @@ from rich.text import Text
 
 from swarmlang.diagnostics import dollars, plural, visible
 from swarmlang.report import style
+from swarmlang.semantics.cases import option_text
 
 if TYPE_CHECKING:
     from swarmlang.evaluate.summary import Summary
@@ -122,17 +123,19 @@ def bill(spent: Spending, simulated: bool) -> str:
 
 def learned(result: Optimization, wiring: Wiring) -> str:
     overlay = result.kept.overlay
-    tunings = overlay.tunings.values()
+    tunings, wiring = overlay.tunings.values(), wiring.under(overlay.choices)
     potential = sum(fan.targets.bit_count() for fan in wiring.potential)
     counts = {
         "demonstration": sum(len(tuning.demonstrations) for tuning in tunings),
         "rewritten instruction": sum(tuning.instruction is not None for tuning in tunings),
         "learned argument": sum(len(tuning.arguments) for tuning in tunings),
-        "upgraded model": sum(tuning.model is not None for tuning in tunings),
+        "changed model": sum(tuning.model is not None for tuning in tunings),
     }
     parts = [f"{len(overlay.edges):,} of {plural(potential, 'potential edge')} kept"] * bool(
         potential
     )
+    chosen = [f"{name} = {option_text(o)}" for name, o in wiring.choices_in_use().items()]
+    parts += chosen if len(chosen) <= 6 else [plural(len(chosen), "choice")]
     return (
         ", ".join(parts + [plural(count, noun) for noun, count in counts.items() if count])
         or "no change"
