@@ -1,9 +1,12 @@
 """The Python behind `std.decide`."""
 
-from collections import Counter
-from typing import Any
+import asyncio
+from collections import Counter, defaultdict
+from typing import Any, NamedTuple
 
-from swarmlang import Context, answer_key
+from swarmlang import Context, RunError, Source, answer_key
+
+_ROUNDING = 1e-9
 
 
 def majority(votes: list[Any], ctx: Context) -> Any:
@@ -14,6 +17,76 @@ def majority(votes: list[Any], ctx: Context) -> Any:
     # Sorted, so that a tie doesn't depend on who voted first.
     tied = sorted(key for key, camp in camps.items() if len(camp) == most)
     return _spokesman(camps[tied[0] if len(tied) == 1 else ctx.rng.choice(tied)])
+
+
+class _Ballot(NamedTuple):
+    answer: Any
+    key: str
+    confidence: float
+
+
+async def cascade(
+    votes: list[Source], waves: list[dict[str, Any]], by_confidence: bool, ctx: Context
+) -> Any:
+    if not waves:
+        return await _until_two_agree(sorted(votes, key=lambda source: source.cost), ctx)
+    sources = {source.name: source for source in votes}
+    for wave in waves:
+        _check_wave(wave, sources)
+    camps: dict[str, list[Any]] = defaultdict(list)
+    tally: dict[str, float] = defaultdict(float)
+    asked = 0.0
+    for wave in waves:
+        ballots = await _ask([sources[name] for name in wave["ask"]], ctx)
+        for ballot, weight in zip(ballots, wave["weights"] or [1.0] * len(ballots), strict=True):
+            asked += weight
+            if ballot:
+                camps[ballot.key].append(ballot.answer)
+                tally[ballot.key] += weight * (ballot.confidence if by_confidence else 1)
+        top, second, *_ = [*sorted(tally.values(), reverse=True), 0.0, 0.0]
+        if tally and wave["lead"] is not None and top - second >= wave["lead"] * asked - _ROUNDING:
+            break
+    tied = sorted(key for key, weight in tally.items() if weight >= top - _ROUNDING)
+    return _spokesman(camps[ctx.rng.choice(tied) if tied[1:] else tied[0]]) if tied else None
+
+
+def _check_wave(wave: dict[str, Any], sources: dict[str, Source]) -> None:
+    for name in wave["ask"]:
+        if name not in sources:
+            known = ", ".join(f"`{known}`" for known in sources) or "none"
+            raise ValueError(f"`waves` asks `{name}`, which has no edge here; these have: {known}")
+    if (weights := wave["weights"]) and (len(weights) != len(wave["ask"]) or min(weights) < 0):
+        raise ValueError("a wave needs one weight, of 0 or more, for each source that it asks")
+
+
+async def _until_two_agree(sources: list[Source], ctx: Context) -> Any:
+    camps: dict[str, list[Any]] = defaultdict(list)
+    last = None
+    for wave in (sources[:2], *([source] for source in sources[2:])):
+        for ballot in filter(None, await _ask(wave, ctx)):
+            camps[ballot.key].append(last := ballot.answer)
+            if len(camps[ballot.key]) == 2:
+                return last
+    return last
+
+
+async def _ask(sources: list[Source], ctx: Context) -> list[_Ballot | None]:
+    if len(sources) == 1:  # a task would cost more than the rest of the cascade does
+        return [await _ballot(sources[0], ctx)]
+    return await asyncio.gather(*(_ballot(source, ctx) for source in sources))
+
+
+async def _ballot(source: Source, ctx: Context) -> _Ballot | None:
+    """A source's one vote. Of several values it is the commonest, as sure as its share of them."""
+    try:
+        values = await source.ask()
+    except RunError:  # the runtime warns of it, and still fails the row after an outage
+        return None
+    if not values:
+        return None
+    key = answer_key(answer := majority(values, ctx) if values[1:] else values[0])
+    share = sum(answer_key(value) == key for value in values) / len(values) if values[1:] else 1.0
+    return _Ballot(answer, key, share if source.confidence is None else source.confidence)
 
 
 def top_k(values: list[Any], k: int, by: str | None, ctx: Context) -> list[Any]:

@@ -217,6 +217,14 @@ class Provider(ABC):
         """The model's size, or None where that is unknown. It ranks models with no price."""
         return None
 
+    def rate(self) -> Rate:
+        """What is known of its cost before it is called."""
+        # Some prices rise for long prompts, so a thousand tokens are priced and not a million.
+        read, written = self.price(1000, 0), self.price(0, 1000)
+        if read is None or written is None:
+            return Rate(None, self.billions_of_parameters())
+        return Rate(Price(input=read * 1000, output=written * 1000), self.billions_of_parameters())
+
     def likely_seconds(self, input_tokens: int, output_tokens: int) -> float:
         """A rough guess at one call's time, for `swarm plan`."""
         return 0.5 + input_tokens / 10_000 + output_tokens / 60

@@ -216,7 +216,8 @@ def optimize_command(file: Path, data: str | None, report: Path | None, **option
         current.show(result.to_json(), lambda: result)
         _write_report(current, result, report)
     if not result.written:
-        rival = "the lock file" if result.worse_than == "previous" else "the spec as written"
+        rivals = {"previous": "the lock file", "start": "the spec as written"}
+        rival = rivals.get(result.worse_than or "", "what `as_good_as` names")
         raise SwarmError(
             f"the result scored below {rival} on the test rows, "
             f"so nothing was written to {result.lock_file}"

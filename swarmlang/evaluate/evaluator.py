@@ -146,7 +146,7 @@ class Evaluator:
 
     async def scored(self, outcome: Outcome, example: Example, seed: int) -> Scored:
         score, error = await self.grade(outcome, example, seed)
-        costs = (outcome.calls, outcome.usd, outcome.tokens, outcome.seconds)
+        costs = (outcome.calls, outcome.usd, outcome.tokens, outcome.seconds, outcome.compute)
         return Scored(example, score, outcome.output, error, *costs, outcome.warnings)
 
     async def score(self, plan: Plan, example: Example, seed: int, trace: bool = True) -> Scored:

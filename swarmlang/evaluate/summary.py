@@ -40,6 +40,7 @@ class Scored(NamedTuple):
     usd: float | None
     tokens: int
     seconds: float
+    compute: float | None
     warnings: list[str]
     trace: Outcome | None = None
     """Kept only for the worst runs of a pass, since it holds every prompt and reply."""
@@ -67,6 +68,8 @@ class Summary:
     usd_per_row: float | None
     tokens_per_row: float
     seconds_per_row: float
+    compute_per_row: float | None
+    """Tokens times billions of parameters, where every model is local or has a price."""
     failed: int
     """Runs that had no output, or no score, and got `on_failure`."""
     warned: int
@@ -79,6 +82,7 @@ class Summary:
         """`scale` is what is known of the score's range from other rows."""
         scale = scale.including(run.score for run in runs if run.error is None)
         costs = [run.usd for run in runs if run.usd is not None]
+        compute = [run.compute for run in runs if run.compute is not None]
         score = fmean(run.score for run in runs)
         low, high = mean_interval(list(_by_input(runs).values()), scale)
         return cls(
@@ -89,6 +93,7 @@ class Summary:
             usd_per_row=fmean(costs) if len(costs) == len(runs) else None,
             tokens_per_row=fmean(run.tokens for run in runs),
             seconds_per_row=fmean(run.seconds for run in runs),
+            compute_per_row=fmean(compute) if len(compute) == len(runs) else None,
             failed=sum(run.error is not None for run in runs),
             warned=sum(bool(run.warnings) and run.error is None for run in runs),
             runs=runs,
@@ -99,6 +104,13 @@ class Summary:
         """The mean difference on the rows that both ran, with its paired interval."""
         a, b = self._paired(other)
         return fmean(a) - fmean(b), paired_interval(a, b, self.scale)
+
+    def error_of_gain(self, other: "Summary | None") -> float:
+        """The standard error of its gain over `other`, or else of its own score."""
+        if other and other.runs is self.runs:
+            return 0.0
+        low, high = self.gain_over(other)[1] if other else self.interval
+        return (high - low) / 4
 
     def chance_of_lead(self, other: "Summary") -> float:
         """How often luck alone would give such a lead over `other`, on the rows that both ran."""

@@ -48,13 +48,16 @@ class Costing:
         costing.wiring = self.wiring.under(choices)
         return costing
 
-    def forecast(self, graph: Graph, tunings: Mapping[str, Tuning]) -> Forecast:
-        return forecast(self.wiring.swarm, graph, tunings, self._models, self._rows).then(
-            self.scoring
-        )
+    def forecast(
+        self, graph: Graph, tunings: Mapping[str, Tuning], asks_everyone: bool = False
+    ) -> Forecast:
+        swarm, models = self.wiring.swarm, self._models
+        return forecast(swarm, graph, tunings, models, self._rows, asks_everyone).then(self.scoring)
 
-    def amount(self, graph: Graph, tunings: Mapping[str, Tuning]) -> Amount:
-        found = self.forecast(graph, tunings)
+    def amount(
+        self, graph: Graph, tunings: Mapping[str, Tuning], asks_everyone: bool = False
+    ) -> Amount:
+        found = self.forecast(graph, tunings, asks_everyone)
         return Amount(found.calls.likely, (found.usd or 0) * self._correction)
 
     def calibrate(self, graph: Graph, usd_per_row: float | None) -> None:
@@ -93,6 +96,8 @@ class Effort(NamedTuple):
     """How many of them wait for each other."""
     demonstrations: int = 0
     """How many a node has from then on."""
+    agents_left: float = math.inf
+    """How many of the agents a row is likely to need from then on."""
 
 
 class Allowance(NamedTuple):
@@ -106,11 +111,12 @@ class Allowance(NamedTuple):
 def divide(costing: Costing, splits: Splits, stages: int, total: Amount) -> Allowance:
     """Sets aside what testing needs, and decides how many validation rows can be afforded."""
     swarm = costing.wiring.swarm
-    first = costing.amount(costing.wiring.graph(costing.wiring.start_edges()), {})
+    start = costing.wiring.graph(costing.wiring.start_edges())
+    first, whole = costing.amount(start, {}), costing.amount(start, {}, asks_everyone=True)
     agents = sum(
         swarm.op(node).samples for node in range(len(swarm.nodes)) if swarm.op(node).calls_model
     )
-    row = first.times(max(1.0, agents / first.calls)) if first.calls else Amount(agents)
+    row = whole.times(max(1.0, agents / whole.calls)) if whole.calls else Amount(agents)
     # The least that can be tested is the start, and a graph of one call.
     least = first.times(len(splits.test) * (1 + 1 / max(1.0, first.calls)))
     half = total.times(0.5)
@@ -161,17 +167,23 @@ def likely_cost(
             demonstrations=tuple(Demonstration(row="-", prompt=p, reply="") for p in prompts)
         )
         row = costing.forecast(
-            graph, {swarm.nodes[n].name: tuning for n in graph if swarm.op(n).tune}
+            graph, {swarm.nodes[n].name: tuning for n in graph if swarm.op(n).tune}, True
         )
         wider = row.times(Range.exactly(count * allowance.row.calls / (row.calls.likely or 1)))
         wider.seconds = row.seconds
         return wider
 
-    found, shown = rows(allowance.validation_rows, 0), 0
+    def in_use(count: float, left: float) -> float:
+        return count * min(1.0, left / max(1.0, allowance.row.calls))
+
+    shown, left = 0, math.inf
+    skips_start = any(effort.agents_left < left for effort in efforts[:1])
+    found = rows(0 if skips_start else allowance.validation_rows, 0)
     for effort in efforts:
-        shown = max(shown, effort.demonstrations)
-        found = found.then(rows(effort.rows + allowance.validation_rows, shown))
-    found = found.then(testing := rows(_TEST_PASSES * len(splits.test), shown))
+        shown, searched = max(shown, effort.demonstrations), in_use(effort.rows, left)
+        left = min(left, effort.agents_left)
+        found = found.then(rows(searched + in_use(allowance.validation_rows, left), shown))
+    found = found.then(testing := rows(in_use(_TEST_PASSES * len(splits.test), left), shown))
     found.seconds = (2 + sum(effort.turns for effort in efforts)) * testing.seconds
     return found.times(
         Range.exactly(min(1, total.pays_for(Amount(found.calls.likely, found.usd or 0))))

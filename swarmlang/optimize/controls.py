@@ -1,9 +1,9 @@
 """The controls: simpler graphs that the kept one is compared with on the test rows."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,10 @@ from swarmlang.answers.sameness import answer_key
 from swarmlang.data.examples import Example
 from swarmlang.evaluate.summary import Scored
 from swarmlang.ir.graph import Op
-from swarmlang.ir.overlay import Overlay, Tuning, tunings_of
-from swarmlang.optimize.cost import Cost, times_as_dear
+from swarmlang.ir.overlay import Overlay, Tuning
+from swarmlang.optimize.cost import Cost, RankUnit, times_as_dear
 from swarmlang.optimize.edge_space import EdgeSpace
-from swarmlang.optimize.study import Study
+from swarmlang.optimize.study import Reference, Study
 from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.concurrency import gather
 from swarmlang.runtime.scheduler import Plan
@@ -34,19 +34,13 @@ class Control(NamedTuple):
     overlay: Overlay
     runs: object = None
     """Equal for two controls that run the same thing on every row, and else None or unequal."""
-    cost_unit: Literal["usd", "calls"] | None = None
+    cost_unit: RankUnit | None = None
     """The unit in which it was made to cost as much as the kept graph."""
 
 
 def of_plan(study: Study, name: str, about: str, plan: Plan) -> Control:
-    score, runs = partial(study.evaluator.score, plan, seed=study.seed), _what_runs(study, plan)
+    score, runs = partial(study.evaluator.score, plan, seed=study.seed), study.what_runs(plan)
     return Control(name, about, study.cost(plan), score, Overlay(tunings=runs[1]), runs)
-
-
-def _what_runs(study: Study, plan: Plan) -> tuple[Graph, dict[str, Tuning], object]:
-    """A plan's graph, the tunings of only the nodes in it, and its options."""
-    tunings = tunings_of(plan.tunings, [study.runner.names[node] for node in plan.graph])
-    return plan.graph, tunings, plan.choices or study.wiring.chosen
 
 
 def single_agents(study: Study) -> list[Graph]:
@@ -67,29 +61,32 @@ def single_agents(study: Study) -> list[Graph]:
     return graphs if len(graphs) > 1 else []
 
 
-async def agent_controls(study: Study, kept: Overlay, optimized: Cost) -> list[Control]:
-    """The best single agent, chosen without the test rows, and that agent voting with itself."""
-    plans = [Plan(graph, kept.tunings) for graph in single_agents(study)]
+async def best_single(study: Study, tunings: Mapping[str, Tuning]) -> Reference | None:
+    """The best single agent, chosen without the test rows. `study.singles` gets them all."""
+    plans = [Plan(graph, tunings, study.wiring.chosen) for graph in single_agents(study)]
     rows = study.validation or study.train[:100]
     if not plans:
-        return []
+        return None
     study.progress.begin("finding the best single agent", len(plans) * len(rows))
     with study.budget.step():
         runs = [await study.evaluator.score_all(plan, rows, study.seed) for plan in plans]
-    summaries = [study.summarize(scored) for scored in runs]
-    plan, alone = max(
-        zip(plans, summaries, strict=True), key=lambda pair: study.scale.relative(pair[1].score)
-    )
-    name = study.runner.names[next(iter(plan.graph))]
-    single = of_plan(study, "single", f"{name} alone", plan)
+    names = [study.runner.names[next(iter(plan.graph))] for plan in plans]
+    study.singles = dict(zip(names, map(study.summarize, runs), strict=True))
+    name = max(names, key=lambda name: study.scale.relative(study.singles[name].score))
+    return Reference(f"{name} alone", plans[names.index(name)])
+
+
+def voted_control(study: Study, single: Reference, alone: Cost, optimized: Cost) -> list[Control]:
+    """The best single agent voting with itself, as often as the kept graph's cost pays for."""
     if not _can_vote(study):
-        return [single]
-    ratio, unit = times_as_dear(optimized, Cost.of(alone, single.overlay, study.swarm))
+        return []
+    once = of_plan(study, "voted", single.about, single.plan)
+    ratio, unit = times_as_dear(optimized, alone)
     if (times := round(ratio)) <= 1:
-        return [single, single._replace(name="voted")]
-    about, vote = f"{name}, best of {times} by vote", partial(_vote, study, plan, times)
-    cost = single.cost.times(times)
-    return [single, Control("voted", about, cost, vote, single.overlay, cost_unit=unit)]
+        return [once]
+    about = f"{single.about.removesuffix(' alone')}, best of {times} by vote"
+    vote = partial(_vote, study, single.plan, times)
+    return [Control("voted", about, once.cost.times(times), vote, once.overlay, cost_unit=unit)]
 
 
 def _can_vote(study: Study) -> bool:
@@ -143,8 +140,8 @@ def graph_controls(study: Study, kept: Overlay, rows: Sequence[Example]) -> list
 
     everything = space.edges(space.draw_in_order(np.ones(len(space), np.bool_))[0])
     # Where there is only one graph of that size, it is no random one.
-    first = _what_runs(study, random_plan(""))
-    is_fixed = all(_what_runs(study, random_plan(example.row.key)) == first for example in rows)
+    first = study.what_runs(random_plan(""))
+    is_fixed = all(study.what_runs(random_plan(example.row.key)) == first for example in rows)
     return [
         Control(
             "random",

@@ -2,7 +2,8 @@
 
 Dollars decide where every price is known. An unknown price is never taken for zero: it is dearer
 than a free graph, and beside any other it leaves the matter to calls, to the order of the models in
-`choose`, and then to tokens.
+`choose`, and then to tokens. Local models with no price are ranked by their compute: tokens times
+billions of parameters.
 """
 
 from collections.abc import Sequence
@@ -13,7 +14,8 @@ from swarmlang.evaluate.summary import Summary
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.overlay import Overlay
 
-Unit = Literal["usd", "calls", "upgrades", "tokens"]
+RankUnit = Literal["usd", "compute", "calls"]
+Unit = RankUnit | Literal["upgrades", "tokens"]
 
 MARGIN = 1.1
 """A graph is clearly dearer from this ratio on. Below it, a longer role or reply may be all."""
@@ -27,6 +29,7 @@ class Cost(NamedTuple):
     upgrades: int
     """How far its models are from the first of each `choose`, which lists them cheap to dear."""
     tokens: float
+    compute: float | None
 
     @classmethod
     def of(cls, summary: Summary, overlay: Overlay, swarm: Swarm) -> "Cost":
@@ -34,7 +37,9 @@ class Cost(NamedTuple):
         ops = swarm.ops_by_path() if chosen else {}
         upgrades = sum(ops[node].models.index(model) for node, model in chosen.items())
         usd = None if summary.usd_per_row is None else round(summary.usd_per_row, 12)
-        return cls(usd, summary.calls_per_row, upgrades, summary.tokens_per_row)
+        return cls(
+            usd, summary.calls_per_row, upgrades, summary.tokens_per_row, summary.compute_per_row
+        )
 
     @property
     def is_free(self) -> bool:
@@ -46,17 +51,19 @@ class Cost(NamedTuple):
         return amount
 
 
-def common_unit(costs: Sequence[Cost]) -> Literal["usd", "calls"]:
-    """Dollars where all the prices are known and some are above zero, and else calls."""
-    prices = [cost.usd for cost in costs]
-    return "usd" if None not in prices and any(prices) else "calls"
+def common_unit(costs: Sequence[Cost]) -> RankUnit:
+    """Dollars where all the prices are known and some are above zero, then compute, then calls."""
+    if None not in (prices := [cost.usd for cost in costs]) and any(prices):
+        return "usd"
+    compute = [cost.compute for cost in costs]
+    return "compute" if None not in compute and any(compute) else "calls"
 
 
 def sort_keys(costs: Sequence[Cost]) -> list[tuple[float, ...]]:
     """A key for each cost, which sorts these costs from cheap to dear."""
-    unit = common_unit([cost for cost in costs if not cost.is_free])
+    units = {free: common_unit([c for c in costs if c.is_free == free]) for free in (False, True)}
     return [
-        (not cost.is_free, cost.amount(unit), cost.calls, cost.upgrades, cost.tokens)
+        (not cost.is_free, cost.amount(units[cost.is_free]), cost.calls, cost.upgrades, cost.tokens)
         for cost in costs
     ]
 
@@ -66,17 +73,19 @@ def dearer_in(cost: Cost, other: Cost) -> Unit | None:
     if cost.is_free != other.is_free:
         return "usd" if other.is_free else None
     units: tuple[Unit, ...] = ("calls", "upgrades", "tokens")
-    for unit in ("usd",) if common_unit([cost, other]) == "usd" else units:
+    common = common_unit([cost, other])
+    for unit in units if common == "calls" else (common,):
         mine, theirs = cost.amount(unit), other.amount(unit)
         if max(mine, theirs) > (1 if unit == "upgrades" else MARGIN) * min(mine, theirs):
             return unit if mine > theirs else None
     return None
 
 
-def times_as_dear(cost: Cost, other: Cost) -> tuple[float, Literal["usd", "calls"]]:
-    """The ratio of two costs, and its unit: dollars where both are paid for, and else calls."""
-    if cost.usd and other.usd:
-        return cost.usd / other.usd, "usd"
+def times_as_dear(cost: Cost, other: Cost) -> tuple[float, RankUnit]:
+    """The ratio of two costs, and its unit: dollars or compute where both have some, else calls."""
+    unit = common_unit([cost, other])
+    if unit != "calls" and cost.amount(unit) and other.amount(unit):
+        return cost.amount(unit) / other.amount(unit), unit
     return cost.calls / max(1.0, other.calls), "calls"
 
 
@@ -96,6 +105,8 @@ def in_words(cost: Cost, other: Cost) -> str:
         return f"{said}, and {_ratio(cost.usd, other.usd)} the cost"
     if cost.usd != other.usd:
         return f"{said}, and {_price(cost)} against {_price(other)}"
+    if cost.compute and other.compute:
+        return f"{said}, and {_ratio(cost.compute, other.compute)} the compute"
     if cost.tokens and other.tokens:
         said += f", and {_ratio(cost.tokens, other.tokens)} the tokens"
     if cost.upgrades != other.upgrades:

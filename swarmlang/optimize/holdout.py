@@ -8,17 +8,21 @@ from swarmlang.diagnostics import BudgetError, OutageError, SwarmError
 from swarmlang.evaluate.summary import Scored
 from swarmlang.ir.overlay import Overlay
 from swarmlang.optimize.constant import constant_control
-from swarmlang.optimize.controls import Control, agent_controls, graph_controls, of_plan
+from swarmlang.optimize.controls import Control, best_single, graph_controls, of_plan, voted_control
 from swarmlang.optimize.cost import Cost
 from swarmlang.optimize.demonstrations import shared_with_dropped
-from swarmlang.optimize.result import Tested
-from swarmlang.optimize.study import Study
+from swarmlang.optimize.findings import Tested, reference_name
+from swarmlang.optimize.goal import is_about_cost
+from swarmlang.optimize.study import Reference, Study
 from swarmlang.runtime.calls.budget import Amount
+from swarmlang.runtime.scheduler import Plan
+from swarmlang.semantics.cascades import CASCADE, MAJORITY
 from swarmlang.semantics.values import Value
 
 DEAREST_CONTROL = 5
 """No control may take more than this many times the calls of the start or the kept graph."""
 _FEWEST_ROWS_AT_ONCE = 4
+_FEWEST_SAMPLED_ROWS = 10
 
 
 class Holdout:
@@ -33,56 +37,98 @@ class Holdout:
         self.notes: list[str] = []
 
     async def run(
-        self, kept: Overlay, start: Overlay, locked: Overlay | None, outputs: Sequence[Value]
+        self,
+        kept: Overlay,
+        start: Overlay,
+        locked: Overlay | None,
+        outputs: Sequence[Value],
+        single: Reference | None,
     ) -> None:
-        """`outputs` are what graphs answered on other rows, from which a constant may come."""
+        """`outputs` are what graphs answered on other rows, from which a constant may come.
+
+        `single` is the best single agent as the spec has it, where that is known already.
+        """
         study, budget, plan = self._study, self._study.budget, self._study.runner.plan
+        target, self._kept = study.evaluator.target, plan(kept)
         graphs = [
-            of_plan(study, "optimized", "the chosen graph", plan(kept)),
+            of_plan(study, "optimized", "the chosen graph", self._kept),
             of_plan(study, "start", "the spec as written", plan(start)),
         ]
         if locked in (kept, start):
             self.same_as["previous"] = "optimized" if locked == kept else "start"
         elif locked is not None:
             graphs.append(of_plan(study, "previous", "the lock file before this job", plan(locked)))
+        if study.reference and target.as_good_as != "start":
+            graphs.append(of_plan(study, reference_name(target), *study.reference))
+            single = study.reference if target.as_good_as == "single" else single
+        counts = {graph.name: len(self._rows) for graph in graphs}
+        if is_about_cost(target) and target.as_good_as != "start":
+            others = [graphs[0].cost, *([study.cost(single.plan)] if single else [])]
+            counts["start"] = _sample_size(graphs[1].cost, others, len(self._rows))
         began = budget.used
-        await self._run_together(graphs)
+        await self._run_together(graphs, counts)
         study.evaluator.check_answered(self._rows)
-        most_calls = DEAREST_CONTROL * max(1, *(graph.cost.calls for graph in graphs))
+        self._most_calls = DEAREST_CONTROL * max(1, *(graph.cost.calls for graph in graphs))
         with budget.allow(budget.total.times(0.5).minus(budget.used.minus(began))):
             await self._run_constant(outputs)
-            controls, taught = (
-                [],
-                Overlay(edges=kept.edges, tunings=shared_with_dropped(study, kept)),
+            taught = Overlay(edges=kept.edges, tunings=shared_with_dropped(study, kept))
+            is_taught = any(
+                t.demonstrations or t.instruction or t.model for t in kept.tunings.values()
             )
-            try:
-                controls = await agent_controls(study, taught, self.tested["optimized"].cost)
-            except BudgetError:
-                self._drop("single")
-            for control in controls + graph_controls(study, taught, self._rows):
-                if same := [c.name for c in self._ran if control.runs and c.runs == control.runs]:
-                    self.same_as[control.name] = same[0]
-                elif control.cost.calls > most_calls:
-                    calls = f"{control.cost.calls:,.0f}"
-                    self._drop(control.name, f"since it takes about {calls} calls a row")
-                else:
-                    await self._run_control(control)
+            await self._run_agents(
+                None if is_taught and not is_about_cost(target) else single, taught
+            )
+            # These show what edges are worth. They say nothing of a cost, or of a cascade's rule.
+            has_rule = any("waves" in tuning.arguments for tuning in kept.tunings.values())
+            if not is_about_cost(target) and not has_rule:
+                await self._run_new(graph_controls(study, taught, self._rows))
 
-    async def _run_together(self, graphs: list[Control]) -> None:
-        """Runs the graphs that decide the lock file, all on the same rows.
+    async def _run_agents(self, single: Reference | None, taught: Overlay) -> None:
+        study = self._study
+        try:
+            single = single or await best_single(study, taught.tunings)
+        except BudgetError:
+            return self._drop("single")
+        if single and "single" not in self.tested:
+            await self._run_new([of_plan(study, "single", *single)])
+        if single and (alone := self.tested.get(self.same_as.get("single", "single"))):
+            await self._run_new(
+                voted_control(study, single, alone.cost, self.tested["optimized"].cost)
+            )
+        return None
+
+    async def _run_new(self, controls: list[Control]) -> None:
+        """Runs the controls that repeat no other, and that are not far dearer than the graphs."""
+        for control in controls:
+            if same := [c.name for c in self._ran if control.runs and c.runs == control.runs]:
+                self.same_as[control.name] = same[0]
+            elif control.cost.calls > self._most_calls:
+                self._drop(
+                    control.name, f"since it takes about {control.cost.calls:,.0f} calls a row"
+                )
+            else:
+                await self._run_control(control)
+
+    async def _run_together(self, graphs: list[Control], counts: dict[str, int]) -> None:
+        """Runs the graphs that decide the lock file, each on as many of the first rows as `counts` has.
 
         Near the end of a budget it takes a few rows at a time, so that running out leaves a result.
         """
         study, rows = self._study, self._rows
         runs: list[list[Scored]] = [[] for _ in graphs]
-        cost = reduce(Amount.plus, (graph.cost for graph in graphs)).times(3)
-        study.progress.begin("testing", len(graphs) * len(rows))
+        study.progress.begin("testing", sum(counts.values()))
         try:
             while (done := len(runs[0])) < len(rows):
-                safe = min(len(rows), study.budget.left.pays_for(cost))
-                part = rows[done : done + max(_FEWEST_ROWS_AT_ONCE, int(safe))]
+                cost = reduce(Amount.plus, (g.cost for g in graphs if counts[g.name] > done))
+                safe = min(len(rows), study.budget.left.pays_for(cost.times(3)))
+                end = done + max(_FEWEST_ROWS_AT_ONCE, int(safe))
                 with study.budget.step():
-                    found = [await study.evaluator.map(graph.score, part) for graph in graphs]
+                    found = [
+                        await study.evaluator.map(
+                            graph.score, rows[done : min(end, counts[graph.name])]
+                        )
+                        for graph in graphs
+                    ]
                 runs = [old + new for old, new in zip(runs, found, strict=True)]
         except BudgetError:
             if not runs[0]:
@@ -93,6 +139,10 @@ class Holdout:
             self._rows = rows[: len(runs[0])]
         for graph, scored in zip(graphs, runs, strict=True):
             self._record(graph, scored)
+        if len(runs[1]) < len(runs[0]):
+            self.notes.append(
+                f"`start` is dear, so it was tested on only {len(runs[1]):,} of the rows"
+            )
 
     async def _run_constant(self, outputs: Sequence[Value]) -> None:
         try:
@@ -121,9 +171,27 @@ class Holdout:
     def _record(self, control: Control, runs: list[Scored]) -> None:
         summary = self._study.summarize(runs)
         cost = Cost.of(summary, control.overlay, self._study.swarm)
-        self.tested[control.name] = Tested(control.about, summary, cost, control.cost_unit)
+        is_kept = control.runs in (self._study.what_runs(self._kept), self._kept_voter())
+        self.tested[control.name] = Tested(
+            control.about, summary, cost, control.cost_unit, bool(control.runs) and is_kept
+        )
         self._ran.append(control)
+
+    def _kept_voter(self) -> object:
+        """What runs in the kept graph without its output, where that is a vote of one voter."""
+        (output, feeds), *rest = self._kept.graph.items()
+        if self._study.swarm.op(output).python not in (CASCADE, MAJORITY) or len(feeds) != 1:
+            return None
+        return self._study.what_runs(Plan(dict(rest), self._kept.tunings, self._kept.choices))
 
     def _drop(self, name: str, why: str = "to stay within the budget") -> None:
         self.dropped.append(name)
         self.notes.append(f"the control `{name}` was dropped {why}")
+
+
+def _sample_size(cost: Amount, others: list[Amount], rows: int) -> int:
+    """How many rows a graph can be tested on for what the dearest of the `others` costs on all."""
+    share = max(
+        other.usd / cost.usd if cost.usd else other.calls / (cost.calls or 1) for other in others
+    )
+    return rows if share > 0.5 else min(rows, max(_FEWEST_SAMPLED_ROWS, round(share * rows)))

@@ -11,14 +11,16 @@ from swarmlang.data.examples import Example
 from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.evaluate.summary import Scored, Summary
 from swarmlang.ir.graph import Swarm
-from swarmlang.ir.overlay import UNTUNED, Edge, Overlay, Tuning
+from swarmlang.ir.overlay import UNTUNED, Edge, Overlay, Tuning, tunings_of
 from swarmlang.optimize.budgeting import Costing, Effort, Outline
 from swarmlang.optimize.choosing import with_choices
+from swarmlang.optimize.frontier import Frontier
 from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.concurrency import gather
 from swarmlang.runtime.results import Outcome
 from swarmlang.runtime.scheduler import Plan
 from swarmlang.semantics.values import seed_of
+from swarmlang.semantics.wiring import Graph
 
 
 class Odds(Protocol):
@@ -26,6 +28,29 @@ class Odds(Protocol):
 
     def listed(self, kept: Sequence[Edge]) -> tuple[dict[Edge, float], int, float]:
         """The edges worth a line each, and the count and mean probability of the rest."""
+
+
+class Reference(NamedTuple):
+    """A graph that the kept one is held against, such as the best single agent."""
+
+    about: str
+    plan: Plan
+
+
+class Survey(NamedTuple):
+    """What a stage found when it compared many graphs on the training and validation rows."""
+
+    frontier: Frontier
+    single: Reference | None
+    """The best single agent, where the voters were single agents as the spec has them."""
+    gain: float
+    """The estimated gain in score over the graph that the stage was given."""
+    allowed: bool
+    """Whether the graph that it chose meets `subject_to`."""
+    is_as_good: bool
+    """Whether it is estimated to meet `as_good_as`."""
+    merit: tuple[float, ...]
+    """Of two surveys of one job, the one with the higher merit chose the better graph."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +64,8 @@ class Candidate:
     odds: Odds | None = None
     best_of: int = 1
     """How many rivals it was picked from on the validation rows, itself included."""
+    survey: Survey | None = None
+    """Only on the proposal of a stage that `decides`."""
 
     def tuning(self, node: str) -> Tuning:
         """Returns what has been learned for a node.
@@ -112,6 +139,23 @@ class Study:
         self.steps: list[Step] = []
         self.scale = evaluator.scale
         """The score's range so far. Only finished steps widen it, so timing can't change it."""
+        self.singles: dict[str, Summary] = {}
+        """Each single agent on the validation rows, once they have been run."""
+        self.reference = self._named(evaluator.target.as_good_as)
+        """The graph that `as_good_as` names. The best single agent is put here once it is known."""
+
+    def _named(self, name: object) -> Reference | None:
+        if name == "start":
+            return Reference("the spec as written", self.runner.plan(self.wiring.start()))
+        if not isinstance(name, str) or name == "single":
+            return None
+        graph = self.wiring.graph(self.wiring.start_edges(), self.runner.names.index(name))
+        return Reference(f"{name} alone", Plan(graph, {}, self.wiring.chosen))
+
+    def what_runs(self, plan: Plan) -> tuple[Graph, dict[str, Tuning], object]:
+        """What decides a plan's answers: its graph, its own nodes' tunings, and its options."""
+        tunings = tunings_of(plan.tunings, [self.runner.names[node] for node in plan.graph])
+        return plan.graph, tunings, plan.choices or self.wiring.chosen
 
     def focus(self, candidate: Candidate) -> None:
         """Makes `swarm`, `wiring` and `runner` those of a candidate's options.
@@ -227,6 +271,12 @@ class Stage(ABC):
 
     keeps_ties = True
     """Whether a proposal that only ties on score may be kept for being cheaper."""
+
+    decides = False
+    """Whether it has compared its one proposal with the rest on more rows than validation has.
+
+    The proposal then carries a `Survey`, and takes the place of all that was validated before.
+    """
 
     @property
     def name(self) -> str:

@@ -10,15 +10,19 @@ from swarmlang.answers.formats import write_reply
 from swarmlang.contracts import Message, Provider, Row
 from swarmlang.ir.graph import Op, Swarm
 from swarmlang.ir.overlay import UNTUNED, Tuning
+from swarmlang.runtime.lazy import source_costs
 from swarmlang.runtime.nodes.model import build_messages, model_of
 from swarmlang.runtime.tools.calls import MAX_CALLS_PER_TURN, describe_tool
+from swarmlang.semantics.cascades import CASCADE, Wave, waves_of
 from swarmlang.semantics.estimates import TYPICAL_ITEMS, likely_tokens, stand_in
 from swarmlang.semantics.values import Value, to_json
-from swarmlang.semantics.wiring import Feed, Graph, Wiring, always_needed, in_order
+from swarmlang.semantics.wiring import Feed, Graph, Wiring, in_order
 
 _HUGE = 1e15
 # Guesses at a tool loop, which only the model decides.
 _LIKELY_TOOL_TURNS = 2
+_LIKELY_TO_GO_ON = 0.4
+"""A guess at how often a cascade needs its next wave, until that has been measured."""
 _CALL_TOKENS, _RESULT_TOKENS, _SERVER_TOKENS = 40, 400, 600
 
 
@@ -89,14 +93,18 @@ def forecast(
     tunings: Mapping[str, Tuning],
     models: Mapping[str, Provider],
     rows: Sequence[Row],
+    asks_everyone: bool = False,
 ) -> Forecast:
-    """`rows` are a few typical ones, from which the length of prompts is estimated."""
+    """`rows` are a few typical ones, from which the length of prompts is estimated.
+
+    With `asks_everyone`, each lazy port is taken to ask all its sources.
+    """
     total, rng = Forecast(), random.Random(0)
     runs: dict[int, Range] = {}
     emits: dict[int, Range] = {}
     finished: dict[int, float] = {}
     node_seconds: dict[int, float] = {}
-    needed = always_needed(graph, next(iter(graph)))
+    demand = {} if asks_everyone else _demand(swarm, graph, tunings, models)
     for node in in_order(graph):
         op, feeds = swarm.op(node), graph[node]
         arriving = {port.name: Range() for port in op.ports}
@@ -104,8 +112,8 @@ def forecast(
             if feed.port:
                 arriving[feed.port] = arriving[feed.port].plus(_travelling(feed, emits))
         runs[node] = calls = _chance_to_run(feeds, runs, emits)
-        if node not in needed:  # it runs only if a lazy port asks for it
-            runs[node] = calls = Range(0, min(calls.likely, _MAYBE.likely), calls.most)
+        if node in demand:
+            runs[node] = calls = Range(*map(min, calls, demand[node]))
         for port in op.ports:
             if port.mode == "each":
                 count = arriving[port.name]
@@ -116,6 +124,9 @@ def forecast(
         most = op.max_values or math.inf
         emits[node] = calls.times(Range(0, min(TYPICAL_ITEMS, most), most)) if op.many else calls
         finished[node] = max((finished[feed.source] for feed in feeds), default=0.0)
+        if waves := waves_of(op, tunings.get(swarm.nodes[node].name, UNTUNED)):
+            took = {swarm.nodes[feed.source].name: finished[feed.source] for feed in feeds}
+            finished[node] = sum(max((took.get(n, 0) for n in w.ask), default=0) for w in waves)
         if op.calls_model:
             tuning = tunings.get(swarm.nodes[node].name, UNTUNED)
             model = models[model_of(op, tuning)]
@@ -127,6 +138,39 @@ def forecast(
             node_seconds[node] = draw.seconds * min(1, calls.likely)
             finished[node] += node_seconds[node]
     return replace(total, seconds=finished[next(iter(graph))], node_seconds=node_seconds)
+
+
+def _demand(
+    swarm: Swarm, graph: Graph, tunings: Mapping[str, Tuning], models: Mapping[str, Provider]
+) -> dict[int, Range]:
+    """The chance that each node is needed, which is below 1 only behind a lazy port."""
+    if not any(feed.lazy for feeds in graph.values() for feed in feeds):
+        return {}
+    demand = {next(iter(graph)): ONE}
+    costs = source_costs(swarm, graph, tunings, lambda name: models[name].rate())
+    for node in reversed(in_order(graph)):
+        tuning = tunings.get(swarm.nodes[node].name, UNTUNED)
+        sources = sorted((f.source for f in graph[node] if f.lazy), key=costs.__getitem__)
+        asked = _chances_to_ask(swarm.op(node), tuning, [swarm.nodes[s].name for s in sources])
+        for feed in graph[node]:
+            chance = asked.get(swarm.nodes[feed.source].name, Range()) if feed.lazy else ONE
+            before = demand.get(feed.source, Range())
+            demand[feed.source] = Range(*map(max, before, chance.times(demand[node])))
+    return demand
+
+
+def _chances_to_ask(op: Op, tuning: Tuning, sources: list[str]) -> dict[str, Range]:
+    """By name, for the lazy `sources` of a node, which come from cheap to dear."""
+    if op.python != CASCADE:
+        return dict.fromkeys(sources, _MAYBE)
+    untrained = [Wave(sources[:2], lead=1), *(Wave([name], lead=1) for name in sources[2:])]
+    chances, least, likely = dict[str, Range](), 1.0, 1.0
+    for wave in waves_of(op, tuning) or untrained:
+        likely = likely if wave.reached is None or least else wave.reached
+        chances |= dict.fromkeys(wave.ask, Range(least, likely, 1))
+        if wave.lead is not None:
+            least, likely = 0.0, likely * _LIKELY_TO_GO_ON
+    return chances
 
 
 def _request(model: Provider, read: int, written: int) -> Forecast:

@@ -8,6 +8,7 @@ from swarmlang import usercode
 from swarmlang.diagnostics import SwarmError
 from swarmlang.ir import target as ir
 from swarmlang.ir.graph import Swarm
+from swarmlang.optimize.goal import is_about_cost
 from swarmlang.optimize.stages.demos import Demos
 from swarmlang.optimize.stages.edges.stage import Edges
 from swarmlang.optimize.stages.gptswarm.online_demos import OnlineDemos
@@ -15,7 +16,10 @@ from swarmlang.optimize.stages.gptswarm.reinforce import Reinforce
 from swarmlang.optimize.stages.gptswarm.ucb1 import Ucb1
 from swarmlang.optimize.stages.models import Models
 from swarmlang.optimize.stages.rewrite import Rewrite
+from swarmlang.optimize.stages.voters.stage import Voters, voting_nodes
 from swarmlang.optimize.study import Stage
+from swarmlang.semantics.cascades import CASCADE
+from swarmlang.semantics.wiring import Wiring, mask_of
 
 STAGES: dict[str, Callable[[Any], Stage]] = {
     "edges": Edges,
@@ -25,8 +29,8 @@ STAGES: dict[str, Callable[[Any], Stage]] = {
     "reinforce": Reinforce,
     "online_demos": OnlineDemos,
     "ucb1": Ucb1,
+    "voters": Voters,
 }
-DEFAULT_STAGES = (ir.EdgesStage(), ir.DemosStage(), ir.ModelsStage())
 
 
 def stages_of(target: ir.Target, swarm: Swarm, folder: Path) -> list[Stage]:
@@ -35,9 +39,21 @@ def stages_of(target: ir.Target, swarm: Swarm, folder: Path) -> list[Stage]:
         _users_own(named, folder)
         if isinstance(named, ir.CustomStage)
         else STAGES[named.kind](named)
-        for named in (DEFAULT_STAGES if target.stages is None else target.stages)
+        for named in (_default_stages(target, swarm) if target.stages is None else target.stages)
     ]
     return [stage for stage in stages if stage.applies(swarm)]
+
+
+def _default_stages(target: ir.Target, swarm: Swarm) -> list[ir.Stage]:
+    """Edges into a vote are left to `voters()`, unless `edges()` must learn them with others."""
+    wiring = Wiring(swarm)
+    votes = voting_nodes(wiring)
+    other_edges = any(fan.targets & ~mask_of(votes) for fan in wiring.potential)
+    has_cascade = any(swarm.op(node).python == CASCADE for node in votes)
+    stages: list[ir.Stage] = [ir.EdgesStage()] if other_edges or not votes else []
+    if has_cascade or is_about_cost(target) or not other_edges:
+        stages.append(ir.VotersStage())
+    return [*stages, ir.DemosStage(), ir.ModelsStage()]
 
 
 def _users_own(named: ir.CustomStage, folder: Path) -> Stage:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -12,14 +12,21 @@ from rich.table import Table
 from rich.text import Text
 
 from swarmlang.diagnostics import dollars, plural, visible
+from swarmlang.ir.overlay import UNTUNED, Overlay
 from swarmlang.report import style
+from swarmlang.semantics.cascades import stopping_rules, waves_of
 from swarmlang.semantics.cases import option_text
 
 if TYPE_CHECKING:
     from swarmlang.evaluate.summary import Summary
+    from swarmlang.optimize.frontier import Frontier
     from swarmlang.optimize.result import Optimization
     from swarmlang.runtime.calls.ledger import Spending
     from swarmlang.semantics.wiring import Wiring
+
+MOST_SINGLES = 24
+Columns = tuple[list[str], dict[str, list[str]]]
+"""The names of a table's rows, and its other columns by heading."""
 
 
 def plain_table(first: str, *others: str) -> Table:
@@ -54,11 +61,57 @@ def _score_table(
     first: str, summaries: Mapping[str, Summary], extra: dict[str, list[str]]
 ) -> Table:
     """`extra` holds more columns, by heading."""
-    columns = score_columns(summaries) | extra
+    return _table(first, list(summaries), score_columns(summaries) | extra)
+
+
+def _table(first: str, names: Sequence[str], columns: Mapping[str, Sequence[str]]) -> Table:
     table = plain_table(first, *columns)
-    for row in zip(summaries, *columns.values(), strict=True):
+    for row in zip(names, *columns.values(), strict=True):
         table.add_row(*map(Text, row))
     return table
+
+
+def frontier_columns(result: Optimization, frontier: Frontier) -> Columns:
+    """The points of a frontier, by name. Among agents of one cost, only the best few are listed."""
+    singles = sorted(
+        (p for p in frontier.points if p.is_single and not p.is_kept), key=lambda p: -p.score
+    )
+    points = [point for point in frontier.points if point not in singles[MOST_SINGLES:]]
+    columns = {
+        result.scale.noun: [result.scale.text(point.score, 1) for point in points],
+        "calls/row": [f"{point.calls:.3g}" for point in points],
+    }
+    if frontier.unit == "usd":
+        columns["cost/row"] = [dollars(point.usd) for point in points]
+    elif frontier.unit == "compute":
+        columns["compute/row"] = [f"{point.cost:,.3g}" for point in points]
+    if len({point.rows for point in points}) > 1:
+        columns["rows"] = [f"{point.rows:,}" for point in points]
+    kept = "kept" if result.written else "chosen"
+    columns[""] = [kept if p.is_kept else "" if p.allowed else "over the limit" for p in points]
+    return [point.name for point in points], columns
+
+
+def frontier_note(frontier: Frontier) -> str:
+    note = f"The frontier is {frontier.evidence}."
+    if len({point.rows for point in frontier.points}) > 1:
+        note += " `rows` is how many a graph really answered; the rest are predicted."
+    return note
+
+
+def cascades(wiring: Wiring, overlay: Overlay) -> dict[str, Columns]:
+    """The rule of each cascade that has one, by node, with a row for each wave."""
+    swarm, found = wiring.under(overlay.choices).swarm, {}
+    for node in swarm.nodes:
+        op, tuning = swarm.ops[node.op], overlay.tunings.get(node.name, UNTUNED)
+        if waves := waves_of(op, tuning):
+            names = [f"{number}. {wave.in_words()}" for number, wave in enumerate(waves, 1)]
+            shares = ["" if wave.reached is None else f"{wave.reached:.0%}" for wave in waves]
+            found[node.name] = (
+                names,
+                {"of the rows": shares, "and stops": [*stopping_rules(op, tuning)]},
+            )
+    return found
 
 
 def problems(summary: Summary) -> Iterator[str]:
@@ -96,17 +149,12 @@ def optimization(result: Optimization, wiring: Wiring) -> RenderableType:
     controls = [f"{name}: {tested.about}" for name, tested in [*result.tested.items()][2:]]
     if controls := controls + repeats(result):
         parts.append(Text("; ".join(controls), style="dim"))
-    if len(front := result.frontier) > 1:
-        named = {entry.candidate.name: entry.validation for entry in front}
-        marks = [
-            ("kept" if result.written else "chosen")
-            if e.candidate.overlay == result.kept.overlay
-            else ""
-            if e.allowed
-            else "over the limit"
-            for e in front
-        ]
-        parts += ["", _score_table("frontier (validation)", named, {"": marks})]
+    for found in result.frontiers:
+        if len(found.points) > 1:
+            parts += ["", _table("frontier", *frontier_columns(result, found))]
+            parts.append(Text(frontier_note(found), style="dim"))
+    for name, (waves, columns) in cascades(wiring, result.kept.overlay).items():
+        parts += ["", _table(f"{name} asks", waves, columns)]
     wrote = f"Wrote {result.lock_file}: {learned(result, wiring)}."
     if not result.written:
         wrote = f"Wrote nothing to {result.lock_file}."
@@ -129,7 +177,8 @@ def learned(result: Optimization, wiring: Wiring) -> str:
     counts = {
         "demonstration": sum(len(tuning.demonstrations) for tuning in tunings),
         "rewritten instruction": sum(tuning.instruction is not None for tuning in tunings),
-        "learned argument": sum(len(tuning.arguments) for tuning in tunings),
+        "cascade rule": sum("waves" in tuning.arguments for tuning in tunings),
+        "learned argument": sum(len(t.arguments) for t in tunings if "waves" not in t.arguments),
         "changed model": sum(tuning.model is not None for tuning in tunings),
     }
     parts = [f"{len(overlay.edges):,} of {plural(potential, 'potential edge')} kept"] * bool(

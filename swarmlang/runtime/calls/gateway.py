@@ -9,7 +9,6 @@ from typing import Any
 
 from swarmlang.contracts import Progress, Provider, Rate, RejectedError, Reply, Request
 from swarmlang.diagnostics import ModelError, OutageError
-from swarmlang.ir.models import Price
 from swarmlang.ir.types import Type
 from swarmlang.runtime.calls.breaker import CircuitBreaker
 from swarmlang.runtime.calls.budget import Budget
@@ -89,12 +88,7 @@ class Gateway:
 
     def rate(self, name: str) -> Rate:
         """What is known of a model's cost before it is called."""
-        model = self.models[name]
-        # Some prices rise for long prompts, so a thousand tokens are priced and not a million.
-        read, written = model.price(1000, 0), model.price(0, 1000)
-        if read is None or written is None:
-            return Rate(None, model.billions_of_parameters())
-        return Rate(Price(input=read * 1000, output=written * 1000), model.billions_of_parameters())
+        return self.models[name].rate()
 
     def need_prices(self, reader: str) -> None:
         for model in self.models.values():

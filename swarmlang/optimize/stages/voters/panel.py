@@ -1,0 +1,267 @@
+"""The voters of one node: it buys their answers, and turns a rule back into a candidate."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from swarmlang.answers.normalization import answer_key
+from swarmlang.data.examples import Example
+from swarmlang.evaluate.evaluator import check_scorable
+from swarmlang.evaluate.summary import Scored
+from swarmlang.ir.models import label_of
+from swarmlang.ir.overlay import UNTUNED, Edge
+from swarmlang.optimize.cost import Cost, RankUnit, common_unit
+from swarmlang.optimize.edge_space import live_edges
+from swarmlang.optimize.stages.voters.rules import NEVER, Replay, Rule
+from swarmlang.optimize.stages.voters.table import NO_ANSWER, Answers, Flags, Table
+from swarmlang.optimize.study import Candidate, Reference, Study
+from swarmlang.runtime.calls.budget import Amount
+from swarmlang.runtime.concurrency import for_each
+from swarmlang.runtime.nodes.model import model_of
+from swarmlang.runtime.results import Outcome
+from swarmlang.runtime.scheduler import Plan
+from swarmlang.semantics.cascades import CASCADE, Wave, waves_of
+from swarmlang.semantics.wiring import Graph, Wiring
+
+_FREE_SHARE = 1e-4
+"""A voter that is free is ranked at this share of the mean price, so that fewer calls still win."""
+
+
+class Column(NamedTuple):
+    """A graph that gives one answer for each row."""
+
+    name: str
+    plan: Plan
+    own: Graph
+    """The part of it that runs only because this voter is asked."""
+
+
+class _Cell(NamedTuple):
+    key: str | None
+    score: float
+    """As if the voter were free."""
+    charge: float
+    confidence: float
+    own: Cost
+    seconds: float
+    whole: Scored
+
+
+def potential_edges_into(wiring: Wiring, node: int) -> list[Edge]:
+    return [Edge(f.link, f.source, node) for f in wiring.potential if f.targets >> node & 1]
+
+
+class Panel:
+    def __init__(self, study: Study, current: Candidate, node: int) -> None:
+        self._study, self._current, self._node = study, current, node
+        self.name, self.is_cascade = (
+            study.runner.names[node],
+            study.swarm.op(node).python == CASCADE,
+        )
+        self._inner = [edge for edge in current.overlay.edges if edge.target != node]
+        self.edges = potential_edges_into(study.wiring, node)
+        graph = study.wiring.graph(study.wiring.admit([*self._inner, *self.edges]))
+        self.sources = sorted({feed.source for feed in graph[node] if feed.port})
+        self.columns = self._columns(graph)
+        self.is_as_written = not self._inner and current.overlay.tunings.keys() <= {self.name}
+        """Whether each voter is a single agent, with nothing learned."""
+        self.rows: list[Example] = []
+        self._cells: dict[tuple[int, int], _Cell] = {}
+
+    def _columns(self, graph: Graph) -> list[Column]:
+        """For each source, the graph in which the node hears nobody else."""
+        study, node, tunings = self._study, self._node, dict(self._current.overlay.tunings)
+        if self.is_cascade:
+            tunings = self._current.tuned(
+                "", {self.name: {"arguments": {"waves": []}}}
+            ).overlay.tunings
+        alone = [
+            _up_to(graph | {node: tuple(f for f in graph[node] if f.source == s or not f.port)})
+            for s in self.sources
+        ]
+        shared, columns = set.intersection(*map(set, alone)), []
+        for source, whole in zip(self.sources, alone, strict=True):
+            own = {
+                inside: tuple(feed for feed in feeds if feed.source not in shared)
+                for inside, feeds in _up_to(whole, source).items()
+                if inside == source or inside not in shared
+            }
+            name = study.runner.names[source]
+            columns.append(Column(name, Plan(whole, tunings, study.wiring.chosen), own))
+        return columns
+
+    def column_of(self, reference: Reference) -> int:
+        """The column of what `as_good_as` names, which is added unless it is one of the voters."""
+        for index in range(len(self.sources)):
+            if self._study.what_runs(self.alone(index).plan) == self._study.what_runs(
+                reference.plan
+            ):
+                return index
+        self.columns.append(Column(reference.about, reference.plan, {}))
+        return len(self.columns) - 1
+
+    def models(self, voter: int) -> str:
+        """The models that a voter calls, without their providers."""
+        study, column, found = self._study, self.columns[voter], dict[str, None]()
+        for node in column.own:
+            if (op := study.swarm.op(node)).calls_model:
+                name = model_of(op, column.plan.tunings.get(study.runner.names[node], UNTUNED))
+                found[
+                    label_of(study.evaluator.gateway.models[name].spec).partition(":")[2] or name
+                ] = None
+        return ", ".join(found)
+
+    def alone(self, voter: int) -> Reference:
+        """One voter by itself, as a control."""
+        study, column = self._study, self.columns[voter]
+        about = f"{column.name} ({models})" if (models := self.models(voter)) else column.name
+        if self._node != study.swarm.output:
+            return Reference(f"{self.name} asking only {about}", column.plan)
+        graph = _up_to(column.plan.graph, self.sources[voter])
+        return Reference(f"{about} alone", Plan(graph, column.plan.tunings, column.plan.choices))
+
+    async def buy(self, wanted: Flags) -> None:
+        """Runs these cells as one step of the budget."""
+        study, cells = self._study, list(zip(*map(list, np.nonzero(wanted)), strict=True))
+        found: dict[tuple[int, int], _Cell] = {}
+
+        async def run(cell: tuple[int, int]) -> None:
+            found[cell] = await self._run(self.rows[cell[0]], cell[1])
+            study.progress.advance()
+
+        study.progress.begin(f"voters: asking for {self.name}", len(cells))
+        with study.budget.step():
+            await for_each(cells, run, min(len(cells), 2 * study.runner.services.concurrency))
+        runs = [found[cell].whole for cell in cells]
+        if not self._cells:
+            check_scorable(runs)
+        study.summarize(runs)
+        self._cells |= {cell: found[cell] for cell in cells}
+
+    async def _run(self, example: Example, voter: int) -> _Cell:
+        evaluator, seed, column = self._study.evaluator, self._study.seed, self.columns[voter]
+        outcome = await evaluator.run(column.plan, example, seed)
+        whole = await evaluator.scored(outcome, example, seed)
+        own, key, confidence, score = outcome, None, 1.0, whole.score
+        if column.own:
+            own = Outcome(
+                column.own,
+                outcome.results,
+                failures={
+                    node: failed for node, failed in outcome.failures.items() if node in column.own
+                },
+            )
+            said, vote = (outcome.results.get(n) for n in (self.sources[voter], self._node))
+            if said and said.values and vote and vote.values:
+                key = answer_key(vote.values[0])
+                share = fmean(answer_key(value) == key for value in said.values)
+                confidence = share if said.confidence is None else said.confidence
+            if evaluator.scorer.costs and not whole.error:
+                rest = Outcome({self._node: ()}, {})
+                rest.replies = [r for r in outcome.replies if all(r is not o for o in own.replies)]
+                score, _ = await evaluator.grade_value(outcome.output, rest, example, seed)
+        elif not outcome.error:
+            key = answer_key(outcome.output)
+        cost = Cost(own.usd, own.calls, 0, own.tokens, own.compute)
+        return _Cell(key, score, score - whole.score, confidence, cost, own.seconds, whole)
+
+    @property
+    def unit(self) -> RankUnit:
+        return common_unit([cell.own for cell in self._cells.values()])
+
+    @property
+    def has_prices(self) -> bool:
+        return all(cell.whole.usd is not None for cell in self._cells.values())
+
+    def price(self, wanted: Flags) -> Amount:
+        """What these cells are likely to take from the budget, with their scoring."""
+        seen = defaultdict(list)
+        for (_, voter), cell in self._cells.items():
+            seen[voter].append((cell.whole.calls, cell.whole.usd or 0))
+        scoring, counts = self._study.costing.scoring, wanted.sum(axis=0)
+        each = np.array([np.mean(seen[voter], axis=0) for voter in range(len(counts))])
+        return Amount(*(counts @ (each + np.array([scoring.calls.likely, scoring.usd or 0]))))
+
+    def table(self) -> Table:
+        scale, unit, shape = self._study.scale, self.unit, (len(self.rows), len(self.columns))
+        cells = Answers(
+            np.full(shape, NO_ANSWER), np.zeros(shape), np.ones(shape), np.zeros((*shape, 5))
+        )
+        bought, shared = np.zeros(shape, bool), []
+        numbers: dict[int, dict[str, int]] = defaultdict(dict)
+        free = _FREE_SHARE * (fmean(cell.own.amount(unit) for cell in self._cells.values()) or 1)
+        for (row, voter), cell in self._cells.items():
+            own, whole, at = cell.own, cell.whole, (row, voter)
+            if cell.key is not None:
+                cells.answer[at] = numbers[row].setdefault(cell.key, len(numbers[row]))
+            cells.score[at], cells.confidence[at] = scale.relative(cell.score), cell.confidence
+            rank, charge = own.amount(unit), max(0.0, scale.share(cell.charge))
+            cells.cost[at] = (rank or free, charge, own.calls, own.usd or 0, cell.seconds)
+            bought[at] = True
+            if voter < len(self.sources):
+                calls, usd = whole.calls - own.calls, (whole.usd or 0) - (own.usd or 0)
+                rest = {
+                    "calls": calls,
+                    "usd": usd,
+                    "compute": (whole.compute or 0) - (own.compute or 0),
+                }
+                shared.append((rest[unit], 0, calls, usd, whole.seconds - cell.seconds))
+        return Table(cells, bought, np.mean(shared, axis=0).round(12))
+
+    def rule_in_use(self, replay: Replay) -> Rule:
+        """The current graph's rule. That of a cascade is only close to it."""
+        study, names = self._study, [column.name for column in self.columns]
+        heard = {f.source for f in study.wiring.graph(self._current.overlay.edges)[self._node]}
+        voters = [v for v, source in enumerate(self.sources) if source in heard] or [0]
+        if not self.is_cascade:
+            return Rule.majority(*voters)
+        waves = waves_of(study.swarm.op(self._node), self._current.tuning(self.name))
+        steps = [
+            (names.index(name), NEVER if wave.lead is None or name != wave.ask[-1] else wave.lead)
+            for wave in waves
+            for name in wave.ask
+            if name in names
+        ]
+        if steps:
+            return Rule(tuple(v for v, _ in steps), tuple(lead for _, lead in steps), 1.0)
+        voters.sort(key=lambda voter: replay.prices[voter])
+        return Rule(tuple(voters), (NEVER, *(1 / asked for asked in range(2, len(voters) + 1))))
+
+    def candidate(self, name: str, rule: Rule, replay: Replay) -> Candidate:
+        asked = {self.sources[voter] for voter in rule.voters}
+        edges = [*self._inner, *(edge for edge in self.edges if edge.source in asked)]
+        found = self._current.with_edges(name, live_edges(self._study.wiring, edges))
+        if not self.is_cascade:
+            return found
+        waves = [wave._asdict() for wave in self._waves(replay.simplified(rule), replay)]
+        arguments = {"waves": waves, "by_confidence": rule.by_confidence}
+        return found.tuned(name, {self.name: {"arguments": arguments}})
+
+    def _waves(self, rule: Rule, replay: Replay) -> Sequence[Wave]:
+        weights, reached = replay.weights(rule).tolist(), replay.reached(rule).mean(axis=0)
+        ends = [turn for turn, lead in enumerate(rule.leads[:-1], 1) if lead != NEVER]
+        return [
+            Wave(
+                [self.columns[voter].name for voter in rule.voters[start:end]],
+                weights[start:end],
+                rule.leads[end - 1] if end in ends else None,
+                [self.models(voter) for voter in rule.voters[start:end]],
+                round(float(reached[start]), 3),
+            )
+            for start, end in pairwise([0, *ends, len(rule.voters)])
+        ]
+
+
+def _up_to(graph: Graph, end: int | None = None) -> Graph:
+    """The part of a graph that leads to its output, or to another `end`."""
+    found: Graph = {}
+    pending = [next(iter(graph)) if end is None else end]
+    while pending:
+        if (node := pending.pop()) not in found:
+            found[node] = graph[node]
+            pending += [feed.source for feed in graph[node]]
+    return found

@@ -1,0 +1,131 @@
+"""Decides which answers are worth buying.
+
+The search is optimistic about what it has not seen. It fills the table's gaps with answers that
+are as good as is plausible, finds the best rules at every cost, and buys the doubtful answers that
+those rules rest on. It stops when they rest on none. The job's goal plays no part, so a job with
+another goal finds all these answers in the cache.
+"""
+
+import math
+import random
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from swarmlang.optimize.stages.voters.evolution import ParetoSet
+from swarmlang.optimize.stages.voters.imputation import Imputer
+from swarmlang.optimize.stages.voters.rules import Estimate, Replay, Rule
+from swarmlang.optimize.stages.voters.table import Flags, Floats, Ints, Table
+
+SCREENING_SHARE = 0.04
+"""The cheapest voters, up to this share of the price of all, answer every row to show its ease."""
+FIRST_ROWS = 10
+"""How many hard rows every voter answers, and how many one may be asked in any round."""
+GROWTH = 0.6
+"""A voter may also be asked this share of the rows that it has answered already."""
+OPTIMISM = 0.6
+"""In standard errors of a voter's log odds."""
+WORTH_BUYING = 0.06
+"""The variance of its score from which an answer as dear as the best voter's is worth buying."""
+WORTH_DOUBLING = 0.02
+"""Past the best voter's cost, rules are checked while twice the cost may buy this much score."""
+_SPACING = 1.3
+"""The ratio between the costs of the rules that are checked."""
+# For the rounds and for the final search: the rules tried for each voter, and each one's handicap.
+_ROUND, _FINAL = (120, 0.003), (800, 0.0005)
+_FEWEST_REPLAYED_ROWS = 1200
+"""A small table is copied until it has this many rows, so that the guesses' luck averages out."""
+
+
+class Search:
+    """One search among the voters of one node. The caller buys what it asks for."""
+
+    def __init__(self, voters: int, cascades: bool, seed: int) -> None:
+        """The table may have more columns than `voters`. No rule asks the others."""
+        self._voters, self._cascades = voters, cascades
+        self._rng, self._changes = np.random.default_rng(seed), random.Random(seed)
+        self._rules: list[Rule] = []
+        self._doubt: Floats = np.zeros(0)
+
+    def screening(self, table: Table) -> Flags:
+        """The first cells to buy, once each voter's cost is known."""
+        prices = table.mean_cost[: self._voters]
+        order = np.argsort(prices, kind="stable")
+        cheap = int((np.cumsum(prices[order]) <= SCREENING_SHARE * prices.sum()).sum())
+        wanted = np.zeros_like(table.bought)
+        wanted[:, order[: max(min(3, self._voters - 1), cheap)]] = True
+        return wanted & ~table.bought
+
+    def hard_rows(self, table: Table) -> Flags:
+        """For each voter, the few rows that tell the most about it."""
+        self._fit(table)
+        return _greatest(self._doubt, np.full(table.bought.shape[1], FIRST_ROWS))
+
+    def next_round(self, table: Table) -> Flags:
+        """The doubtful cells that the best rules may rest on. Where there are none, it is done."""
+        replay = self._replay(table, 1, 1, OPTIMISM)
+        best, points = self.best_single(replay), self._evolve(replay, *_ROUND).points
+        return self.doubtful(replay, [best.rule, *_spaced(points, best.cost)], GROWTH)
+
+    def doubtful(self, replay: Replay, rules: Iterable[Rule], growth: float) -> Flags:
+        """The cells that these rules ask, and that are worth their price. `replay` is the latest."""
+        asked = np.zeros(self._doubt.shape)
+        for rule in rules:
+            asked[:, rule.voters] = np.maximum(asked[:, rule.voters], replay.reached(rule))
+        dearness = replay.prices / (replay.prices[self.best_single(replay).rule.voters[0]] or 1)
+        doubt = self._doubt * asked
+        doubt *= doubt > WORTH_BUYING * np.sqrt(np.minimum(1, dearness))
+        return _greatest(doubt, np.maximum(FIRST_ROWS, growth * replay.table.bought.sum(axis=0)))
+
+    def final(self, table: Table) -> ParetoSet:
+        """The best rules at every cost, with no optimism."""
+        return self._evolve(self._replay(table, 1, 3, 0.0), *_FINAL)
+
+    def within(self, found: ParetoSet, allows: Callable[[Estimate], bool]) -> ParetoSet:
+        """The best rules among those that a limit allows."""
+        allowed = ParetoSet(found.replay, self._voters, self._cascades, found.handicap, allows)
+        return allowed.evolve(self._rules, _ROUND[0] * self._voters, self._changes)
+
+    def singles(self, replay: Replay) -> list[Estimate]:
+        return [replay.estimate(Rule.majority(voter)) for voter in range(self._voters)]
+
+    def best_single(self, replay: Replay) -> Estimate:
+        return max(self.singles(replay), key=lambda single: (single.score, -single.cost))
+
+    def _fit(self, table: Table) -> Imputer:
+        imputer = Imputer(table, self._rng)
+        self._doubt = imputer.chance * (1 - imputer.chance) * ~table.bought
+        return imputer
+
+    def _replay(self, table: Table, real: int, simulated: int, optimism: float) -> Replay:
+        imputer = self._fit(table)
+        copies = math.ceil(_FEWEST_REPLAYED_ROWS / 2 / len(table.bought)) + (not optimism)
+        completed = imputer.completed(real * copies, optimism)
+        return Replay(table, completed, imputer.simulated(simulated * copies, optimism))
+
+    def _evolve(self, replay: Replay, trials: int, handicap: float) -> ParetoSet:
+        found = ParetoSet(replay, self._voters, self._cascades, handicap)
+        found.evolve(self._rules, trials * self._voters, self._changes)
+        self._rules = [point.rule for point in found.points]
+        return found
+
+
+def _greatest(doubt: Floats, counts: Floats | Ints) -> Flags:
+    """Each voter's most doubtful cells."""
+    ranks = np.argsort(np.argsort(-doubt, axis=0, kind="stable"), axis=0)
+    chosen: Flags = (ranks < counts) & (doubt > 0)
+    return chosen
+
+
+def _spaced(points: list[Estimate], usual_cost: float) -> list[Rule]:
+    """A rule for each band of cost, up to the dearest that may be worth its cost."""
+
+    def worth(point: Estimate) -> float:
+        doublings = math.log2(max(1, point.cost / (usual_cost or 1)))
+        return point.score - WORTH_DOUBLING * doublings
+
+    spaced = [max(points, key=worth)]
+    for point in reversed(points):
+        if point.cost * _SPACING < spaced[-1].cost:
+            spaced.append(point)
+    return [point.rule for point in spaced]

@@ -1,0 +1,172 @@
+"""Runs one node's search from the first answers to the chosen rule, within the budget."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from swarmlang.diagnostics import BudgetError, plural
+from swarmlang.ir.overlay import Edge
+from swarmlang.optimize import goal
+from swarmlang.optimize.controls import best_single
+from swarmlang.optimize.frontier import Frontier, Point
+from swarmlang.optimize.stages.voters.choice import Choice, choose, is_allowed
+from swarmlang.optimize.stages.voters.evolution import ParetoSet
+from swarmlang.optimize.stages.voters.panel import Panel
+from swarmlang.optimize.stages.voters.rules import Estimate, Rule
+from swarmlang.optimize.stages.voters.search import FIRST_ROWS, Search
+from swarmlang.optimize.stages.voters.table import CALLS, USD, Flags
+from swarmlang.optimize.study import Candidate, Reference, Study, Survey
+from swarmlang.semantics.values import seed_of
+
+_PILOT_ROWS = 3
+_MOST_ROUNDS, _MOST_CHECKS = 20, 3
+_SHOWN_STEP = 0.005
+"""The frontier shows a rule only if it adds this share of the score's range."""
+
+
+async def survey(study: Study, current: Candidate, node: int, most_rows: int) -> Candidate:
+    """Returns `current` with the best rule for one node, and with what was learned on the way."""
+    panel, target = Panel(study, current, node), study.evaluator.target
+    if target.as_good_as == "single" and not study.reference and not panel.is_as_written:
+        study.reference = await best_single(study, {})
+    named = panel.column_of(study.reference) if study.reference else None
+    search = Search(len(panel.sources), panel.is_cascade, seed_of(study.seed, "voters", node))
+    await _explore(study, panel, search, most_rows)
+    for check in range(_MOST_CHECKS + 1):
+        found = search.final(panel.table())
+        replay, best = found.replay, search.best_single(found.replay)
+        in_use = replay.estimate(panel.rule_in_use(replay))
+        reference = None if named is None else replay.estimate(Rule.majority(named))
+        reference = reference or (best if target.as_good_as == "single" else None)
+        choice = choose(search, found, target, study.scale, in_use, reference)
+        rules = [estimate.rule for estimate in (choice.estimate, reference) if estimate]
+        # The choice must not rest on guesses, which it may where the goal is an unusual one.
+        wanted = search.doubtful(replay, rules, math.inf)
+        if (
+            check == _MOST_CHECKS
+            or wanted.sum() < FIRST_ROWS
+            or not await _buy(study, panel, wanted)
+        ):
+            break
+    study.evaluator.check_answered(panel.rows)
+    single: Reference | None = panel.alone(best.rule.voters[0])
+    if target.as_good_as == "single":
+        study.reference = study.reference or single
+    if not panel.is_as_written or node != study.swarm.output:
+        single = current.survey.single if current.survey else None
+    kept, width = choice.estimate, study.scale.width
+    merit = (choice.allowed, choice.is_as_good, -kept.cost if choice.is_as_good else kept.score)
+    frontier = _frontier(study, panel, found, search.singles(replay), choice)
+    candidate = panel.candidate(_name(panel, kept.rule), kept.rule, replay)
+    return replace(
+        candidate,
+        odds=_VoterOdds(current, _shares(panel, found, kept)),
+        survey=Survey(
+            frontier,
+            single,
+            (kept.score - in_use.score) * width,
+            choice.allowed,
+            choice.is_as_good,
+            merit,
+        ),
+    )
+
+
+async def _explore(study: Study, panel: Panel, search: Search, most_rows: int) -> None:
+    """Buys the answers that the frontier rests on, whatever the goal."""
+    rows = [*study.validation, *study.shuffled("voters")]
+    rows = list({row.family: row for row in reversed(rows)}.values())[::-1][:most_rows]
+    panel.rows, columns = rows[:_PILOT_ROWS], len(panel.columns)
+    await panel.buy(np.ones((len(panel.rows), columns), bool))
+    # A small budget is better spent on half the answers to a few rows than on a few to all.
+    affordable = 2 * study.budget.left.pays_for(panel.price(np.ones((1, columns), bool)))
+    panel.rows = rows[: int(min(len(rows), _PILOT_ROWS + affordable))]
+    for first in (search.screening, search.hard_rows):
+        await _buy(study, panel, first(panel.table()))
+    for number in range(1, _MOST_ROUNDS + 1):
+        table = panel.table()
+        score = table.cells.score[table.bought].mean()
+        study.record("voters", number, study.scale.ends[0] + score * study.scale.width)
+        if not await _buy(study, panel, search.next_round(table)):
+            break
+
+
+async def _buy(study: Study, panel: Panel, wanted: Flags) -> bool:
+    """Buys as many of the rows as the budget can safely pay for, and says whether it bought any."""
+    if not wanted.any():
+        return False
+    # A step that runs out of budget is wasted, so none may take more than most of what is left.
+    share = min(1.0, 0.7 * study.budget.left.pays_for(panel.price(wanted)))
+    wanted = wanted & (wanted.cumsum(axis=0) <= share * wanted.sum(axis=0))
+    with suppress(BudgetError):
+        if wanted.any():
+            await panel.buy(wanted)
+            return True
+    study.progress.note("voters: its share of the budget ended before the search did")
+    return False
+
+
+def _name(panel: Panel, rule: Rule) -> str:
+    """Names voters by their models where those tell them apart."""
+    labels = [panel.models(voter) for voter in range(len(panel.sources))]
+    if len(set(filter(None, labels))) < len(labels):
+        labels = [column.name for column in panel.columns]
+    if len(rule.voters) == 1:
+        return labels[rule.voters[0]]
+    kind, names = "cascade" if panel.is_cascade else "vote", [labels[v] for v in rule.voters]
+    return f"{kind} of {', '.join(names[:6])}" + f" and {len(names) - 6} more" * (len(names) > 6)
+
+
+def _frontier(
+    study: Study, panel: Panel, found: ParetoSet, singles: list[Estimate], choice: Choice
+) -> Frontier:
+    scale, replay, kept = study.scale, found.replay, choice.estimate
+    shown, top = {kept.rule: kept} | {single.rule: single for single in singles}, -math.inf
+    for point in sorted([*found.points, *shown.values()], key=lambda point: point.cost):
+        if point.score >= top + _SHOWN_STEP or (point.rule in shown and point.score > top):
+            shown[point.rule], top = point, point.score
+
+    def as_point(estimate: Estimate) -> Point:
+        rule, is_kept = estimate.rule, estimate.rule == kept.rule
+        guessed = replay.reached(rule) * ~replay.table.bought[:, rule.voters]
+        return Point(
+            _name(panel, rule),
+            scale.ends[0] + estimate.score * scale.width,
+            estimate.cost,
+            float(estimate.costs[CALLS]),
+            float(estimate.costs[USD]) if panel.has_prices else None,
+            choice.allowed
+            if is_kept
+            else is_allowed(study.evaluator.target, goal.LIMIT_MARGIN, estimate),
+            int((~guessed.any(axis=1)).sum()),
+            len(rule.voters) == 1,
+            is_kept,
+        )
+
+    points = sorted(map(as_point, shown.values()), key=lambda point: (point.cost, -point.score))
+    evidence = f"estimated from {plural(replay.rows, 'training and validation row')}"
+    return Frontier(points, panel.unit, evidence)
+
+
+def _shares(panel: Panel, found: ParetoSet, kept: Estimate) -> dict[Edge, float]:
+    """For each edge, the share of the good rules that use it: those that tie with the kept one."""
+    close = [p.rule for p in found.points if abs(p.score - kept.score) <= 2 * _SHOWN_STEP]
+    asked = [{panel.sources[voter] for voter in rule.voters} for rule in {kept.rule, *close}]
+    return {edge: sum(edge.source in team for team in asked) / len(asked) for edge in panel.edges}
+
+
+@dataclass
+class _VoterOdds:
+    """The probabilities of the edges into one node, over those that earlier stages learned."""
+
+    earlier: Candidate
+    shares: dict[Edge, float]
+
+    def listed(self, kept: Sequence[Edge]) -> tuple[dict[Edge, float], int, float]:
+        odds = self.earlier.odds
+        listed, others, mean = odds.listed(kept) if odds else ({}, 0, 0.0)
+        unlisted = len(self.shares.keys() - listed.keys())
+        return listed | self.shares, max(0, others - unlisted), mean

@@ -1,0 +1,68 @@
+"""Reads the rule of a `decide.Cascade` node, for estimates, drawings and the optimizer."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from swarmlang.ir.graph import Function, Op
+from swarmlang.ir.overlay import Tuning
+
+CASCADE = Function(path="decide.py", name="cascade", library=True)
+MAJORITY = Function(path="decide.py", name="majority", library=True)
+
+
+class Wave(NamedTuple):
+    """Sources that are asked together. The fields are those of the library's `decide.Wave`."""
+
+    ask: Sequence[str]
+    weights: Sequence[float] | None = None
+    lead: float | None = None
+    models: Sequence[str] | None = None
+    reached: float | None = None
+
+    @property
+    def weighted(self) -> Sequence[float]:
+        return self.weights or [1.0] * len(self.ask)
+
+    def in_words(self) -> str:
+        """Each source, with its model and its weight."""
+        models = (
+            self.models
+            if self.models and len(self.models) == len(self.ask)
+            else [""] * len(self.ask)
+        )
+        return " and ".join(
+            f"{name} ({', '.join(filter(None, [model, f'weight {weight:g}']))})"
+            for name, model, weight in zip(self.ask, models, self.weighted, strict=False)
+        )
+
+
+def _argument(op: Op, tuning: Tuning, name: str) -> Any:
+    return tuning.arguments.get(name, next(a.value for a in op.arguments if a.name == name))
+
+
+def waves_of(op: Op, tuning: Tuning) -> list[Wave]:
+    """The waves that a node has learned or was given. An untrained cascade has none."""
+    if op.python != CASCADE:
+        return []
+    return [Wave(**wave) for wave in _argument(op, tuning, "waves") or ()]
+
+
+def stopping_rules(op: Op, tuning: Tuning) -> Iterator[str]:
+    """Says in words, for each wave, what makes the cascade stop after it."""
+    waves = waves_of(op, tuning)
+    by_confidence = waves and _argument(op, tuning, "by_confidence")
+    for wave, weights in zip(waves, accumulate(list(w.weighted) for w in waves), strict=True):
+        if wave is waves[-1]:
+            yield "always"
+        elif wave.lead is None or wave.lead > 1:
+            yield "never"
+        elif len(weights) == 1:
+            yield (
+                f"if its confidence is {wave.lead:g} or more" if by_confidence else "if it answers"
+            )
+        elif wave.lead == 1 and not by_confidence:
+            yield "if both agree" if len(weights) == 2 else f"if all {len(weights)} agree"
+        else:
+            votes = "weight times confidence" if by_confidence else "weight"
+            yield f"if an answer leads by {wave.lead * sum(weights):.3g} in {votes}"
