@@ -16,7 +16,7 @@ MAX_REDIRECTS = 5
 _NAT64 = IPv6Network("64:ff9b::/96")
 
 
-class Page(NamedTuple):
+class Response(NamedTuple):
     url: URL
     """Where the redirects ended."""
     body: bytes
@@ -43,7 +43,7 @@ def networks(allow: Sequence[str]) -> list[IPv4Network | IPv6Network]:
         raise SetupError(f'`allow` takes networks such as "10.0.0.0/8": {error}') from None
 
 
-class _Guard:
+class _SocketFactory:
     """Makes the client's sockets, so it sees the very address that each will connect to.
 
     Checking a name beforehand would leave its server free to answer otherwise the second time.
@@ -68,11 +68,11 @@ async def get(
     query: Mapping[str, str] | None = None,
     key_headers: Mapping[str, str] | None = None,
     any_status: bool = False,
-) -> Page:
+) -> Response:
     """With `key_headers` it follows no redirect, which would hand the key to another server."""
     target = _checked(url)
     shown = target.with_user(None).with_query(None)  # those parts may hold a secret
-    connector = aiohttp.TCPConnector(socket_factory=_Guard(allow))
+    connector = aiohttp.TCPConnector(socket_factory=_SocketFactory(allow))
     try:
         async with (
             asyncio.timeout(seconds),
@@ -88,7 +88,7 @@ async def get(
             if not (any_status or 200 <= response.status < 300):
                 raise SwarmError(f"the server answered {response.status} {response.reason}")
             body, kind = await _body(response, max_bytes), response.content_type
-            return Page(response.url, body, kind, response.charset, response.status)
+            return Response(response.url, body, kind, response.charset, response.status)
     except (SwarmError, aiohttp.ClientError, OSError, ValueError) as error:
         raise SwarmError(f"can't fetch {shown}: {_cause(error, seconds)}") from None
 

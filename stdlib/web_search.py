@@ -67,7 +67,7 @@ async def _ask(
     url: str, fields: dict[str, str], headers: dict[str, str], to_check: str
 ) -> dict[str, Any]:
     """What every query would meet stops the job, which would else go on paying without search."""
-    page = await _patiently(url, fields, headers)
+    page = await _get_with_retries(url, fields, headers)
     answered = f"{page.url.host} answered {page.status}"
     # Brave has one status for a query that is too long and for a wrong key.
     if page.status in (400, 414, 422) and b"SUBSCRIPTION_" not in page.body:
@@ -79,7 +79,9 @@ async def _ask(
     raise SetupError(f"{page.url.host} answered {page.media_type}, not search results")
 
 
-async def _patiently(url: str, fields: dict[str, str], headers: dict[str, str]) -> web_client.Page:
+async def _get_with_retries(
+    url: str, fields: dict[str, str], headers: dict[str, str]
+) -> web_client.Response:
     for wait in [*WAITS, 0]:
         try:
             # The spec's author chose this server, not a model, so it may be a private one.

@@ -19,7 +19,7 @@ from swarmlang.diagnostics import (
 from swarmlang.extras import needs, require
 
 if TYPE_CHECKING:
-    from swarmlang.answers.sameness import answer_key
+    from swarmlang.answers.normalization import answer_key
     from swarmlang.answers.statements import final_number
     from swarmlang.api.batches import Batch
     from swarmlang.api.cost_plan import CostPlan
@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 
 # Each is imported on first use, so that `swarm --help` and users' Python ops start at once.
 _EXPORTS = {
-    "answers.sameness": "answer_key",
+    "answers.normalization": "answer_key",
     "answers.statements": "final_number",
     "api.batches": "Batch",
     "api.cost_plan": "CostPlan",

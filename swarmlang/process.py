@@ -1,11 +1,14 @@
-"""Settings of the process that make a job cheaper, from the shell and from Python alike."""
+"""Controls how a job uses its process: native threads, garbage collection and the event loop."""
 
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
+
+Value = TypeVar("Value")
 
 
 def stop_threads_spinning() -> None:
@@ -17,7 +20,7 @@ def stop_threads_spinning() -> None:
 
 
 @contextmanager
-def collecting_less() -> Iterator[None]:
+def rarer_garbage_collection() -> Iterator[None]:
     """By default Python looks for cycles after every few calls, which takes a third of the CPU."""
     before = gc.get_threshold()
     if not 0 < before[0] < _OBJECTS_BETWEEN_COLLECTIONS:
@@ -28,3 +31,32 @@ def collecting_less() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*before)
+
+
+@rarer_garbage_collection()
+def run_sync(coroutine: Coroutine[Any, Any, Value]) -> Value:
+    """Where a loop is already running, as in a notebook, the job gets a thread of its own."""
+    import asyncio  # here, since `swarm check` imports this module and runs no loop
+    from concurrent.futures import ThreadPoolExecutor
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        in_loop = False
+    else:
+        in_loop = True
+    if not in_loop:
+        return asyncio.run(coroutine)
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(coroutine)
+
+    def run() -> Value:
+        with asyncio.Runner(loop_factory=lambda: loop):
+            return loop.run_until_complete(task)
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(run).result()
+        except KeyboardInterrupt:
+            loop.call_soon_threadsafe(task.cancel)  # or the job would go on spending unseen
+            raise

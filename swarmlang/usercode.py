@@ -1,29 +1,41 @@
-"""Loads the Python that a spec names."""
+"""Loads the Python that a spec names, hashes it, and records which data files it reads.
+
+The hashes and file stamps keep a cached result from being reused once either has changed.
+"""
 
 import ast
 import importlib
 import inspect
+import os
 import sys
 import traceback
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from swarmlang.diagnostics import SwarmError, suggest
-from swarmlang.file_reads import Stamps, any_changed, stamp, watching
 from swarmlang.ir.graph import Function
 from swarmlang.semantics.values import digest
 
+MOST_FILES = 200
+Stamps = dict[str, str | None]
+"""For each path, its size and time when it was first read; None for one that was also written."""
+
 _modules: dict[Path, tuple[dict[Path, bytes], Stamps, ModuleType]] = {}
 _added_folders: set[str] = set()
+_watched: ContextVar[tuple[str, Stamps] | None] = ContextVar("watched", default=None)
 
 
 def load_function(function: Function, folder: Path) -> Callable[..., Any]:
     """Imports the file, once for as long as it stays the same, and finds the function in it."""
     if function.library:
-        module = importlib.import_module(_library_module(function))
+        name = function.path.removesuffix(".py").replace("/", ".")
+        module = importlib.import_module(f"swarmlang.stdlib.{name}")
     else:
         module = _import_file(folder / function.path, folder)
     found = getattr(module, function.name, None)
@@ -55,10 +67,6 @@ def files_of(function: Function, folder: Path) -> Stamps:
     """The source files of a loaded function, and the data files that they read."""
     loaded = None if function.library else _modules.get((folder / function.path).resolve())
     return {**{str(path): stamp(str(path)) for path in loaded[0]}, **loaded[1]} if loaded else {}
-
-
-def _library_module(function: Function) -> str:
-    return "swarmlang.stdlib." + function.path.removesuffix(".py").replace("/", ".")
 
 
 def _read(path: Path) -> bytes:
@@ -198,3 +206,45 @@ def _shape(node: Any) -> Any:
 
 def _is_docstring(node: Any) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def stamp(path: str) -> str:
+    try:
+        status = os.stat(path)  # noqa: PTH116 (a `Path` would cost more than the call)
+    except OSError:
+        return "missing"
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def any_changed(stamps: Stamps) -> bool:
+    return any(seen and seen != stamp(path) for path, seen in stamps.items())
+
+
+@contextmanager
+def watching(folder: Path, stamps: Stamps) -> Iterator[None]:
+    """Adds to `stamps` the files under `folder` that this task, or its thread, opens."""
+    _install_audit_hook()
+    token = _watched.set((f"{folder}{os.sep}", stamps))
+    try:
+        yield
+    finally:
+        _watched.reset(token)
+
+
+@cache
+def _install_audit_hook() -> None:
+    sys.addaudithook(_on_audit_event)
+
+
+def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if event != "open" or not (watched := _watched.get()):
+        return
+    (folder, stamps), (name, _, flags) = watched, arguments
+    path = "" if isinstance(name, int) else os.path.realpath(os.fsdecode(name))
+    is_code = ".py" in Path(path).suffixes or "__pycache__" in path or "site-packages" in path
+    if not path.startswith(folder) or is_code:
+        return
+    if flags & (os.O_WRONLY | os.O_RDWR):
+        stamps[path] = None  # a log, or the op's own state
+    elif path not in stamps and len(stamps) < MOST_FILES:
+        stamps[path] = stamp(path)

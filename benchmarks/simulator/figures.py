@@ -9,10 +9,10 @@ from collections import Counter
 import numpy as np
 
 from swarmlang.ir.simulation import Adaptive, Arena, Independent, Recursive, Standard, Synthetic
-from swarmlang.simulate.anatomy import best_depths
+from swarmlang.simulate.dag_statistics import best_depths
 from swarmlang.simulate.grow import grow
 from swarmlang.simulate.result import ALL, GOOD, GREAT, HALF, SimulationResult
-from swarmlang.simulate.streams import stream
+from swarmlang.simulate.tasks import stream
 from tests.simulate.family import family_statistics
 from tests.simulate.support import shape, simulated
 

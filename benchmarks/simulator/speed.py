@@ -17,7 +17,7 @@ from swarmlang.simulate.curves import best_of
 from swarmlang.simulate.entrants import entrants_of
 from swarmlang.simulate.grow import grow
 from swarmlang.simulate.replications import Units, run_entrant
-from swarmlang.simulate.streams import stream
+from swarmlang.simulate.tasks import stream
 from tests.simulate import oracle
 from tests.simulate.support import ALIKE, POST, plain, shape, simulated
 

@@ -5,6 +5,7 @@ and a process can. It is kept between documents, since it takes a second to star
 """
 
 import atexit
+import codecs
 import json
 import subprocess
 import sys
@@ -20,7 +21,7 @@ MAX_BYTES = 50_000_000
 MAX_SECONDS = 60
 
 
-class _Reader:
+class _WorkerProcess:
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
@@ -54,7 +55,7 @@ class _Reader:
                 process.kill()
 
 
-_reader = _Reader()
+_worker = _WorkerProcess()
 
 
 def check() -> None:
@@ -73,7 +74,7 @@ def to_text(
         "media_type": media_type,
         "charset": charset,
     }
-    if not (line := _reader.ask(request, data)):
+    if not (line := _worker.ask(request, data)):
         raise SwarmError(f"can't read {name}: its reader crashed, or took over {MAX_SECONDS} s")
     reply = json.loads(line)
     if "error" in reply:
@@ -93,3 +94,17 @@ def read(path: Path) -> str:
 @lru_cache(maxsize=32)  # the agents of a swarm all open the same attachment
 def _read(path: Path, changed: int, size: int) -> str:
     return to_text(path.read_bytes(), path.name, path.suffix)
+
+
+def detect_encoding(data: bytes, stated: str | None) -> str | None:
+    """UTF-8 where the bytes are that, as others hardly ever are by chance, else the stated one."""
+    if b"\0" not in data and b"\x1b$" not in data:  # UTF-16 and ISO-2022 can pass for it
+        with suppress(UnicodeError):
+            data.decode()
+            return "utf-8"
+    try:
+        name = codecs.lookup(stated or "").name
+    except LookupError:
+        return None
+    # Browsers read Latin-1 as its superset from Windows. ASCII has been ruled out above.
+    return {"iso8859-1": "cp1252", "ascii": None}.get(name, name)

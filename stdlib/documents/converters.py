@@ -10,7 +10,7 @@ from markitdown import DocumentConverter, DocumentConverterResult, StreamInfo, c
 
 from swarmlang import require
 
-from .encoding import encoding
+from . import detect_encoding
 
 # Later ones are tried first. MarkItDown's full set would send audio to a web service.
 _TEXT = ("PlainText", "Html", "Csv", "Ipynb")
@@ -36,7 +36,7 @@ class _Decoded(DocumentConverter):
     ) -> DocumentConverterResult:
         data = file_stream.read()
         # With no encoding, the converter guesses again from the whole file.
-        if name := encoding(data, stream_info.charset):
+        if name := detect_encoding(data, stream_info.charset):
             data = data.decode(name, "replace").encode()
         known = StreamInfo(**vars(stream_info) | {"charset": name and "utf-8"})
         return self._inner.convert(io.BytesIO(data), known, **options)
@@ -62,7 +62,7 @@ class _Sheets(DocumentConverter):
         return DocumentConverterResult("\n\n".join(parts))
 
 
-class Reader:
+class Converter:
     def __init__(
         self, most_bytes: int, most_members: int, cause: Callable[[Exception], str]
     ) -> None:

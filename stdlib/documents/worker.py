@@ -13,7 +13,7 @@ from typing import Any
 
 from swarmlang import SetupError, SwarmError, require
 
-from .encoding import encoding
+from . import detect_encoding
 
 MAX_UNPACKED_BYTES = 128 * 2**20
 MAX_MEMBERS = 10_000
@@ -22,23 +22,23 @@ MAX_MEMORY_BYTES = 1_500_000_000
 
 
 @cache
-def _reader() -> Any:
-    converters = require(f"{__package__}.converters", "files")
-    return converters.Reader(MAX_UNPACKED_BYTES, MAX_MEMBERS, _cause)
+def _converter() -> Any:
+    converters = require("swarmlang.stdlib.documents.converters", "files")
+    return converters.Converter(MAX_UNPACKED_BYTES, MAX_MEMBERS, _cause)
 
 
 def _convert(data: bytes, request: dict[str, Any]) -> str:
     if request["media_type"] in ("text/html", "application/xhtml+xml"):
         trafilatura = require("trafilatura", "web")
         _limit_memory()
-        name = encoding(data, request["charset"])  # with none, trafilatura guesses
+        name = detect_encoding(data, request["charset"])  # with none, trafilatura guesses
         page = data.decode(name, "replace") if name else data
         options = {"output_format": "markdown", "include_links": True, "url": request["name"]}
         return trafilatura.extract(page, **options) or ""
-    reader = _reader()
+    converter = _converter()
     _limit_memory()
     _check_unpacked_size(data)
-    text: str = reader.read(
+    text: str = converter.read(
         data,
         filename=request["name"],
         extension=request["suffix"] or None,

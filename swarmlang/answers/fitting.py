@@ -8,7 +8,7 @@ from typing import Any
 
 from swarmlang.answers.loose_json import Unquoted
 from swarmlang.answers.mentions import option_named
-from swarmlang.answers.sameness import answer_key
+from swarmlang.answers.normalization import answer_key
 from swarmlang.answers.statements import ANSWER_NAMES, stated_value
 from swarmlang.ir.types import ANY, Type
 from swarmlang.semantics.coercion import MisfitError, coerce, describe, fold

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from swarmlang.answers.markup import plain_characters
+from swarmlang.answers.normalization import answer_key, plain_characters
 from swarmlang.answers.numerals import find_numerals
-from swarmlang.answers.sameness import answer_key
 from swarmlang.ir.types import Type
 from swarmlang.semantics.coercion import fold
 from swarmlang.semantics.values import Value

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 
 from swarmlang.answers.fitting import SCALARS, fit, read_scalar
 from swarmlang.answers.loose_json import BrokenJsonError, parse_at, parse_strictly
-from swarmlang.answers.reasoning import TAG, after_reasoning, end_of_block, without_reasoning
-from swarmlang.answers.sameness import answer_key
+from swarmlang.answers.normalization import answer_key
 from swarmlang.answers.statements import REFUSES, RETRACTS, stated_value
 from swarmlang.ir.types import Type
 from swarmlang.semantics.coercion import MisfitError, describe
@@ -22,7 +21,13 @@ from swarmlang.semantics.schema import ANSWER
 from swarmlang.semantics.values import Value, shorten
 
 _CONTEXT = 200
-_BRACKET_OR_TAG = re.compile(rf"{TAG.pattern}|[{{\[]", re.IGNORECASE)
+_REASONING_TAG = re.compile(
+    r"<(?P<closes>/?)(?:think|thinking|thoughts?|reasoning|scratchpad)>|\[(?P<ends>/?)THINK\]",
+    re.IGNORECASE,
+)
+# Some chat templates open the thought themselves. A tag that is talked about is spaced or quoted.
+_UNOPENED_END = re.compile(r"""(?<![ "'`(\[])</think>(?!["'`)\]])""")
+_BRACKET_OR_TAG = re.compile(rf"{_REASONING_TAG.pattern}|[{{\[]", re.IGNORECASE)
 _FENCE_START = re.compile(r"```\w*+\s*+")
 _IN_OTHER_JSON = re.compile(r"""(?:[,\[{]|["']\s*:)\s*\Z""")
 _INTRODUCES = re.compile(r"(?:\A|\n|:|```\w*|\b(?:is|are)|<\w+>)[ *`]*\Z")
@@ -36,7 +41,7 @@ _BULLET = re.compile(r"([ \t]*+)(?:[-*•]|\d++[.)])[ \t]++(\S.*)")
 _BROKEN = object()
 
 
-class _Span(NamedTuple):
+class _Bracketed(NamedTuple):
     """A list or a record inside a reply."""
 
     start: int
@@ -50,7 +55,7 @@ def read_reply(text: str, type_: Type, prompts: Iterable[str] = ()) -> Value:
     """The value that a reply gives. `prompts` are what was asked, in case they ask for tags."""
     text = text.strip()
     if type_.kind == "text":
-        return _not_empty(after_reasoning(text, prompts))
+        return _not_empty(_after_reasoning(text, prompts))
     if text in type_.options:
         return text
     try:
@@ -71,14 +76,14 @@ def _not_empty(text: str) -> str:
 
 def _read_loosely(text: str, type_: Type) -> Value:
     core = type_.present
-    if TAG.match(text) or core.kind in ("text", "any"):
-        answer = _not_empty(after_reasoning(text))
-        if answer != text and not TAG.search(answer):
+    if _REASONING_TAG.match(text) or core.kind in ("text", "any"):
+        answer = _not_empty(_after_reasoning(text))
+        if answer != text and not _REASONING_TAG.search(answer):
             return read_reply(answer, type_)
         text = answer
     if spans := [span for span in _spans(text) if _may_be_the_value(text, span, type_)]:
         return _last_span(text, spans, type_)
-    prose = text if core.kind in ("text", "any") else without_reasoning(text)
+    prose = text if core.kind in ("text", "any") else _without_reasoning(text)
     if type_.kind == "optional" and answer_key(prose) in ("null", "none"):
         return next((o for o in core.options if answer_key(o) == answer_key(prose)), None)
     if core.kind in ("text", "any"):
@@ -90,15 +95,15 @@ def _read_loosely(text: str, type_: Type) -> Value:
     raise MisfitError(f"expected {describe(core)}, found {shorten(prose)}")
 
 
-def _spans(text: str) -> list[_Span]:
+def _spans(text: str) -> list[_Bracketed]:
     """What stands in brackets outside the reasoning. No character is parsed twice."""
-    spans, at = list[_Span](), 0
+    spans, at = list[_Bracketed](), 0
     while found := _BRACKET_OR_TAG.search(text, at):
         if found["closes"] or found["ends"]:
             spans, at = [], found.end()
         elif len(found[0]) > 1:
             try:
-                at = end_of_block(text, found)
+                at = _end_of_block(text, found)
             except MisfitError:
                 break
         else:
@@ -107,11 +112,11 @@ def _spans(text: str) -> list[_Span]:
                 data, at = parse_at(text, found.start())
             except BrokenJsonError as error:
                 data, at = _BROKEN, max(error.position, found.end())
-            spans.append(_Span(found.start(), at, data, lead))
+            spans.append(_Bracketed(found.start(), at, data, lead))
     return spans
 
 
-def _may_be_the_value(text: str, span: _Span, type_: Type) -> bool:
+def _may_be_the_value(text: str, span: _Bracketed, type_: Type) -> bool:
     """False for the brackets of prose, such as a citation or a set."""
     core, opener = type_.present, text[span.start]
     opens_reply = span.start == (fence.end() if (fence := _FENCE_START.match(text[:40])) else 0)
@@ -139,7 +144,7 @@ def _key_pattern(names: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile(rf"""(?<!\w)(?:{spellings})["']? ?:""", re.IGNORECASE)
 
 
-def _last_span(text: str, spans: list[_Span], type_: Type) -> Value:
+def _last_span(text: str, spans: list[_Bracketed], type_: Type) -> Value:
     last, rest = spans[-1], text[spans[-1].end :]
     is_cut_short = rest.count("}") > rest.count("{") or rest.count("]") > rest.count("[")
     if last.data is _BROKEN or is_cut_short or _IN_OTHER_JSON.search(last.lead):
@@ -171,3 +176,38 @@ def _bullets(text: str) -> list[str]:
     if REFUSES.search("\n".join(lines[:first])) or RETRACTS.search("\n".join(lines[last + 1 :])):
         return []
     return [item[2].strip() for item in items.values()]
+
+
+def _after_reasoning(text: str, prompts: Iterable[str] = ()) -> str:
+    """The reply without the reasoning at its start. A tag that `prompts` ask for is left in."""
+    start = 0
+    while tag := _REASONING_TAG.match(text, start):
+        is_wanted = tag[0] != "<think>" and any(tag[0] in prompt for prompt in prompts)
+        if is_wanted or tag["closes"] or tag["ends"]:
+            break
+        start = _end_of_block(text, tag)
+    if not start and (end := _UNOPENED_END.search(text)):
+        before = text[: end.start()]
+        if "<think>" not in before and before.count("```") % 2 == 0:
+            start = end.end()
+    return text[start:].strip()
+
+
+def _without_reasoning(text: str) -> str:
+    """Prose without any of its reasoning, wherever that stands."""
+    parts, start = list[str](), 0
+    while tag := _REASONING_TAG.search(text, start):
+        if tag["closes"] or tag["ends"]:
+            parts, start = [], tag.end()
+        else:
+            parts.append(text[start : tag.start()])
+            start = _end_of_block(text, tag)
+    return "\n".join([*parts, text[start:]]).strip()
+
+
+def _end_of_block(text: str, tag: re.Match[str]) -> int:
+    """Where the text goes on after the block that `tag` opens."""
+    closing = re.compile(re.escape(f"{tag[0][0]}/{tag[0][1:]}") + r"\s*", re.IGNORECASE)
+    if not (end := closing.search(text, tag.end())):
+        raise MisfitError(f"the reply ends inside {tag[0]}")
+    return end.end()

@@ -10,8 +10,8 @@ from enum import IntEnum
 from fractions import Fraction
 from functools import lru_cache
 
-from swarmlang.answers.markup import BOX_END, BOX_START, plain_text
 from swarmlang.answers.mentions import Mention, find_mentions
+from swarmlang.answers.normalization import BOX_END, BOX_START, plain_text
 from swarmlang.answers.numerals import find_numerals
 from swarmlang.ir.types import Type
 from swarmlang.semantics.values import Value

@@ -23,7 +23,7 @@ from swarmlang.ir.models import SimulatedModel, label_of
 from swarmlang.ir.overlay import Edge, Overlay
 from swarmlang.ir.program import Program
 from swarmlang.ir.target import Target
-from swarmlang.project.compiled import read_program
+from swarmlang.project.formats import read_program
 from swarmlang.project.lock import Section, apply_section, lock_path, read_lock
 from swarmlang.project.sources import DiskReader
 from swarmlang.semantics.fingerprints import Fingerprint, fingerprint

@@ -8,10 +8,10 @@ from typing import Any
 
 from swarmlang.api.loading import Loaded
 from swarmlang.api.session import Result, Session, run_one, sessions
-from swarmlang.file_reads import any_changed, stamp
 from swarmlang.ir.models import OpenAIModel
 from swarmlang.project.lock import lock_path
 from swarmlang.runtime.calls.ledger import Ledger
+from swarmlang.usercode import any_changed, stamp
 
 _OF_ONE_CALL = {"seed": 0, "max_calls": None, "max_usd": None}
 """The options that may differ between calls that share a session."""

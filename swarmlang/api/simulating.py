@@ -39,7 +39,7 @@ def simulate(
 ) -> list[SimulationResult]:
     if not loaded.options.cluster:
         return _simulate(loaded, name, threads, detail, None)
-    from swarmlang.cluster.mapping import cluster_map
+    from swarmlang.cluster.connection import cluster_map
 
     with cluster_map(loaded.options.cluster) as elsewhere:
         return _simulate(loaded, name, threads, detail, elsewhere)

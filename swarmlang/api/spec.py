@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 from swarmlang.api.display import Drawing, Page
 from swarmlang.api.loading import Loaded, check_path, compile_path
 from swarmlang.api.options import Options
-from swarmlang.api.waiting import wait
 from swarmlang.diagnostics import Diagnostic, LockError
-from swarmlang.file_reads import Stamps, any_changed, stamp
 from swarmlang.ir.program import Program
-from swarmlang.project.compiled import dump_program
+from swarmlang.process import run_sync
+from swarmlang.project.formats import dump_program
+from swarmlang.usercode import Stamps, any_changed, stamp
 
 if TYPE_CHECKING:
     from swarmlang.api.batches import Batch
@@ -128,7 +128,7 @@ class Spec:
         """
         from swarmlang.api.session import named_inputs, run_one, succeeded
 
-        return succeeded(wait(run_one(self.loaded, named_inputs(inputs, named))))
+        return succeeded(run_sync(run_one(self.loaded, named_inputs(inputs, named))))
 
     async def arun(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> Result:
         """Like `run`, for async code. Calls in one event loop share connections and rate limits.
@@ -189,7 +189,7 @@ class Spec:
         from swarmlang.api.rows import source_of
 
         path = Path(out) if out else None
-        return wait(
+        return run_sync(
             run_batch(self.loaded, source_of(self.loaded, data), path, overwrite, on_result)
         )
 
@@ -208,7 +208,7 @@ class Spec:
         """
         from swarmlang.api.evaluating import evaluate
 
-        return wait(evaluate(self.loaded, self._source(data), by, repeat, sample))
+        return run_sync(evaluate(self.loaded, self._source(data), by, repeat, sample))
 
     def optimize(self, data: Data | None = None) -> Optimized:
         """Runs the stages, writes the lock file, and reports on the test rows.
@@ -221,7 +221,7 @@ class Spec:
         """
         from swarmlang.api.optimizing import optimize
 
-        return wait(optimize(self.loaded, self._source(data)))
+        return run_sync(optimize(self.loaded, self._source(data)))
 
     def messages(
         self, node: str, inputs: Mapping[str, Any] | None = None, /, **named: Any
@@ -234,7 +234,7 @@ class Spec:
         """
         from swarmlang.api.session import messages_of, named_inputs
 
-        return wait(messages_of(self.loaded, node, named_inputs(inputs, named)))
+        return run_sync(messages_of(self.loaded, node, named_inputs(inputs, named)))
 
     def plan(self, data: Data | None = None) -> CostPlan:
         """Estimates the cost of a run, a batch of `data` and an optimization. It spends nothing.

@@ -8,7 +8,7 @@ import click
 
 from swarmlang.cli.shared import (
     PATH,
-    Job,
+    CommandContext,
     cluster_option,
     job,
     job_options,
@@ -18,6 +18,7 @@ from swarmlang.cli.shared import (
     spec_options,
 )
 from swarmlang.diagnostics import RunError, SwarmError, UsageError, plural
+from swarmlang.process import run_sync
 from swarmlang.report.style import bill
 from swarmlang.semantics.values import to_json, to_python, to_text
 
@@ -54,7 +55,7 @@ _report_option = click.option(
 )
 
 
-def _write_report(current: Job, result: Any, path: Path | None) -> None:
+def _write_report(current: CommandContext, result: Any, path: Path | None) -> None:
     """The job has been paid for, so a page that fails changes neither its output nor its status."""
     if path is None:
         return
@@ -113,12 +114,11 @@ def run_command(
             _run_one(current, read_inputs(inputs, current.spec), report)
 
 
-def _run_one(current: Job, inputs: dict[str, str], report: Path | None) -> None:
+def _run_one(current: CommandContext, inputs: dict[str, str], report: Path | None) -> None:
     from swarmlang.api.session import run_one
-    from swarmlang.api.waiting import wait
 
     loaded = current.spec.loaded
-    result = wait(run_one(loaded, inputs))
+    result = run_sync(run_one(loaded, inputs))
     for warning in result.warnings:
         say(f"warning: {warning}")
     if current.as_json:
@@ -131,7 +131,7 @@ def _run_one(current: Job, inputs: dict[str, str], report: Path | None) -> None:
 
 
 def _run_batch(
-    current: Job, data: str, out: Path | None, overwrite: bool, report: Path | None
+    current: CommandContext, data: str, out: Path | None, overwrite: bool, report: Path | None
 ) -> None:
     unprinted: dict[int, Result] = {}
     printed, simulated = 0, current.spec.loaded.is_simulated
@@ -292,7 +292,7 @@ def simulate_command(
         _write_report(current, results, report)
 
 
-def _show_simulations(current: Job, results: list["SimulationResult"]) -> None:
+def _show_simulations(current: CommandContext, results: list["SimulationResult"]) -> None:
     from rich.console import Group
 
     from swarmlang.report.simulation.tables import for_terminal

@@ -11,7 +11,7 @@ import click
 
 from swarmlang.cli.shared import debug_option, say
 from swarmlang.diagnostics import SpecError, SwarmError, UsageError, visible
-from swarmlang.process import collecting_less, stop_threads_spinning
+from swarmlang.process import rarer_garbage_collection, stop_threads_spinning
 
 # Each command's module, which is imported only when one of its commands is used.
 COMMANDS = {
@@ -21,7 +21,7 @@ COMMANDS = {
 }  # fmt: skip
 
 
-class _Swarm(click.Group):
+class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -60,14 +60,14 @@ def _describe(error: Exception) -> str:
     )
 
 
-@click.group("swarm", cls=_Swarm, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group("swarm", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="swarmlang")
 @debug_option
 def swarm() -> None:
     """Compile, run and optimize teams of LLM agents."""
 
 
-def _leave_garbage() -> None:
+def _skip_final_collection() -> None:
     """Python's last searches for cycles take a sixth of a short command's time, to no end.
 
     They stay where a spec's own Python was loaded, since they close the files that it left open.
@@ -88,6 +88,6 @@ def main() -> None:
     if isinstance(sys.stdin, io.TextIOWrapper):
         sys.stdin.reconfigure(encoding="utf-8-sig", newline=None)
     stop_threads_spinning()
-    atexit.register(_leave_garbage)
-    with collecting_less():
+    atexit.register(_skip_final_collection)
+    with rarer_garbage_collection():
         swarm(prog_name="swarm")

@@ -137,7 +137,7 @@ job_options = _options(
 
 
 @dataclass
-class Job:
+class CommandContext:
     spec: Spec
     as_json: bool
     stdout: TextIO
@@ -161,7 +161,9 @@ class Job:
 
 
 @contextmanager
-def job(file: Path, overrides: dict[str, str], as_json: bool, **options: Any) -> Iterator[Job]:
+def job(
+    file: Path, overrides: dict[str, str], as_json: bool, **options: Any
+) -> Iterator[CommandContext]:
     """Loads the spec.
 
     What users' Python prints goes to stderr, so that stdout holds only results.
@@ -177,7 +179,7 @@ def job(file: Path, overrides: dict[str, str], as_json: bool, **options: Any) ->
         say(warning.render(compilation.sources) + "\n")
     try:
         with redirect_stdout(sys.stderr):
-            yield Job(spec, as_json, stdout, progress.note, progress.finish)
+            yield CommandContext(spec, as_json, stdout, progress.note, progress.finish)
     finally:
         progress.finish()
 

@@ -37,10 +37,10 @@ class Channel:
         finally:
             del self._asked[number]
 
-    async def collect(self, patience: float | None = None) -> list[bytes]:
+    async def collect(self, timeout: float | None = None) -> list[bytes]:
         """All that is to be sent, as soon as there is any."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 await self._posted.wait()
         self._posted.clear()
         batch, self._outbox = self._outbox, []
@@ -54,7 +54,7 @@ class Channel:
             elif (future := self._asked.get(number)) and not future.done():
                 (future.set_result if kind == "result" else future.set_exception)(content)
 
-    def lose(self) -> None:
+    def disconnect(self) -> None:
         self.is_lost = True
         self._posted.set()
         for task in self._answering:

@@ -6,10 +6,11 @@ across all workers, and a worker that dies takes no paid call with it.
 
 import asyncio
 import itertools
+import pickle
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext, suppress
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -17,9 +18,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from swarmlang.cluster import connection
-from swarmlang.cluster.channel import ChannelLostError
-from swarmlang.cluster.remote_worker import RemoteWorker
-from swarmlang.cluster.worker import Setup, code_hashes
+from swarmlang.cluster.channel import Channel, ChannelLostError
+from swarmlang.cluster.worker import Setup, WorkerActor, code_hashes
 from swarmlang.contracts import Progress, Provider, Reply, Request
 from swarmlang.diagnostics import OutageError, SwarmError
 from swarmlang.ir.graph import Swarm
@@ -33,11 +33,67 @@ Result = TypeVar("Result")
 
 LOSSES_TO_SUSPECT = 2
 LOSSES_TO_FAIL = 4
-_LOOK_SECONDS = 0.5
+_WATCH_SECONDS = 0.5
+
+
+class RemoteWorker:
+    def __init__(
+        self, client: Any, address: str, setup: Setup, handle: Callable[..., Awaitable[Any]]
+    ) -> None:
+        self.address, self.channel = address, Channel(handle)
+        self.load = Counter[str]()
+        self.graphs: dict[int, asyncio.Task[None]] = {}
+        self.failure: SwarmError | None = None
+        """Why it can't take part, as opposed to having died."""
+        self._actor: Any = None
+        self._relaying = asyncio.create_task(self._relay(client, setup))
+
+    def disconnect(self) -> None:
+        self.channel.disconnect()
+        self._relaying.cancel()
+
+    def setup_error(self, error: BaseException) -> SwarmError:
+        cause = error.message if isinstance(error, SwarmError) else repr(error)
+        return SwarmError(
+            f"the worker {self.address} can't run this job: {cause}", connection.WORKER_HINT
+        )
+
+    async def close(self) -> None:
+        was_there = not self.channel.is_lost
+        self.disconnect()
+        if was_there and self._actor is not None:
+            with suppress(Exception):
+                async with asyncio.timeout(2):
+                    await self._actor.close()
+
+    async def _relay(self, client: Any, setup: Setup) -> None:
+        try:
+            self._actor = await client.submit(
+                WorkerActor, pickle.dumps(setup), actor=True, workers=[self.address], pure=False
+            )
+            async with asyncio.TaskGroup() as both:
+                both.create_task(self._send())
+                both.create_task(self._listen())
+        except Exception as error:
+            error = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+            # These are Dask's ways to say that a worker has died.
+            died = isinstance(error, OSError | RuntimeError)
+            if not died and type(error).__name__ != "KilledWorker":
+                self.failure = self.setup_error(error)
+        finally:
+            self.channel.disconnect()
+
+    async def _send(self) -> None:
+        while True:
+            await self._actor.deliver(await self.channel.collect())
+
+    async def _listen(self) -> None:
+        while True:
+            self.channel.receive(await self._actor.collect())
 
 
 @dataclass
-class _Row:
+class _RowCalls:
     context: Context = field(default_factory=copy_context)
     calls: dict[str, asyncio.Task[Reply]] = field(default_factory=dict)
     earlier: dict[str, asyncio.Task[Reply]] = field(default_factory=dict)
@@ -49,7 +105,7 @@ class Cluster:
         self._address, self._progress = address, progress
         self._workers: dict[str, RemoteWorker] = {}
         self._tickets = itertools.count()
-        self._rows: dict[int | None, _Row] = {}
+        self._rows: dict[int | None, _RowCalls] = {}
         self._graphs: dict[int, Swarm] = {}
         self._homes: dict[int, RemoteWorker] = {}
         self._sharing = Counter[int]()
@@ -58,7 +114,7 @@ class Cluster:
 
     def placed(self, name: str, model: Provider) -> Provider:
         """A local model is loaded on the workers. Any other is called from here."""
-        return _OnWorkers(name, model, self) if isinstance(model.spec, LocalModel) else model
+        return _RemoteProvider(name, model, self) if isinstance(model.spec, LocalModel) else model
 
     @asynccontextmanager
     async def joined(self, gateway: Gateway, services: Services) -> AsyncIterator[None]:
@@ -71,7 +127,7 @@ class Cluster:
             offline=services.offline,
             traced=services.tracer is not None,
         )
-        client = await connection.connected(self._address)
+        client = await connection.connect(self._address)
         self._gateway, self._services = gateway, services
         with client.as_current():  # an actor finds its client in the context of the task
             watching = asyncio.create_task(self._watch(client, setup))
@@ -90,15 +146,15 @@ class Cluster:
             try:
                 await worker.channel.ask("check", graph)
             except SwarmError as error:
-                raise worker.unfit(error) from None
+                raise worker.setup_error(error) from None
 
-        await self._anywhere("check", check_on)
+        await self._on_a_worker("check", check_on)
 
     async def run(
         self, runner: Runner, plan: Plan, state: RowState, memo: SharedNodes | None
     ) -> Ran:
         ticket, shared = next(self._tickets), None if memo is None else id(memo)
-        row = self._rows[ticket] = _Row()
+        row = self._rows[ticket] = _RowCalls()
 
         async def run_on(worker: RemoteWorker) -> Ran:
             row.earlier |= row.calls
@@ -110,7 +166,7 @@ class Cluster:
 
         self._sharing[shared or 0] += 1
         try:
-            return await self._anywhere("run", run_on, shared)
+            return await self._on_a_worker("run", run_on, shared)
         except _KillsWorkersError as error:
             return Ran({}, {next(iter(plan.graph)): NodeResult({}, error=error)}, {})
         except asyncio.CancelledError:
@@ -125,11 +181,11 @@ class Cluster:
                 self._homes.pop(shared, None)
 
     async def complete(self, name: str, spec: LocalModel, request: Request) -> Reply:
-        return await self._anywhere(  # type: ignore[no-any-return]
+        return await self._on_a_worker(  # type: ignore[no-any-return]
             "complete", lambda worker: worker.channel.ask("complete", name, spec, request)
         )
 
-    async def _anywhere(
+    async def _on_a_worker(
         self,
         kind: str,
         work: Callable[[RemoteWorker], Awaitable[Result]],
@@ -162,8 +218,8 @@ class Cluster:
     async def _least_busy(self, kind: str) -> RemoteWorker:
         deadline = time.monotonic() + connection.NO_WORKER_SECONDS
         while not (alive := [m for m in self._workers.values() if not m.channel.is_lost]):
-            unfit = (worker.failure for worker in self._workers.values())
-            if failure := self._failure or next(filter(None, unfit), None):
+            failures = (worker.failure for worker in self._workers.values())
+            if failure := self._failure or next(filter(None, failures), None):
                 raise failure
             if time.monotonic() > deadline:
                 raise connection.no_workers(self._address)
@@ -185,7 +241,7 @@ class Cluster:
                 "load", graph, swarm.model_dump_json(), code_hashes(swarm, folder)
             )
         except SwarmError as error:
-            raise worker.unfit(error) from None
+            raise worker.setup_error(error) from None
 
     async def _watch(self, client: Any, setup: Setup) -> None:
         """Workers may come and go while the job runs."""
@@ -193,20 +249,20 @@ class Cluster:
             while True:
                 present = await client.nthreads()
                 for address in self._workers.keys() - present.keys():
-                    self._workers.pop(address).lose()
+                    self._workers.pop(address).disconnect()
                 for address in present:
                     known = self._workers.get(address)
                     if known is None or (known.channel.is_lost and not known.failure):
                         self._workers[address] = RemoteWorker(client, address, setup, self._handle)
                 if not present:
                     self._progress.note(f"waiting for a worker to join {self._address}")
-                await asyncio.sleep(_LOOK_SECONDS)
+                await asyncio.sleep(_WATCH_SECONDS)
         except Exception as error:
             hint = "run the same command again when it is back; finished work is kept"
             self._failure = SwarmError(f"lost the cluster at {self._address}: {error}", hint)
             for worker in self._workers.values():
                 worker.failure = self._failure
-                worker.lose()
+                worker.disconnect()
 
     async def _handle(self, what: str, *arguments: Any) -> Any:
         if what == "call":
@@ -234,7 +290,7 @@ class _KillsWorkersError(OutageError):
     """It says nothing of the swarm's answers, so like any outage it has no score."""
 
 
-class _OnWorkers(Provider):
+class _RemoteProvider(Provider):
     def __init__(self, name: str, model: Provider, cluster: Cluster) -> None:
         super().__init__(model.spec, model.folder, model.progress)
         self._name, self._model, self._cluster, self.traits = name, model, cluster, model.traits

@@ -53,7 +53,7 @@ def code_hashes(swarm: Swarm, folder: Path) -> dict[str, str]:
     return {str(function): usercode.code_hash(function, folder) for function in functions}
 
 
-class _Memo(SharedNodes):
+class _WeakSharedNodes(SharedNodes):
     """A plain dict can't be held weakly."""
 
 
@@ -71,17 +71,17 @@ class WorkerActor:
         self._channel = Channel(self._handle)
         self._runners: dict[int, Runner] = {}
         self._local: dict[str, asyncio.Task[Provider]] = {}
-        self._memos: WeakValueDictionary[int, _Memo] = WeakValueDictionary()
-        self._heard, self._closed = time.monotonic(), False
+        self._memos: WeakValueDictionary[int, _WeakSharedNodes] = WeakValueDictionary()
+        self._last_poll, self._closed = time.monotonic(), False
         self._closing = AsyncExitStack()
         self._services = Services(
             self._setup.folder,
             self._setup.traits,
             self._call_through_driver,
-            Memo(_DriversEntries(self.ask_driver)) if self._setup.cached else None,
+            Memo(_RemoteEntries(self.ask_driver)) if self._setup.cached else None,
             self._setup.offline,
             self._setup.concurrency,
-            tracer=Tracer([_ToolRuns()]) if self._setup.traced else None,
+            tracer=Tracer([_ToolRunCollector()]) if self._setup.traced else None,
         )
         self._rows_loop = asyncio.new_event_loop()
         threading.Thread(target=self._serve, daemon=True).start()
@@ -91,12 +91,12 @@ class WorkerActor:
         self._channel.receive(batch)
 
     async def collect(self) -> list[bytes]:
-        self._heard = time.monotonic()
+        self._last_poll = time.monotonic()
         return await self._channel.collect(POLL_SECONDS)
 
     async def close(self) -> None:
         self._closed = True
-        self._channel.lose()
+        self._channel.disconnect()
 
     def ask_driver(self, *request: Any) -> Future[Any]:
         return asyncio.run_coroutine_threadsafe(self._channel.ask(*request), self._dask_loop)
@@ -111,7 +111,7 @@ class WorkerActor:
         async def until_the_job_ends() -> None:
             async with self._closing:
                 # A driver that was killed never says that it is done.
-                while not self._closed and time.monotonic() - self._heard < _ABANDONED_SECONDS:
+                while not self._closed and time.monotonic() - self._last_poll < _ABANDONED_SECONDS:
                     await asyncio.sleep(0.2)
 
         with asyncio.Runner(loop_factory=lambda: self._rows_loop) as runner:
@@ -137,7 +137,7 @@ class WorkerActor:
         """Under a trace, the runs of the row's tools go back with it."""
         _ticket.set(ticket)
         _tool_runs.set(tools := list[RunRecord]())
-        shared = None if memo is None else self._memos.setdefault(memo, _Memo())
+        shared = None if memo is None else self._memos.setdefault(memo, _WeakSharedNodes())
         return await self._runners[graph].run_here(plan, state, shared), tools
 
     async def _complete(self, name: str, spec: LocalModel, request: Request) -> Reply:
@@ -152,7 +152,7 @@ class WorkerActor:
         return model
 
 
-class _ToolRuns:
+class _ToolRunCollector:
     def run(self, run: RunRecord) -> None:
         _tool_runs.get().append(run)
 
@@ -160,7 +160,7 @@ class _ToolRuns:
         """The driver makes the calls, and traces them."""
 
 
-class _DriversEntries:
+class _RemoteEntries:
     """The driver's store. Ops read it without `await`, so the rows' loop waits for each answer."""
 
     def __init__(self, ask: Callable[..., Future[Any]]) -> None:

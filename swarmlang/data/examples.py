@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from swarmlang.contracts import Row
-from swarmlang.data.records import Record, Wanted, from_mappings, loosely
+from swarmlang.data.records import Record, Wanted, from_mappings, normalize_header
 from swarmlang.data.sources import records_of
 from swarmlang.diagnostics import DataError, UsageError, plural, suggest
 from swarmlang.ir.graph import Column
@@ -81,7 +81,7 @@ class Reader:
 
     def load(self, source: Source, without: Container[str] = ()) -> list[Example]:
         """The rows in the order of their hashes, so that a file's own order changes nothing."""
-        bad, blank = _Tally(), {"input": _Tally(), "label": _Tally()}
+        bad, blank = _Findings(), {"input": _Findings(), "label": _Findings()}
 
         def good() -> Iterator[Example]:
             for found in self.stream(source):
@@ -111,10 +111,10 @@ class Reader:
         """Whether `column` is a private input, under its own name or one that it has in a file."""
         names = self._names_in_file(source)
         private = [own.name for own in self.inputs if own.private]
-        known = {loosely(spelling) for name in private for spelling in (name, names[name])}
-        return not known.isdisjoint(map(loosely, (column, names.get(column, column))))
+        known = {normalize_header(spelling) for name in private for spelling in (name, names[name])}
+        return not known.isdisjoint(map(normalize_header, (column, names.get(column, column))))
 
-    def _unreadable(self, bad: "_Tally", any_good: bool) -> DataError:
+    def _unreadable(self, bad: "_Findings", any_good: bool) -> DataError:
         if bad.count == 1:
             return DataError(bad.first[0])
         if any_good:
@@ -202,7 +202,7 @@ class GivenRows(NamedTuple):
     source: Source
 
 
-class _Tally:
+class _Findings:
     """A count, and the first few of what was counted."""
 
     def __init__(self) -> None:

@@ -45,7 +45,7 @@ class UnreadableCellError(ValueError):
         self.written = written
 
 
-def loosely(name: str) -> str:
+def normalize_header(name: str) -> str:
     """A column's name without what people vary: letter case, and spaces, `_` or `-`."""
     return re.sub(r"[\s_-]+", "", name).casefold()
 
@@ -58,7 +58,9 @@ def match(names: Iterable[str], wanted: Wanted, place: str) -> dict[str, str]:
         found: list[str] = []
         for known in (column, wanted.otherwise.get(column, column)):
             found = found or [name for name in names if name == known]
-            found = found or [name for name in names if loosely(name) == loosely(known)]
+            found = found or [
+                name for name in names if normalize_header(name) == normalize_header(known)
+            ]
         if len(found) > 1:
             raise DataError(f"{place}: more than one column is called `{column}`", "rename one")
         if found:

@@ -20,7 +20,7 @@ class Splits:
         return digest([[(e.row.key, e.labels) for e in part] for part in parts])
 
 
-def _carve(
+def _hold_out(
     examples: list[Example], share: float, purpose: str
 ) -> tuple[list[Example], list[Example]]:
     """The rest, and about `share` of the rows.
@@ -37,7 +37,7 @@ def rows_to_test(target: Target, reader: Reader) -> list[Example]:
     if target.test:
         return reader.load(target.test)
     if source := target.data or target.train:
-        return _carve(reader.load(source), 0.2, "test")[1]
+        return _hold_out(reader.load(source), 0.2, "test")[1]
     raise DataError("the `optimize` block names no rows", 'add data = "rows.csv", or pass --data')
 
 
@@ -54,14 +54,14 @@ def split(target: Target, reader: Reader, given: GivenRows | None = None) -> Spl
         test = reader.load(target.test)
         train = learner.load(source, without=_keys(test) if held_out else ())
     else:
-        train, test = _carve(learner.load(source), 0.2, "test")
+        train, test = _hold_out(learner.load(source), 0.2, "test")
     validation: list[Example] = []
     if target.validation:
         validation = reader.load(target.validation, without=_keys(test) if held_out else ())
         taken = _keys(validation)
         train = [example for example in train if example.family not in taken]
     elif target.selects:
-        train, validation = _carve(train, 0.25, "validation")
+        train, validation = _hold_out(train, 0.25, "validation")
     for name, rows in (("training", train), ("test", test), ("validation", validation)):
         if not rows and (name != "validation" or target.selects):
             sizes = f"{len(train)} to train, {len(validation)} to validate and {len(test)} to test"

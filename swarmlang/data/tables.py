@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import chain, islice, zip_longest
 from typing import Any
 
-from swarmlang.data.records import Record, UnreadableCellError, Wanted, loosely, match_all
+from swarmlang.data.records import Record, UnreadableCellError, Wanted, match_all, normalize_header
 from swarmlang.diagnostics import DataError
 
 MAX_CELL_CHARACTERS = 10_000_000
@@ -23,7 +23,7 @@ def read_delimited(file: Iterator[str], name: str, wanted: Wanted) -> Iterator[R
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     head = list(islice(file, 200))
     usual = "\t" if ".tsv" in name.lower() else ","
-    separator = max(usual + _SEPARATORS, key=lambda s: _evidence(head, s, wanted))
+    separator = max(usual + _SEPARATORS, key=lambda s: _separator_score(head, s, wanted))
     spaced = _is_spaced(head, separator, wanted)
     records = read_table(_lines(chain(head, file), separator, spaced, name), name, wanted)
     return (r._replace(separator=separator) for r in records) if wanted.whole else records
@@ -39,32 +39,32 @@ def _first_rows(head: list[str], separator: str) -> list[list[str]]:
 def _is_spaced(head: list[str], separator: str, wanted: Wanted) -> bool:
     """Whether the header is written `a, b`, which shows that such spaces are only layout."""
     rows = ([cell.replace('"', "") for cell in row] for row in _first_rows(head, separator))
-    header = max(rows, key=lambda row: _named(row, wanted), default=[])
+    header = max(rows, key=lambda row: _count_named(row, wanted), default=[])
     starts = {cell[0] for cell in header[1:] if cell}
-    return starts == {" "} and _named(header, wanted) > 0
+    return starts == {" "} and _count_named(header, wanted) > 0
 
 
-def _evidence(head: list[str], separator: str, wanted: Wanted) -> tuple[int, int]:
+def _separator_score(head: list[str], separator: str, wanted: Wanted) -> tuple[int, int]:
     """How well a separator explains the first lines: by the columns that the job needs."""
     rows = _first_rows(head, separator)
     if wanted.given and rows and _is_header(rows[0], wanted):
         return len(head) + 1, 0
     if wanted.given:
         return sum(len(row) == len(wanted.given) for row in rows), 0
-    best = max(((_named(row, wanted), len(row)) for row in rows), default=(0, 0))
+    best = max(((_count_named(row, wanted), len(row)) for row in rows), default=(0, 0))
     return best if best[0] else (0, len(rows[0]) if rows else 0)
 
 
 def columns_named(lines: Iterable[Line], wanted: Wanted) -> tuple[int, int]:
     """How many of the wanted columns the best of the first rows names, and how many it has."""
     top = islice(_filled(lines), _ROWS_ABOVE_HEADER)
-    return max(((_named(cells, wanted), _width(cells)) for _, cells in top), default=(-1, 0))
+    return max(((_count_named(cells, wanted), _width(cells)) for _, cells in top), default=(-1, 0))
 
 
 def _is_header(cells: list[Any], wanted: Wanted) -> bool:
     """A first row that names every column outranks a list of names for a file with no header."""
     needed = wanted._replace(optional=())
-    return bool(wanted.required) and _named(cells, needed) == len(wanted.required)
+    return bool(wanted.required) and _count_named(cells, needed) == len(wanted.required)
 
 
 def _width(cells: list[Any]) -> int:
@@ -75,10 +75,11 @@ def _filled(lines: Iterable[Line]) -> Iterator[Line]:
     return ((number, cells) for number, cells in lines if any(str(c).strip() for c in cells))
 
 
-def _named(cells: list[Any], wanted: Wanted) -> int:
-    names = {loosely(str(cell)) for cell in cells}
+def _count_named(cells: list[Any], wanted: Wanted) -> int:
+    names = {normalize_header(str(cell)) for cell in cells}
     return sum(
-        loosely(column) in names or loosely(wanted.otherwise.get(column, column)) in names
+        normalize_header(column) in names
+        or normalize_header(wanted.otherwise.get(column, column)) in names
         for column in wanted.required + wanted.optional
     )
 
@@ -145,11 +146,13 @@ def read_table(
     below_header = None
     if wanted.given and not _is_header(top[0][1], wanted):
         header = list(wanted.given)
-        if [loosely(str(cell)) for cell in top[0][1]] == [loosely(column) for column in header]:
+        if [normalize_header(str(cell)) for cell in top[0][1]] == [
+            normalize_header(column) for column in header
+        ]:
             top = top[1:]
     else:
         # A title may stand above the header, and may even be a column's name: the fullest row wins.
-        counts = [_named(cells, wanted) for _, cells in top]
+        counts = [_count_named(cells, wanted) for _, cells in top]
         if not any(counts) and wanted.required:  # the error should list the likeliest header
             counts = [_width(cells) for _, cells in top]
         at = counts.index(max(counts))

@@ -68,7 +68,7 @@ def _sheet_with(book: "_Book", wanted: Wanted, name: str, chosen: str | None) ->
     return best[0]
 
 
-class _Reader(ExcelReader):  # type: ignore[misc]
+class _ExcelReader(ExcelReader):  # type: ignore[misc]
     def read_strings(self) -> None:
         """Reads shared text as it is stored. The library's own method drops every `x005F_`."""
         if part := self.package.find(SHARED_STRINGS):
@@ -88,7 +88,7 @@ class _Book:
 
     def _open(self, data_only: bool) -> Any:
         with warnings.catch_warnings(action="ignore"):  # of styles and extensions that it drops
-            reader = _Reader(self._path, read_only=True, data_only=data_only)
+            reader = _ExcelReader(self._path, read_only=True, data_only=data_only)
             reader.read()
         for sheet in reader.wb.worksheets:
             sheet.reset_dimensions()  # some programs state a size that is too small

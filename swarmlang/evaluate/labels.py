@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from jinja2 import nodes
 
+from swarmlang.answers.normalization import answer_key
 from swarmlang.answers.numerals import spell_number
-from swarmlang.answers.sameness import answer_key
 from swarmlang.data.examples import Example
 from swarmlang.diagnostics import DataError
 from swarmlang.ir.graph import Function, Swarm

@@ -12,8 +12,7 @@ from swarmlang.compiler.program import compile_file
 from swarmlang.diagnostics import Span, SwarmError
 from swarmlang.lsp.code_names import CodeNames
 from swarmlang.lsp.names import Names
-from swarmlang.lsp.scopes import Scopes
-from swarmlang.lsp.symbols import Use
+from swarmlang.lsp.symbols import Scopes, Use
 from swarmlang.project.sources import DiskReader
 from swarmlang.syntax.parser import reparse
 

@@ -13,15 +13,23 @@ from swarmlang.compiler.types import resolve
 from swarmlang.compiler.values import Module
 from swarmlang.compiler.values import Scope as CompilerScope
 from swarmlang.ir.types import ANY, Type, record
-from swarmlang.lsp.names import offered
-from swarmlang.lsp.scopes import FAILURES, fields_of, header_of, ports_of
-from swarmlang.lsp.symbols import Offers, Symbol, Use, define
+from swarmlang.lsp.names import completions_of
+from swarmlang.lsp.symbols import (
+    FAILURES,
+    Completions,
+    Symbol,
+    Use,
+    define,
+    fields_of,
+    header_of,
+    ports_of,
+)
 from swarmlang.semantics.templates import environment
 from swarmlang.syntax import tree
 from swarmlang.syntax.tree import walk
 
 _ROW = ("input", "label")
-_UNSEEN = [CodeScope(dict.fromkeys(_ROW, ANY), None)]
+_FALLBACK_SCOPES = [CodeScope(dict.fromkeys(_ROW, ANY), None)]
 """For code that the compiler did not come to, such as a model's `truth`."""
 
 
@@ -75,13 +83,13 @@ class CodeNames:
         uses: dict[object, Use] = {}
         with suppress(*FAILURES):
             code = parse_code(written, bare)
-            for code_scope in self.semantic_index.code_scopes.get(string) or _UNSEEN:
+            for code_scope in self.semantic_index.code_scopes.get(string) or _FALLBACK_SCOPES:
                 rows = {
                     name: self._row(name, code_scope)
                     for name in _ROW
                     if name in code_scope.variables
                 }
-                for use in _Recorder(written, code_scope, self.module, own, rows).uses_in(code):
+                for use in _UseCollector(written, code_scope, self.module, own, rows).uses_in(code):
                     first = uses.setdefault(use.span, use)
                     joined = tuple(dict.fromkeys(first.symbols + use.symbols))
                     uses[use.span] = replace(first, symbols=joined)
@@ -99,7 +107,7 @@ class CodeNames:
         ]
 
 
-class _Recorder(Checker):
+class _UseCollector(Checker):
     def __init__(
         self,
         string: tree.String,
@@ -139,15 +147,15 @@ class _Recorder(Checker):
         node: nodes.Node,
         name: str,
         symbols: tuple[Symbol, ...],
-        offers: Offers,
+        completions: Completions,
         type_: Type | None,
     ) -> None:
-        self.uses.append(Use(self.place(node, name), name, symbols, lambda: offers, type_))
+        self.uses.append(Use(self.place(node, name), name, symbols, lambda: completions, type_))
 
     def name(self, node: nodes.Name, scope: Variables) -> Type:
         visible = {name: type_ for name, type_ in scope.items() if not name.startswith("_tool")}
-        offers = {**offered(environment.globals, "function"), **visible}
-        self.note(node, node.name, self._symbols(node.name), offers, scope.get(node.name))
+        completions = {**completions_of(environment.globals, "function"), **visible}
+        self.note(node, node.name, self._symbols(node.name), completions, scope.get(node.name))
         return scope.get(node.name, ANY)
 
     def field(self, node: nodes.Node, owner: nodes.Node, type_: Type, name: str) -> Type:
@@ -158,5 +166,7 @@ class _Recorder(Checker):
 
     def filter(self, node: nodes.Filter | nodes.Test, scope: Variables) -> Type:
         known = environment.tests if isinstance(node, nodes.Test) else environment.filters
-        self.note(node, node.name, (), offered(filter(str.isidentifier, known), "function"), None)
+        self.note(
+            node, node.name, (), completions_of(filter(str.isidentifier, known), "function"), None
+        )
         return super().filter(node, scope)

@@ -7,8 +7,8 @@ from swarmlang.compiler.code_parse import open_tag
 from swarmlang.diagnostics import Span
 from swarmlang.lsp.analysis import Analysis, BufferReader, Buffers
 from swarmlang.lsp.code_names import CodeNames, code_in
-from swarmlang.lsp.names import Names, offered
-from swarmlang.lsp.symbols import Offers, Use
+from swarmlang.lsp.names import Names, completions_of
+from swarmlang.lsp.symbols import Completions, Use
 from swarmlang.syntax import tree
 from swarmlang.syntax.layout import CLOSER, DECLARATION_WORDS
 from swarmlang.syntax.parser import reparse
@@ -19,7 +19,7 @@ _TAGS = ("for", "endfor", "if", "elif", "else", "endif", "set", "raw", "endraw")
 _STRING = r'"(?:[^"\\]|\\.)*"|\'[^\']*\''
 
 
-def complete(place: Span, buffers: Buffers) -> tuple[Offers, Analysis | None]:
+def complete(place: Span, buffers: Buffers) -> tuple[Completions, Analysis | None]:
     """What could stand at the cursor, and the analysis that its symbols belong to."""
     reader = BufferReader(buffers)
     lines = reader.read(place.file).split("\n")
@@ -28,21 +28,21 @@ def complete(place: Span, buffers: Buffers) -> tuple[Offers, Analysis | None]:
     after = re.sub(r"^\w*", "", line[place.column - 1 :])
     if re.fullmatch(r"import\s+(std\.)?", before):
         prefix = "" if before.endswith(".") else "std."
-        return offered((prefix + name for name in reader.libraries()), "module"), None
+        return completions_of((prefix + name for name in reader.libraries()), "module"), None
     lines[place.line - 1] = before + MARKER + after
     if (text := _repaired(lines, place)) is None:
-        return ({} if before else offered(DECLARATION_WORDS, "keyword")), None
+        return ({} if before else completions_of(DECLARATION_WORDS, "keyword")), None
     analysis = Analysis(place.file, {**buffers, place.file: text})
-    offers = _in_code(analysis) or _marked(Names(analysis.root, analysis.scopes).uses)
+    completions = _in_code(analysis) or _marked(Names(analysis.root, analysis.scopes).uses)
     # A name that starts with `_` is a file's own affair.
-    hidden = {name for name in offers if name.startswith("_") and before.endswith(".")}
+    hidden = {name for name in completions if name.startswith("_") and before.endswith(".")}
     return {
-        name: offer for name, offer in offers.items() if name not in {MARKER, *hidden}
+        name: candidate for name, candidate in completions.items() if name not in {MARKER, *hidden}
     }, analysis
 
 
-def _marked(uses: list[Use]) -> Offers:
-    return next((use.offers() for use in uses if use.text == MARKER), {})
+def _marked(uses: list[Use]) -> Completions:
+    return next((use.completions() for use in uses if use.text == MARKER), {})
 
 
 def _repaired(lines: list[str], place: Span) -> str | None:
@@ -93,7 +93,7 @@ def _closers(text: str) -> str:
     return quote + "".join(reversed(closers))
 
 
-def _in_code(analysis: Analysis) -> Offers:
+def _in_code(analysis: Analysis) -> Completions:
     for declaration in analysis.root.declarations:
         for string, bare in code_in(declaration, analysis.semantic_index):
             before, found, _ = string.value.partition(MARKER)
@@ -103,7 +103,7 @@ def _in_code(analysis: Analysis) -> Offers:
             if not bare and (start < 0 or start < max(before.rfind("}}"), before.rfind("%}"))):
                 return {}
             if not bare and re.fullmatch(r"\{%[-+]?\s*", before[start:]):
-                return offered(_TAGS, "keyword")
+                return completions_of(_TAGS, "keyword")
             # What follows the cursor may be unfinished, and can't change what is in scope.
             text = before + MARKER + _closers(before if bare else before[start + 2 :])
             if not bare:

@@ -13,7 +13,7 @@ from swarmlang.compiler.values import Module
 from swarmlang.diagnostics import Diagnostic, Span
 from swarmlang.lsp.analysis import Analysis, is_library
 from swarmlang.lsp.documents import Documents
-from swarmlang.lsp.scopes import Scopes, value_of
+from swarmlang.lsp.symbols import Scopes, value_of
 from swarmlang.syntax import tree
 
 PAUSE = 0.002

@@ -13,8 +13,7 @@ from swarmlang.diagnostics import Span, listing, plural
 from swarmlang.ir.overlay import Edge, Tuning
 from swarmlang.ir.types import Type
 from swarmlang.lsp.analysis import Analysis, covers
-from swarmlang.lsp.scopes import value_of
-from swarmlang.lsp.symbols import Symbol, Use
+from swarmlang.lsp.symbols import Symbol, Use, value_of
 from swarmlang.semantics.values import shorten
 from swarmlang.syntax import tree
 
@@ -35,15 +34,15 @@ def hover(analysis: Analysis, place: Span) -> tuple[Span, str] | None:
 def _of_use(analysis: Analysis, use: Use) -> str:
     sources = analysis.sources
     if use.type:
-        comments = [prose(symbol, sources) for symbol in use.symbols[:1]]
+        comments = [documentation(symbol, sources) for symbol in use.symbols[:1]]
         return joined([_code(f"{use.text}: {use.type}"), *comments])
     if not use.symbols:
-        is_function = use.text in BUILTINS and use.offers().get(use.text) == "function"
+        is_function = use.text in BUILTINS and use.completions().get(use.text) == "function"
         named = parameters_of(use.text) if is_function else []
         return _code(f"{use.text}({', '.join(named)})") if named else ""
     symbol = use.symbols[0]
     more = _of_node(analysis, symbol) if symbol.kind == "node" else []
-    return joined([_code(heading(symbol, sources)), prose(symbol, sources), *more])
+    return joined([_code(heading(symbol, sources)), documentation(symbol, sources), *more])
 
 
 def _of_node(analysis: Analysis, symbol: Symbol) -> list[str]:
@@ -53,8 +52,8 @@ def _of_node(analysis: Analysis, symbol: Symbol) -> list[str]:
         results = dict.fromkeys(f"{'many ' * node.op.many}{node.op.result}" for node in made)
         count = max(Counter(m.swarm for m in made for _ in m.nodes).values(), default=0)
         parts.append(f"{plural(count, 'node')}, giving {listing(results, 3)}")
-    for origin in analysis.scopes.behind(symbol)[:3]:
-        parts += [_code(heading(origin, sources)), prose(origin, sources)]
+    for origin in analysis.scopes.origins_of(symbol)[:3]:
+        parts += [_code(heading(origin, sources)), documentation(origin, sources)]
     for swarm in dict.fromkeys(node.swarm for node in made):
         if found := analysis.learned(swarm):
             numbers = {number for node in made if node.swarm == swarm for number in node.nodes}
@@ -130,7 +129,7 @@ def heading(symbol: Symbol, sources: Sources) -> str:
     return f"{symbol.kind} {name}"
 
 
-def prose(symbol: Symbol, sources: Sources) -> str:
+def documentation(symbol: Symbol, sources: Sources) -> str:
     """A definition's `about`, and the comment above it."""
     about = None
     if isinstance(source := symbol.source, tree.Op):

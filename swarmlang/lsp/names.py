@@ -13,12 +13,25 @@ from swarmlang.compiler.program import SIMULATION_SETTINGS
 from swarmlang.compiler.targets import TARGET_SETTINGS
 from swarmlang.compiler.values import Builtin, Module
 from swarmlang.ir.types import Type
-from swarmlang.lsp.scopes import Block, Scopes, fields_of, header_of, ports_of, statements
-from swarmlang.lsp.symbols import DECLARED, Offer, Offers, Scope, Symbol, Use, define
+from swarmlang.lsp.symbols import (
+    DECLARED,
+    Block,
+    Completion,
+    Completions,
+    Scope,
+    Scopes,
+    Symbol,
+    Use,
+    define,
+    fields_of,
+    header_of,
+    ports_of,
+    statements,
+)
 from swarmlang.syntax import tree
 from swarmlang.syntax.tree import children
 
-_BUILT_IN: Offers = {
+_BUILT_IN: Completions = {
     name: value
     if isinstance(value, Type)
     else "function"
@@ -33,7 +46,7 @@ _SETTINGS: dict[type, tuple[Iterable[str], Iterable[str]]] = {
 }
 
 
-def offered(names: Iterable[str], kind: Offer) -> dict[str, Offer]:
+def completions_of(names: Iterable[str], kind: Completion) -> dict[str, Completion]:
     return dict.fromkeys(names, kind)
 
 
@@ -51,9 +64,12 @@ class Names:
                 self._declaration(declaration)
 
     def _use(
-        self, name: tree.Name, symbols: Iterable[Symbol], offers: Callable[[], Offers] = dict
+        self,
+        name: tree.Name,
+        symbols: Iterable[Symbol],
+        completions: Callable[[], Completions] = dict,
     ) -> None:
-        self.uses.append(Use(name.span, name.text, tuple(symbols), offers))
+        self.uses.append(Use(name.span, name.text, tuple(symbols), completions))
 
     def _defined(self, symbol: Symbol) -> None:
         self.uses.append(Use(symbol.span, symbol.text, (symbol,)))
@@ -96,9 +112,9 @@ class Names:
         settings, keywords = _SETTINGS[type(block)]
         bindings = [item for item in block.body if isinstance(item, tree.Binding)]
         given = {binding.name.text for binding in bindings}
-        free = offered((name for name in settings if name not in given), "setting")
+        free = completions_of((name for name in settings if name not in given), "setting")
         for binding in bindings:
-            self._use(binding.name, [], lambda: free | offered(keywords, "keyword"))
+            self._use(binding.name, [], lambda: free | completions_of(keywords, "keyword"))
             self._expression(binding.value, scope)
 
     def _graph(
@@ -111,8 +127,8 @@ class Names:
             self._expression(symbol.source.value, symbol.scope)
             whole[symbol.text] = symbol
 
-        def ends(keywords: list[str]) -> Offers:
-            return {**offered(keywords, "keyword"), **whole, "nodes": "function"}
+        def ends(keywords: list[str]) -> Completions:
+            return {**completions_of(keywords, "keyword"), **whole, "nodes": "function"}
 
         for item in items:
             if isinstance(item, tree.Loop):
@@ -128,21 +144,24 @@ class Names:
                 for modifier in item.modifiers:
                     self._expression(modifier, whole)
 
-    def _visible(self, scope: Scope) -> Offers:
+    def _visible(self, scope: Scope) -> Completions:
         return {**_BUILT_IN, **self.declared, **scope}
 
     def _expression(
-        self, expr: tree.Syntax | None, scope: Scope, offers: Callable[[], Offers] | None = None
+        self,
+        expr: tree.Syntax | None,
+        scope: Scope,
+        completions: Callable[[], Completions] | None = None,
     ) -> None:
         match expr:
             case tree.Name():
-                meanings = self.scopes.meanings(expr, scope, self.module)
-                self._use(expr, meanings, offers or partial(self._visible, scope))
+                definitions = self.scopes.definitions(expr, scope, self.module)
+                self._use(expr, definitions, completions or partial(self._visible, scope))
             case tree.Attribute():
                 self._expression(expr.owner, scope)
                 members = self.scopes.members(expr.owner, scope, self.module)
-                meanings = [member for member in members if member.text == expr.name.text]
-                self._use(expr.name, meanings, partial(_by_name, members))
+                definitions = [member for member in members if member.text == expr.name.text]
+                self._use(expr.name, definitions, partial(_by_name, members))
             case tree.Call():
                 self._call(expr, scope)
             case tree.Comprehension():
@@ -168,19 +187,19 @@ class Names:
             if symbol.kind == "parameter"
         ]
         built_in = call.callee.text if isinstance(call.callee, tree.Name) else ""
-        settings = offered(CALL_SETTINGS if origins else parameters_of(built_in), "setting")
-        named: Offers = {**settings, **_by_name(parameters)}
+        settings = completions_of(CALL_SETTINGS if origins else parameters_of(built_in), "setting")
+        named: Completions = {**settings, **_by_name(parameters)}
 
-        def either() -> Offers:
+        def either() -> Completions:
             return {
-                **{f"{name} = ": offer for name, offer in named.items()},
+                **{f"{name} = ": candidate for name, candidate in named.items()},
                 **self._visible(scope),
             }
 
         for argument in call.arguments:
             if isinstance(argument, tree.Binding):
-                meanings = [symbol for symbol in parameters if symbol.text == argument.name.text]
-                self._use(argument.name, meanings, lambda: named)
+                definitions = [symbol for symbol in parameters if symbol.text == argument.name.text]
+                self._use(argument.name, definitions, lambda: named)
             self._expression(argument, scope, either)
 
     def _type(self, expr: tree.TypeExpr | None, scope: Scope, also: tuple[str, ...] = ()) -> None:
@@ -200,9 +219,9 @@ class Names:
                 for _, field in expr.fields:
                     self._type(field, scope)
 
-    def _types(self, own: Scope, also: tuple[str, ...]) -> Offers:
-        return offered(also, "keyword") | {
-            name: offer
-            for name, offer in self._visible(own).items()
-            if isinstance(offer, Type) or getattr(offer, "kind", None) in ("type", "import")
+    def _types(self, own: Scope, also: tuple[str, ...]) -> Completions:
+        return completions_of(also, "keyword") | {
+            name: candidate
+            for name, candidate in self._visible(own).items()
+            if isinstance(candidate, Type) or getattr(candidate, "kind", None) in ("type", "import")
         }

@@ -10,8 +10,7 @@ from typing import NamedTuple
 from swarmlang.compiler.values import Module
 from swarmlang.diagnostics import Span, SwarmError
 from swarmlang.lsp.analysis import Analysis, BufferReader, Buffers, covers, is_library, path_of
-from swarmlang.lsp.scopes import value_of
-from swarmlang.lsp.symbols import Symbol, Use
+from swarmlang.lsp.symbols import Symbol, Use, value_of
 from swarmlang.project.sources import specs_under
 from swarmlang.syntax import tree
 from swarmlang.syntax.tree import walk

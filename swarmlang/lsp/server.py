@@ -19,7 +19,7 @@ from swarmlang.lsp import completion, hover, references
 from swarmlang.lsp.analysis import Analysis
 from swarmlang.lsp.diagnostics import Publisher
 from swarmlang.lsp.documents import Documents, file_of
-from swarmlang.lsp.symbols import Offer, Symbol
+from swarmlang.lsp.symbols import Completion, Symbol
 
 Icon = types.CompletionItemKind
 _ICONS = {
@@ -81,7 +81,7 @@ def changed_on_disk(params: types.DidChangeWatchedFilesParams) -> None:
 
 
 @contextmanager
-def _asked(params: Any) -> Iterator[tuple[Documents, Analysis, Span]]:
+def _request_context(params: Any) -> Iterator[tuple[Documents, Analysis, Span]]:
     documents = Documents(server.workspace)
     place = documents.place(params.text_document.uri, params.position)
     try:
@@ -96,14 +96,14 @@ def _markdown(text: str) -> types.MarkupContent:
 
 @server.feature(types.TEXT_DOCUMENT_HOVER)
 def show_hover(params: types.HoverParams) -> types.Hover | None:
-    with _asked(params) as (documents, analysis, place):
+    with _request_context(params) as (documents, analysis, place):
         found = hover.hover(analysis, place)
         return types.Hover(_markdown(found[1]), documents.range(found[0])) if found else None
 
 
 @server.feature(types.TEXT_DOCUMENT_DEFINITION)
 def go_to_definition(params: types.DefinitionParams) -> list[types.Location]:
-    with _asked(params) as (documents, analysis, place):
+    with _request_context(params) as (documents, analysis, place):
         return [documents.location(span) for span in references.definitions(analysis, place)]
 
 
@@ -111,22 +111,22 @@ def go_to_definition(params: types.DefinitionParams) -> list[types.Location]:
 def complete(params: types.CompletionParams) -> list[types.CompletionItem]:
     documents = Documents(server.workspace)
     place = documents.place(params.text_document.uri, params.position)
-    offers, analysis = completion.complete(place, documents.buffers)
-    return [_item(name, offer, analysis) for name, offer in offers.items()]
+    completions, analysis = completion.complete(place, documents.buffers)
+    return [_item(name, candidate, analysis) for name, candidate in completions.items()]
 
 
-def _item(name: str, offer: Offer, analysis: Analysis | None) -> types.CompletionItem:
-    if isinstance(offer, Type):
-        return types.CompletionItem(name, kind=Icon.Variable, detail=str(offer))
-    if not isinstance(offer, Symbol):
-        return types.CompletionItem(name, kind=_ICONS[offer])
+def _item(name: str, candidate: Completion, analysis: Analysis | None) -> types.CompletionItem:
+    if isinstance(candidate, Type):
+        return types.CompletionItem(name, kind=Icon.Variable, detail=str(candidate))
+    if not isinstance(candidate, Symbol):
+        return types.CompletionItem(name, kind=_ICONS[candidate])
     assert analysis
-    prose = hover.prose(offer, analysis.sources)
+    documentation = hover.documentation(candidate, analysis.sources)
     return types.CompletionItem(
         name,
-        kind=_ICONS.get(offer.kind, Icon.Variable),
-        detail=hover.heading(offer, analysis.sources),
-        documentation=_markdown(prose) if prose else None,
+        kind=_ICONS.get(candidate.kind, Icon.Variable),
+        detail=hover.heading(candidate, analysis.sources),
+        documentation=_markdown(documentation) if documentation else None,
     )
 
 
@@ -139,7 +139,7 @@ def _related(analysis: Analysis) -> list[Analysis]:
 
 @server.feature(types.TEXT_DOCUMENT_REFERENCES)
 def find_references(params: types.ReferenceParams) -> list[types.Location]:
-    with _asked(params) as (documents, analysis, place):
+    with _request_context(params) as (documents, analysis, place):
         if not (use := analysis.use_at(place)):
             return []
         left_out = [] if params.context.include_declaration else [s.span for s in use.symbols]
@@ -149,14 +149,14 @@ def find_references(params: types.ReferenceParams) -> list[types.Location]:
 
 @server.feature(types.TEXT_DOCUMENT_PREPARE_RENAME)
 def prepare_rename(params: types.PrepareRenameParams) -> types.PrepareRenamePlaceholder:
-    with _asked(params) as (documents, analysis, place):
+    with _request_context(params) as (documents, analysis, place):
         use = references.renamable(analysis, place)
         return types.PrepareRenamePlaceholder(documents.range(use.span), use.text)
 
 
 @server.feature(types.TEXT_DOCUMENT_RENAME)
 def rename_symbol(params: types.RenameParams) -> types.WorkspaceEdit:
-    with _asked(params) as (documents, analysis, place):
+    with _request_context(params) as (documents, analysis, place):
         # An import may have changed on disk unannounced, and edits at stale places lose text.
         analysis = Analysis(analysis.file, documents.buffers)
         changes = defaultdict(list)

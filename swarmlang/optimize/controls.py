@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from swarmlang.answers.sameness import answer_key
+from swarmlang.answers.normalization import answer_key
 from swarmlang.data.examples import Example
 from swarmlang.evaluate.summary import Scored
 from swarmlang.ir.graph import Op

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from swarmlang.contracts import Progress, Reply, Request, Traits
-from swarmlang.file_reads import Stamps
 from swarmlang.runtime.calls.store import Memo
 from swarmlang.runtime.tracing.tracer import Tracer
+from swarmlang.usercode import Stamps
 
 MAX_CALLS_PER_ROW = 10_000
 

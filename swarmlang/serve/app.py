@@ -1,4 +1,4 @@
-"""The HTTP routes of a served swarm, and the guard that decides which requests reach them."""
+"""Builds a served swarm's HTTP routes, the middleware that admits requests, and its MCP tool."""
 
 import asyncio
 import hmac
@@ -8,6 +8,8 @@ from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
+from mcp import types
+from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -19,10 +21,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from swarmlang.api.loading import Loaded
 from swarmlang.ir.graph import Swarm
-from swarmlang.serve.schemas import openapi
+from swarmlang.semantics.values import to_json
+from swarmlang.serve import schemas
 from swarmlang.serve.service import MOST_UPLOADS, RequestError, Service, Upload
 from swarmlang.serve.settings import TOKEN_VARIABLE, Settings, is_loopback
-from swarmlang.serve.tool import mcp_server
 from swarmlang.storage import json_line
 
 BODY_SECONDS = 60
@@ -31,7 +33,7 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 def build(loaded: Loaded, settings: Settings) -> Starlette:
     service = Service(loaded)
-    document = openapi(service.swarm, needs_token=settings.token is not None)
+    document = schemas.openapi(service.swarm, needs_token=settings.token is not None)
     mcp = StreamableHTTPSessionManager(
         mcp_server(service, settings),
         stateless=True,
@@ -63,7 +65,7 @@ def build(loaded: Loaded, settings: Settings) -> Starlette:
             Route("/openapi.json", lambda request: json_response(document)),
             Route("/health", lambda request: json_response({"ok": True})),
         ],
-        middleware=[Middleware(Guard, settings)],
+        middleware=[Middleware(AccessControl, settings)],
         exception_handlers={HTTPException: _as_json},
         lifespan=lifespan,
     )
@@ -93,8 +95,7 @@ async def _from_form(request: Request, swarm: Swarm, most_bytes: int) -> dict[st
                 part if isinstance(part, str) else Upload(part.filename or "", await part.read())
             )
             parts.setdefault(name, []).append(value)
-    types = {c.name: c.type.present for c in swarm.inputs}
-    lists = {name for name, type_ in types.items() if type_.kind == "list"}
+    lists = {column.name for column in swarm.inputs if column.type.present.kind == "list"}
     for name, values in parts.items():
         if len(values) > 1 and name not in lists:
             raise RequestError(422, f"`{name}` is given twice")
@@ -124,7 +125,7 @@ def json_response(body: Any, status: int = 200, headers: Mapping[str, str] = {})
     return Response(json_line(body), status, headers, "application/json")
 
 
-class Guard:
+class AccessControl:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app, self._settings, self._under_way = app, settings, 0
 
@@ -199,3 +200,45 @@ class Guard:
         except TimeoutError:
             raise RequestError(408, f"the body took more than {BODY_SECONDS} s to come") from None
         return bytes(body)
+
+
+def mcp_server(service: Service, settings: Settings) -> Server[Any]:
+    """The low-level server, since `MCPServer` gets schemas only from Python signatures."""
+    swarm, turns = service.swarm, asyncio.Semaphore(settings.max_requests)
+    tool = types.Tool(
+        name=swarm.name,
+        description=schemas.about(swarm),
+        input_schema=schemas.input_schema(swarm),
+        output_schema=schemas.result_schema(swarm),
+        annotations=_annotations(swarm),
+    )
+
+    async def list_tools(context: object, params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[tool])
+
+    async def call_tool(
+        context: object, params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        try:
+            if params.name != tool.name:
+                raise RequestError(404, f"the only tool here is `{tool.name}`")
+            async with turns:
+                answer = await service.answer(params.arguments or {})
+        except RequestError as error:
+            return types.CallToolResult(content=[_text(error.message)], is_error=True)
+        return types.CallToolResult(content=[_text(to_json(answer))], structured_content=answer)
+
+    return Server(
+        swarm.name, version=schemas.VERSION, on_list_tools=list_tools, on_call_tool=call_tool
+    )
+
+
+def _annotations(swarm: Swarm) -> types.ToolAnnotations:
+    """Models and the standard library change nothing. Other Python and MCP tools may."""
+    ops = [op for graph in swarm.graphs() for op in graph.ops]
+    acts = any(op.servers or (op.python and not (op.pure or op.python.library)) for op in ops)
+    return types.ToolAnnotations(read_only_hint=not acts, destructive_hint=acts)
+
+
+def _text(text: str) -> types.TextContent:
+    return types.TextContent(type="text", text=text)

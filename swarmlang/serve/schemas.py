@@ -37,21 +37,21 @@ def about(swarm: Swarm) -> str:
 
 
 def input_schema(swarm: Swarm, file: Schema = _IN_JSON) -> Schema:
-    return _taken(record({column.name: column.type for column in swarm.inputs}), file)
+    return _request_schema(record({column.name: column.type for column in swarm.inputs}), file)
 
 
-def _taken(type_: Type, file: Schema) -> Schema:
+def _request_schema(type_: Type, file: Schema) -> Schema:
     """Unlike a model's reply, a request holds whole files, and may leave optional fields out."""
     match type_.kind:
         case "file":
             return file
         case "list":
-            return {"type": "array", "items": _taken(type_.inner, file)}
+            return {"type": "array", "items": _request_schema(type_.inner, file)}
         case "optional":
-            return {"anyOf": [_taken(type_.inner, file), {"type": "null"}]}
+            return {"anyOf": [_request_schema(type_.inner, file), {"type": "null"}]}
         case "record":
             return json_schema(type_) | {
-                "properties": {name: _taken(field, file) for name, field in type_.fields},
+                "properties": {name: _request_schema(field, file) for name, field in type_.fields},
                 "required": [name for name, field in type_.fields if field.kind != "optional"],
             }
     return json_schema(type_)

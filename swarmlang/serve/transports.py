@@ -13,13 +13,12 @@ import uvicorn
 from mcp.server.stdio import stdio_server
 
 from swarmlang.api.loading import Loaded
-from swarmlang.api.waiting import wait
 from swarmlang.diagnostics import SwarmError
+from swarmlang.process import run_sync
 from swarmlang.runtime.tools.mcp import disconnect
-from swarmlang.serve.app import build
+from swarmlang.serve.app import build, mcp_server
 from swarmlang.serve.service import Service
 from swarmlang.serve.settings import Settings
-from swarmlang.serve.tool import mcp_server
 
 GRACE_SECONDS = 30
 """How long requests that are under way get to finish."""
@@ -41,7 +40,7 @@ def listen(loaded: Loaded, settings: Settings, on_ready: Callable[[str], None]) 
             await asyncio.sleep(0)
 
     with _bind(settings) as port:
-        wait(stoppable(serve(port), signal.SIGTERM))
+        run_sync(cancel_on_signal(serve(port), signal.SIGTERM))
 
 
 def _bind(settings: Settings) -> socket.socket:
@@ -75,10 +74,10 @@ def on_stdio(loaded: Loaded, settings: Settings) -> None:
             # The library reads stdin on a thread, so it can't be cancelled until a line comes.
             await asyncio.shield(speak())
 
-    wait(stoppable(serve(), signal.SIGTERM, signal.SIGINT))
+    run_sync(cancel_on_signal(serve(), signal.SIGTERM, signal.SIGINT))
 
 
-async def stoppable(work: Awaitable[None], *signals: signal.Signals) -> None:
+async def cancel_on_signal(work: Awaitable[None], *signals: signal.Signals) -> None:
     """One of `signals` cancels `work`, and has its usual effect once that has ended."""
     if threading.current_thread() is not threading.main_thread():  # which alone gets signals
         return await work

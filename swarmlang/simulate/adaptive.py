@@ -16,22 +16,22 @@ import numpy as np
 from swarmlang.simulate.compiled import inner
 from swarmlang.simulate.dags import Dags, Floats
 from swarmlang.simulate.kernel import (
-    carry_on,
     finish_next,
     hire,
     interrupt,
     launch,
     open_part,
     retire,
+    take_next_step,
     work,
 )
 from swarmlang.simulate.state import NOBODY, Rules, State, any_ready
 
 # Chosen by a coarse search on tasks that no reported figure uses. The optimum is flat.
-_DOUBT = 40.0  # steps' worth of belief that a part is like the others
-_BEST = 0.02  # the weight of a part's best value
-_TRIED = 0.06  # the penalty on ln(finished steps), in standard deviations of a gain
-_CROWD = 0.0025  # the penalty for each agent already there, likewise
+_PRIOR_STEPS = 40.0  # steps' worth of belief that a part is like the others
+_BEST_WEIGHT = 0.02  # the weight of a part's best value
+_TRIED_PENALTY = 0.06  # the penalty on ln(finished steps), in standard deviations of a gain
+_CROWD_PENALTY = 0.0025  # the penalty for each agent already there, likewise
 
 
 @inner
@@ -54,12 +54,12 @@ def work_in_halves(dags: Dags, state: State, rules: Rules, agents: int, values: 
             return
         interrupt(state)
         for _ in range(kept - kept // 2):
-            parts[_laggard(state)]["budget"] = 0
+            parts[_worst_part(state)]["budget"] = 0
         kept //= 2
 
 
 @inner
-def _laggard(state: State) -> int:
+def _worst_part(state: State) -> int:
     worst = -1
     for part in range(len(state.parts)):
         record = state.parts[part]
@@ -72,7 +72,7 @@ class Evidence(NamedTuple):
     """What finished steps have shown. A step's gain is its value less its best parent's."""
 
     layer_count: Floats
-    layer_gain: Floats  # the sum of gains, each less its part's edge
+    layer_gain: Floats  # the sum of gains, each less its part's advantage
     excess: Floats  # by part: the weighted sum of gains above the layer's mean
     weight: Floats
     merit: Floats
@@ -106,12 +106,12 @@ def race(dags: Dags, state: State, rules: Rules, evidence: Evidence, enough: flo
         agent = finish_next(dags, state)
         home = state.agents[agent]["part"]
         _learn(dags, state, evidence, home, state.agents[agent]["step"])
-        if _favourite(state, evidence, home) == home:
-            carry_on(state, agent)
+        if _most_promising(state, evidence, home) == home:
+            take_next_step(state, agent)
         else:
             retire(state, agent)
         while totals["active"] < agents:
-            part = _favourite(state, evidence, NOBODY)
+            part = _most_promising(state, evidence, NOBODY)
             if part == NOBODY:
                 break
             hire(state, rules, part, any_ready(state, part))
@@ -134,28 +134,28 @@ def _learn(dags: Dags, state: State, evidence: Evidence, part: int, finished: in
             evidence.spread[0] += weight * excess * excess
             evidence.spread[1] += 1
         evidence.layer_count[layer] += 1
-        # Rich parts get deep first. With their edge left in, deep layers would look easy.
-        evidence.layer_gain[layer] += gain - _edge(evidence, part)
-    evidence.merit[part] = _edge(evidence, part) + _BEST * state.parts[part]["best"]
-    evidence.tried[part] = _TRIED * math.log(state.parts[part]["done"])
+        # Rich parts get deep first. With their advantage left in, deep layers would look easy.
+        evidence.layer_gain[layer] += gain - _advantage(evidence, part)
+    evidence.merit[part] = _advantage(evidence, part) + _BEST_WEIGHT * state.parts[part]["best"]
+    evidence.tried[part] = _TRIED_PENALTY * math.log(state.parts[part]["done"])
 
 
 @inner
-def _edge(evidence: Evidence, part: int) -> float:
+def _advantage(evidence: Evidence, part: int) -> float:
     """How much more a step gains in this part than in others, shrunk towards zero."""
-    edge: float = evidence.excess[part] / (evidence.weight[part] + _DOUBT)
-    return edge
+    advantage: float = evidence.excess[part] / (evidence.weight[part] + _PRIOR_STEPS)
+    return advantage
 
 
 @inner
-def _favourite(state: State, evidence: Evidence, home: int) -> int:
+def _most_promising(state: State, evidence: Evidence, home: int) -> int:
     """The most promising part with a ready step, for an agent that is now in `home`."""
     deviation = math.sqrt(evidence.spread[0] / max(1.0, evidence.spread[1]))
-    favourite, highest = NOBODY, -np.inf
+    chosen, highest = NOBODY, -np.inf
     for part in range(len(state.parts)):
         record = state.parts[part]
-        crowd = _CROWD * (float(record["active"]) - (part == home))
+        crowd = _CROWD_PENALTY * (float(record["active"]) - (part == home))
         promise = evidence.merit[part] - deviation * (evidence.tried[part] + crowd)
         if record["ready"] > 0 and promise > highest:
-            favourite, highest = part, promise
-    return favourite
+            chosen, highest = part, promise
+    return chosen

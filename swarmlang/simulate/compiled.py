@@ -1,18 +1,28 @@
-"""How this package's inner loops are compiled."""
+"""Compiles the simulator's inner loops with numba, and runs them on threads that can be cancelled.
 
+Compiled code receives no signal, so jobs call it for a fraction of a second at a time, and call
+`checkpoint` in between.
+"""
+
+import threading
 import zlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 from swarmlang import user_cache
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _DIGEST = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+_cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
 
 
 def compiled(function: _Function) -> _Function:
@@ -54,3 +64,36 @@ def inner(function: _Function) -> _Function:
         _Function,
         numba.njit(error_model="numpy", fastmath=exact, forceinline=True, **options)(function),
     )
+
+
+@contextmanager
+def thread_map(threads: int) -> Iterator[Callable[..., Iterator[Any]]]:
+    """A `map` on that many threads. Leaving it, as on Ctrl-C, ends the jobs that are left."""
+    cancelled = threading.Event()
+    pool = ThreadPoolExecutor(threads, initializer=_cancelled.set, initargs=(cancelled,))
+    with event.install_listener("numba:compile", _WhileCompiling()):
+        try:
+            yield pool.map
+        finally:
+            cancelled.set()
+            pool.shutdown(cancel_futures=True)
+
+
+def checkpoint() -> None:
+    """End this thread's job if nobody waits for it any more."""
+    if (cancelled := _cancelled.get()) and cancelled.is_set():
+        raise _Cancelled
+
+
+class _Cancelled(BaseException):
+    """Not an `Exception`, which numba's compiler would take for an error in the code."""
+
+
+class _WhileCompiling(event.Listener):  # type: ignore[misc]
+    """The first job compiles the simulator, which takes seconds."""
+
+    def on_start(self, _: event.Event) -> None:
+        checkpoint()
+
+    def on_end(self, _: event.Event) -> None:
+        pass

@@ -14,8 +14,7 @@ from swarmlang.simulate.dags import Dags, Floats, Ints
 from swarmlang.simulate.entrants import SOLO, Entrant, entrants_of
 from swarmlang.simulate.replications import Replications, Units, run_entrant
 from swarmlang.simulate.state import Rules
-from swarmlang.simulate.streams import stream
-from swarmlang.simulate.tasks import HELD_STEPS, Tasks
+from swarmlang.simulate.tasks import HELD_STEPS, Tasks, stream
 
 # T₁ and the time to finish every step are maxima, so they are always taken over as many runs.
 FAMILY = 16
@@ -36,7 +35,7 @@ class Mapper(Protocol):
     ) -> Iterator[_Found]: ...
 
 
-class _Batch(NamedTuple):
+class _RunBatch(NamedTuple):
     task: int
     number: int
     runs: int
@@ -123,13 +122,13 @@ class Experiment:
         rng = self._stream("sample", entrant)
         return dags, run_entrant(entrant, dags, picks, self.rules, self.units[0], rng)
 
-    def _split(self, runs: int) -> list[_Batch]:
+    def _split(self, runs: int) -> list[_RunBatch]:
         count = self.tasks.count
         largest = min(_BATCH_RUNS, max(1, HELD_STEPS // self.tasks.steps))
         # With one task, batches take the place of tasks as the samples.
         batches = max(math.ceil(runs / largest), min(runs, FAMILY) if count == 1 else 1)
         return [
-            _Batch(
+            _RunBatch(
                 task,
                 number,
                 runs // batches + (number < runs % batches),
@@ -166,7 +165,7 @@ class Experiment:
             return runs
         return max(runs, min(_POOL_PER_PART * entrant.parts, MAX_HELD_STEPS // self.tasks.steps))
 
-    def _run_batch(self, batch: _Batch) -> Sequence[tuple[Curves, float]]:
+    def _run_batch(self, batch: _RunBatch) -> Sequence[tuple[Curves, float]]:
         pools = [self._pool(entrant, batch.runs) for entrant in self.entrants]
         dags = self.tasks.others(batch.task, batch.number, max(pools))
         found = []

@@ -8,9 +8,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from swarmlang.ir.simulation import Synthetic
-from swarmlang.simulate.compiled import compiled, inner
+from swarmlang.simulate.compiled import checkpoint, compiled, inner
 from swarmlang.simulate.dags import STEP, Dags, Floats, Indexes, Ints, Records, link
-from swarmlang.simulate.threads import checkpoint
 
 # The post's bounds on a drawn task. They widen in proportion when the user asks for more.
 _STEP_BOUNDS = (10, 1_500)
@@ -85,8 +84,8 @@ class _Scratch(NamedTuple):
     log_weight: Floats
     weight_from: Floats  # each step owns a stretch of [layer, layer + 1), as long as its weight
     guide: Ints  # cuts a layer's stretch evenly, so that a draw starts next to its answer
-    brood_from: Ints  # the steps that have this one as main parent are numbered in a row
-    brood_to: Ints
+    children_from: Ints  # the steps that have this one as main parent are numbered in a row
+    children_to: Ints
     main: Ints
     marks: NDArray[np.uint64]  # a Bloom filter of the step and its ancestors
     seen: NDArray[np.int64]
@@ -220,14 +219,14 @@ def _owner(scratch: _Scratch, layer: int, point: float) -> int:
 def _draw_main_parents(scratch: _Scratch, layer: int, rng: Generator) -> None:
     first, end = scratch.layer_from[layer], scratch.layer_from[layer + 1]
     for parent in range(scratch.layer_from[layer - 1], first):
-        scratch.brood_to[parent] = 0
+        scratch.children_to[parent] = 0
     for _ in range(first, end):
-        scratch.brood_to[_owner(scratch, layer - 1, layer - 1 + rng.random())] += 1
+        scratch.children_to[_owner(scratch, layer - 1, layer - 1 + rng.random())] += 1
     child = first
     for parent in range(scratch.layer_from[layer - 1], first):
-        scratch.brood_from[parent] = child
-        scratch.brood_to[parent] += child
-        while child < scratch.brood_to[parent]:
+        scratch.children_from[parent] = child
+        scratch.children_to[parent] += child
+        while child < scratch.children_to[parent]:
             scratch.main[child] = parent
             child += 1
 
@@ -275,7 +274,10 @@ def _draw_parents(
 def _draw_candidate(shape: Shape, scratch: _Scratch, layer: int, main: int, rng: Generator) -> int:
     """An extra parent. An only child has no sibling and gives itself, which is then skipped."""
     if rng.random() < shape.sibling:
-        first, end = scratch.brood_from[scratch.main[main]], scratch.brood_to[scratch.main[main]]
+        first, end = (
+            scratch.children_from[scratch.main[main]],
+            scratch.children_to[scratch.main[main]],
+        )
         if end - first == 1:
             return main
         weights = scratch.weight_from

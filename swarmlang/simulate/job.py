@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 from swarmlang.diagnostics import DataError, UsageError
 from swarmlang.ir.simulation import Simulation, Synthetic, dags_explored
-from swarmlang.simulate.anatomy import anatomy_of, sketch_of
+from swarmlang.simulate.compiled import thread_map
+from swarmlang.simulate.dag_statistics import sample_dag_of, statistics_of
 from swarmlang.simulate.entrants import Entrant
 from swarmlang.simulate.experiment import FAMILY, Experiment, Mapper
-from swarmlang.simulate.result import SimulationResult, Stint, TeamResult, Timeline
+from swarmlang.simulate.result import SimulationResult, StepSpan, TeamResult, Timeline
 from swarmlang.simulate.summary import GoalTimes, decide, recommend, summarize
 from swarmlang.simulate.tasks import GrownTasks, load_tasks
-from swarmlang.simulate.threads import thread_map
 
 if TYPE_CHECKING:
-    from swarmlang.simulate.flatten import Graph
+    from swarmlang.simulate.recorded import Graph
 
 MAX_WORK = 20_000_000_000  # steps: about an hour on one core
 WIDTHS = (8, 16, 32, 64, 128)
@@ -64,14 +64,14 @@ def simulate(
         runs=int(main.sample_runs.sum()),
         seed=seed,
         t1=None if generated else 1 / main.units[0].clock,
-        anatomy=anatomy_of(main.tasks),
+        statistics=statistics_of(main.tasks),
         teams=_teams(summary),
         solo=summary.team(main.entrants[0]),
         winner=winner.name,
         decided_by=goal,
         recommendation=recommend(summary),
         by_width={width: _teams(other) for width, other in zip(widths, others, strict=True)},
-        sketch=sketch_of(main.tasks) if detail else None,
+        sample_dag=sample_dag_of(main.tasks) if detail else None,
         timeline=trace(main, shown) if detail else None,
     )
 
@@ -123,8 +123,8 @@ def trace(experiment: Experiment, entrant: Entrant) -> Timeline:
     shown = log[log["seat"] < _MOST_SEATS][:_MOST_STEPS]
     layers = dags.steps["layer"][shown["step"]].tolist()
     entries = shown[["seat", "agent", "part", "start", "end"]].tolist()
-    stints = tuple(
-        Stint(seat, agent, part, layer, start * clock, end * clock)
+    spans = tuple(
+        StepSpan(seat, agent, part, layer, start * clock, end * clock)
         for (seat, agent, part, start, end), layer in zip(entries, layers, strict=True)
     )
-    return Timeline(entrant.name, stints, len(log))
+    return Timeline(entrant.name, spans, len(log))

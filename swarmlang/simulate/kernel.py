@@ -16,11 +16,11 @@ from swarmlang.simulate.state import (
     any_ready,
     next_seat,
     pop_deepest,
+    random_index,
     remove_ready,
     schedule,
     unschedule,
 )
-from swarmlang.simulate.streams import below
 
 
 @inner
@@ -30,7 +30,7 @@ def begin(dags: Dags, state: State, picks: Ints) -> None:
     totals["now"], totals["best"] = 0.0, -np.inf
     totals["agents"] = len(state.parts)
     totals["listed"] = LIST_ROOM * len(state.seats)
-    totals["active"] = totals["unpriced"] = 0
+    totals["active"] = totals["unscheduled"] = 0
     totals["done"] = totals["most_done"] = 0
     for seat in range(len(state.seats)):
         state.free_seats[seat] = seat
@@ -64,7 +64,7 @@ def open_part(dags: Dags, state: State, part: int) -> None:
         step = state.ready[record["first"] + offset]
         state.progress[step]["holder"] = agent
         add_to_list(state, agent, step, dags.steps[step]["layer"])
-    carry_on(state, agent)
+    take_next_step(state, agent)
 
 
 @inner
@@ -85,7 +85,7 @@ def fill(state: State, rules: Rules, part: int) -> None:
 
 
 @inner
-def carry_on(state: State, agent: int) -> None:
+def take_next_step(state: State, agent: int) -> None:
     """An agent takes the deepest step on its list, or stops if there is none."""
     step = pop_deepest(state, agent)
     if step == NOBODY:
@@ -99,8 +99,8 @@ def take(state: State, agent: int, step: int) -> None:
     remove_ready(state, state.agents[agent]["part"], step)
     state.agents[agent]["step"] = step
     state.progress[step]["agent"] = agent
-    state.unpriced[state.totals[0]["unpriced"]] = agent
-    state.totals[0]["unpriced"] += 1
+    state.unscheduled[state.totals[0]["unscheduled"]] = agent
+    state.totals[0]["unscheduled"] += 1
 
 
 @inner
@@ -125,10 +125,12 @@ def interrupt(state: State) -> None:
 def launch(dags: Dags, state: State, rules: Rules) -> None:
     """Fix when the steps just taken will end. Agents that start together count each other."""
     totals = state.totals[0]
-    for index in range(totals["unpriced"]):
-        agent = state.unpriced[index]
+    for index in range(totals["unscheduled"]):
+        agent = state.unscheduled[index]
         own = state.agents[agent]
-        time = dags.steps[own["step"]]["cost"] * state.noise[below(state.rng, len(state.noise))]
+        time = (
+            dags.steps[own["step"]]["cost"] * state.noise[random_index(state.rng, len(state.noise))]
+        )
         part = state.parts[own["part"]]
         if part["budget"] > 1:  # an agent on its own pays no overhead
             author = state.progress[own["step"]]["author"]
@@ -139,7 +141,7 @@ def launch(dags: Dags, state: State, rules: Rules) -> None:
         seat = state.seats[own["seat"]]
         seat["start"], seat["end"] = totals["now"], totals["now"] + time
         schedule(state, own["seat"], seat["end"])
-    totals["unpriced"] = 0
+    totals["unscheduled"] = 0
 
 
 @inner
@@ -187,7 +189,7 @@ def work(dags: Dags, state: State, rules: Rules, until: float) -> bool:
         if state.totals[0]["active"] == 0:
             return False
         agent = finish_next(dags, state)
-        carry_on(state, agent)
+        take_next_step(state, agent)
         fill(state, rules, state.agents[agent]["part"])
     launch(dags, state, rules)
     return True

@@ -7,13 +7,12 @@ import numpy as np
 from numpy.random import Generator
 
 from swarmlang.simulate.adaptive import Evidence, new_evidence, race, work_in_halves
-from swarmlang.simulate.compiled import compiled, inner
+from swarmlang.simulate.compiled import checkpoint, compiled, inner
 from swarmlang.simulate.curves import CELLS, MEASURES, cell_of
 from swarmlang.simulate.dags import Dags, Floats, Ints, Records, ceilings
 from swarmlang.simulate.entrants import Entrant
 from swarmlang.simulate.kernel import begin
 from swarmlang.simulate.state import Rules, State, new_state
-from swarmlang.simulate.threads import checkpoint
 
 _STEPS_AT_A_TIME = 1_000_000  # between checkpoints, unless one run has more
 
@@ -25,7 +24,7 @@ class Units(NamedTuple):
     scale: float = 1.0  # the value that scores 1
 
 
-class Tally(NamedTuple):
+class RunScores(NamedTuple):
     """What the runs achieved and when; see `curves`."""
 
     gains: Floats
@@ -35,7 +34,7 @@ class Tally(NamedTuple):
 
 
 class Replications(NamedTuple):
-    tally: Tally
+    tally: RunScores
     last_log: Records
 
 
@@ -46,7 +45,7 @@ def run_entrant(
     runs, parts = picks.shape
     agents = entrant.agents * parts // entrant.parts
     state = new_state(dags, parts, agents, rules, rng)
-    tally = Tally(
+    tally = RunScores(
         # Only ranking needs a row for each replication; otherwise one row holds their mean.
         np.zeros((runs if entrant.copies > 1 else 1, CELLS, len(MEASURES))),
         np.full(CELLS, np.inf),
@@ -77,14 +76,14 @@ def _run_halving(
     agents: int,
     values: Floats,
     units: Units,
-    tally: Tally,
+    tally: RunScores,
     first: int,
     end: int,
 ) -> None:
     for run in range(first, end):
         begin(dags, state, picks[run])
         work_in_halves(dags, state, rules, agents, values)
-        _count_in(dags, state, units, tally, run)
+        _add_scores(dags, state, units, tally, run)
 
 
 @compiled
@@ -96,18 +95,18 @@ def _run_racing(
     evidence: Evidence,
     enough: Floats,
     units: Units,
-    tally: Tally,
+    tally: RunScores,
     first: int,
     end: int,
 ) -> None:
     for run in range(first, end):
         begin(dags, state, picks[run])
         race(dags, state, rules, evidence, enough[run])
-        _count_in(dags, state, units, tally, run)
+        _add_scores(dags, state, units, tally, run)
 
 
 @inner
-def _count_in(dags: Dags, state: State, units: Units, tally: Tally, run: int) -> None:
+def _add_scores(dags: Dags, state: State, units: Units, tally: RunScores, run: int) -> None:
     gains, share = tally.gains[run % len(tally.gains)], len(tally.gains) / len(tally.finish)
     per_step, per_value = share / dags.size, share / units.scale
     done, best = 0, 0.0

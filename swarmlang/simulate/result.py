@@ -66,7 +66,7 @@ class TeamResult:
         }
 
 
-class Stint(NamedTuple):
+class StepSpan(NamedTuple):
     """One agent's time on one step."""
 
     seat: int  # a place in the agent budget; one agent after another holds it
@@ -82,11 +82,11 @@ class Timeline:
     """One run of one team, cut short where it has too many seats or steps to draw."""
 
     team: str
-    stints: tuple[Stint, ...] = field(repr=False)
+    spans: tuple[StepSpan, ...] = field(repr=False)
     steps: int  # finished in the whole run
 
 
-class Anatomy(NamedTuple):
+class DagStatistics(NamedTuple):
     """How the tasks' DAGs are built. A figure is None where they have nothing that it measures."""
 
     parents: tuple[float, ...]  # the shares of steps with 0, 1, 2, 3 and more
@@ -97,7 +97,7 @@ class Anatomy(NamedTuple):
     best_depth: float | None  # the median over DAGs, from 0 at the root to 1
 
 
-class Sketch(NamedTuple):
+class SampleDag(NamedTuple):
     """One DAG, by step, with parents before their children."""
 
     layers: tuple[int, ...]
@@ -113,14 +113,14 @@ class SimulationResult:
     runs: int  # per team
     seed: int
     t1: float | None  # in the DAG's own unit of cost, where there is one DAG
-    anatomy: Anatomy
+    statistics: DagStatistics
     teams: tuple[TeamResult, ...]
     solo: TeamResult  # what speedups are measured against, listed or not
     winner: str
     decided_by: Goal
     recommendation: tuple[str, ...]
     by_width: Mapping[int, tuple[TeamResult, ...]] = field(default_factory=dict, repr=False)
-    sketch: Sketch | None = field(default=None, repr=False)
+    sample_dag: SampleDag | None = field(default=None, repr=False)
     timeline: Timeline | None = None
 
     @property
@@ -138,7 +138,7 @@ class SimulationResult:
             "runs": self.runs,
             "seed": self.seed,
             "t1": self.t1,
-            "dags": self.anatomy._asdict(),
+            "dags": self.statistics._asdict(),
             "winner": self.winner,
             "decided_by": self.decided_by._asdict(),
             "recommendation": " ".join(self.recommendation),

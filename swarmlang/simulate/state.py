@@ -9,7 +9,6 @@ from scipy.special import ndtri
 
 from swarmlang.simulate.compiled import inner
 from swarmlang.simulate.dags import Dags, Floats, Indexes, Records
-from swarmlang.simulate.streams import below
 
 NOBODY = -1
 SEVERAL = -2
@@ -41,7 +40,7 @@ _PART = _record("best", "dag first budget ready active done")
 _ENTRY = _record(counts="step layer peers")
 # best, most_done: the team's best value, and its leading part's count, once this step is done.
 _FINISHED = _record("start end best", "step agent seat part most_done")
-_TOTALS = _record("now best", "agents listed active unpriced done most_done")
+_TOTALS = _record("now best", "agents listed active unscheduled done most_done")
 
 
 class Rules(NamedTuple):
@@ -65,8 +64,8 @@ class State(NamedTuple):
     lists: Records
     seats: Records
     free_seats: Indexes  # those from `active` on are free
-    events: NDArray[np.int64]  # a tournament tree over the seats; see `queues`
-    unpriced: Indexes  # agents that have a step and no end time yet
+    events: NDArray[np.int64]  # a tournament tree over the seats; see `schedule`
+    unscheduled: Indexes  # agents that have a step and no end time yet
     opened: Indexes  # the steps that the last finished step made ready
     log: Records  # finished steps, in order
     noise: Floats  # equally likely factors on a step's time
@@ -102,6 +101,12 @@ def new_state(dags: Dags, parts: int, agents: int, rules: Rules, rng: Generator)
 
 
 @inner
+def random_index(rng: Generator, count: int) -> Any:
+    """A random whole number under `count`, unsigned so that it makes a quick index."""
+    return np.uint32(rng.random() * count)
+
+
+@inner
 def add_ready(state: State, part: int, step: int) -> None:
     record = state.parts[part]
     place = record["first"] + record["ready"]
@@ -124,7 +129,7 @@ def remove_ready(state: State, part: int, step: int) -> None:
 @inner
 def any_ready(state: State, part: int) -> int:
     record = state.parts[part]
-    step: int = state.ready[record["first"] + below(state.rng, record["ready"])]
+    step: int = state.ready[record["first"] + random_index(state.rng, record["ready"])]
     return step
 
 
@@ -160,7 +165,7 @@ def pop_deepest(state: State, agent: int) -> int:
         own["list_to"] -= 1
         last = own["list_to"]
         peers = lists[last]["peers"]
-        chosen = last - below(state.rng, peers)
+        chosen = last - random_index(state.rng, peers)
         lists[last - (peers > 1)]["peers"] = peers - 1
         step: int = lists[chosen]["step"]
         lists[chosen]["step"] = lists[last]["step"]

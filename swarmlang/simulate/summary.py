@@ -12,7 +12,7 @@ from swarmlang.simulate.dags import Floats
 from swarmlang.simulate.entrants import SOLO, Entrant
 from swarmlang.simulate.experiment import Experiment, Totals
 from swarmlang.simulate.result import ALL, GOALS, GOOD, GREAT, HALF, Estimate, Goal, TeamResult
-from swarmlang.simulate.streams import stream
+from swarmlang.simulate.tasks import stream
 
 _RESAMPLES = 1_000
 _FEWEST_SAMPLES = 4  # with fewer, resampling them says nothing
@@ -153,10 +153,10 @@ def _advice(summary: GoalTimes, goal: Goal, aim: str) -> Iterator[str]:
         if other.agents < first.agents and _time(summary, other, goal) <= _NEARLY * time
     ]
     if smaller:
-        thrifty = min(smaller, key=lambda entrant: entrant.agents)
+        smallest = min(smaller, key=lambda entrant: entrant.agents)
         yield (
-            f"{thrifty.name} comes within {_NEARLY - 1:.0%} of that with "
-            f"{thrifty.agents:,} of the {first.agents:,} agents."
+            f"{smallest.name} comes within {_NEARLY - 1:.0%} of that with "
+            f"{smallest.agents:,} of the {first.agents:,} agents."
         )
     elif close := [other.name for other in others if _too_close(summary, first, other, goal)]:
         yield f"These runs can't tell it from {' or '.join(close[:_MOST_NAMED])}."

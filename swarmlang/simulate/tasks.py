@@ -2,6 +2,7 @@
 
 import json
 import math
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,12 +14,17 @@ from swarmlang.diagnostics import DataError, plural, suggest
 from swarmlang.ir.simulation import Recorded, Simulation, SwarmGraph, Synthetic
 from swarmlang.simulate.dags import Dags, ceilings
 from swarmlang.simulate.grow import Shape, draw_shape, grow
-from swarmlang.simulate.streams import stream
 
 if TYPE_CHECKING:
-    from swarmlang.simulate.flatten import Graph
+    from swarmlang.simulate.recorded import Graph
 
 HELD_STEPS = 500_000  # how many steps to keep in memory where there is a choice
+
+
+def stream(seed: int, purpose: str, *place: int) -> np.random.Generator:
+    """Returns random numbers that depend on what they are for, never on what ran before them."""
+    key = (zlib.crc32(purpose.encode()), *place)
+    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed % 2**64, spawn_key=key)))
 
 
 class Tasks(Protocol):
@@ -99,7 +105,7 @@ class GrownTasks:
 
 
 @dataclass(frozen=True)
-class GivenTask:
+class FixedTask:
     """One DAG, with its values already scored from 0 to 1."""
 
     dag: Dags
@@ -140,16 +146,15 @@ def load_tasks(
     if isinstance(spec, Synthetic):
         return GrownTasks(spec, seed)
     # Imported here because networkx takes longer to load than a small simulation takes to run.
-    from swarmlang.simulate.flatten import flatten
-    from swarmlang.simulate.recorded import read_graph
+    from swarmlang.simulate.recorded import flatten, read_graph
 
     if isinstance(spec, Recorded):
         graph = read_graph(folder / spec.path, spec.path)
-        return GivenTask(flatten(graph, spec.path, minimize=spec.minimize), spec.path)
+        return FixedTask(flatten(graph, spec.path, minimize=spec.minimize), spec.path)
     if spec.swarm not in graphs:
         raise DataError(f"there is no swarm `{spec.swarm}`", suggest(spec.swarm, graphs, "swarms"))
     source = f"swarm `{spec.swarm}`"
-    return GivenTask(flatten(graphs[spec.swarm], source), source)
+    return FixedTask(flatten(graphs[spec.swarm], source), source)
 
 
 def export_dags(simulation: Simulation, folder: Path, *, seed: int = 0) -> list[Path]:

@@ -17,7 +17,7 @@ from swarmlang import user_cache
 from swarmlang.diagnostics import Diagnostic, Span
 from swarmlang.syntax import layout, tree
 from swarmlang.syntax.builder import BadLiteralError, Builder, current_file, span_of
-from swarmlang.syntax.mistakes import explain
+from swarmlang.syntax.errors import explain
 
 MAX_SOURCE_CHARACTERS = 5_000_000
 MAX_NESTING = 50
@@ -101,7 +101,7 @@ def _parse_chunk(chunk: layout.Chunk, errors: list[Diagnostic]) -> list[tree.Dec
     if chunk.depth > MAX_NESTING:
         message = f"brackets here nest past the limit of {MAX_NESTING}"
         errors.append(Diagnostic("error", message, span_of(chunk.tokens[0])))
-        return _stand_in(chunk)
+        return _placeholder(chunk)
     left_out: set[int] = set()
     while len(errors) < MAX_ERRORS:
         parser = _lark().parse_interactive("")
@@ -111,7 +111,7 @@ def _parse_chunk(chunk: layout.Chunk, errors: list[Diagnostic]) -> list[tree.Dec
                 if position not in left_out:
                     parser.feed_token(token)
             parsed = parser.feed_token(Token("$END", ""))
-            return _stand_in(chunk) if left_out else list(parsed)
+            return _placeholder(chunk) if left_out else list(parsed)
         except BadLiteralError as error:
             errors.append(Diagnostic("error", error.message, error.span, error.hint))
             position -= 1  # a literal is built once the token after it is seen
@@ -121,7 +121,7 @@ def _parse_chunk(chunk: layout.Chunk, errors: list[Diagnostic]) -> list[tree.Dec
         if not statement or left_out.issuperset(statement):
             break
         left_out.update(statement)
-    return _stand_in(chunk)
+    return _placeholder(chunk)
 
 
 def _statement_around(chunk: layout.Chunk, position: int) -> range | None:
@@ -135,7 +135,7 @@ def _statement_around(chunk: layout.Chunk, position: int) -> range | None:
     return range(start + 1, end + 1)
 
 
-def _stand_in(chunk: layout.Chunk) -> list[tree.Declaration]:
+def _placeholder(chunk: layout.Chunk) -> list[tree.Declaration]:
     tokens = chunk.tokens
     if len(tokens) < 2 or tokens[0] in ("optimize", "simulate"):
         return []
@@ -163,18 +163,18 @@ def reparse(text: str, file: str) -> Parsed:
 
 def _runs_on(piece: str, file: str) -> bool:
     """Whether the cut after a piece may lie inside a string, an expression or an enum."""
-    if not _alone(piece, file)[1]:
+    if not _cached_parse(piece, file)[1]:
         return False
     tokens = tokenize(piece)
     return "|" in tokens[-2:] or any(t.type in ("OPEN_LONG_STRING", "OPEN_CODE") for t in tokens)
 
 
-_alone = lru_cache(maxsize=4096)(parse)
+_cached_parse = lru_cache(maxsize=4096)(parse)
 
 
 @lru_cache(maxsize=2048)
 def _at_line(piece: str, file: str, lines_above: int) -> Parsed:
-    declarations, errors = _alone(piece, file)
+    declarations, errors = _cached_parse(piece, file)
     if not errors:
         with suppress(RecursionError):
             return _moved(declarations, lines_above), []

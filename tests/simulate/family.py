@@ -4,13 +4,12 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from swarmlang.ir.simulation import Simulation, Solo, Synthetic
-from swarmlang.simulate.anatomy import measure
+from swarmlang.simulate.dag_statistics import measure
 from swarmlang.simulate.dags import ceilings
 from swarmlang.simulate.entrants import SOLO
 from swarmlang.simulate.experiment import Experiment
 from swarmlang.simulate.replications import run_entrant
-from swarmlang.simulate.streams import stream
-from swarmlang.simulate.tasks import GrownTasks
+from swarmlang.simulate.tasks import GrownTasks, stream
 
 DAGS = 64
 
@@ -26,15 +25,15 @@ def family_statistics(seed):
 
 def _task_statistics(experiment, task):
     dags, units = experiment.tasks.others(task, 0, DAGS), experiment.units[task]
-    scores, anatomy = np.minimum(1, ceilings(dags) / units.scale), measure([dags])
+    scores, statistics = np.minimum(1, ceilings(dags) / units.scale), measure([dags])
     early, rng = [], stream(experiment.seed, "early", task)
     for dag in range(DAGS):
         picks = np.array([[dag]], np.int32)
         log = run_entrant(SOLO, dags, picks, experiment.rules, units, rng).last_log
         early.append(log["best"][log["end"] * units.clock <= 0.08].max())
     return {
-        "cross-layer edges": anatomy.cross_layer,
-        "steps with no child": anatomy.childless,
+        "cross-layer edges": statistics.cross_layer,
+        "steps with no child": statistics.childless,
         "best score of a typical DAG": np.mean(scores),
         "DAGs that reach 0.95": np.mean(scores >= 0.95),
         "rank correlation at 0.08 T₁": spearmanr(early, ceilings(dags)).statistic,

@@ -11,7 +11,7 @@ from swarmlang.simulate.grow import draw_shape
 from swarmlang.simulate.job import simulate
 from swarmlang.simulate.replications import Units, run_entrant
 from swarmlang.simulate.state import Rules
-from swarmlang.simulate.streams import stream
+from swarmlang.simulate.tasks import stream
 from tests.simulate.oracle import Dag
 
 POST = Rules(layers=1, handoff=0.05, pair_cost=0.15, member_cost=0.01, time_noise=0.2)

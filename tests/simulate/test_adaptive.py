@@ -10,7 +10,7 @@ from swarmlang.simulate.dags import ceilings
 from swarmlang.simulate.entrants import entrants_of
 from swarmlang.simulate.grow import grow
 from swarmlang.simulate.result import GREAT
-from swarmlang.simulate.streams import stream
+from swarmlang.simulate.tasks import stream
 from tests.simulate.support import FREE, POST, one_run, shape, simulated
 
 

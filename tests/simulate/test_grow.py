@@ -10,8 +10,7 @@ from scipy.stats import ttest_ind
 from swarmlang.ir.simulation import Synthetic
 from swarmlang.simulate.dags import ceilings
 from swarmlang.simulate.grow import draw_shape, grow
-from swarmlang.simulate.streams import stream
-from swarmlang.simulate.tasks import GrownTasks
+from swarmlang.simulate.tasks import GrownTasks, stream
 from tests.simulate import oracle
 from tests.simulate.support import plain, shape
 

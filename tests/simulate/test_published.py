@@ -69,4 +69,4 @@ def test_the_generator():
 
 def test_the_best_step_of_a_typical_dag_is_in_the_last_layer_but_one():
     result = simulated([Solo()], tasks=Synthetic(count=64, **ALIKE), runs=1)
-    assert result.anatomy.best_depth == 15 / 16
+    assert result.statistics.best_depth == 15 / 16

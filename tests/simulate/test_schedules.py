@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare, ks_2samp
 
 from swarmlang.ir.simulation import Recursive, Solo, Standard
-from swarmlang.simulate.flatten import flatten
 from swarmlang.simulate.grow import grow
-from swarmlang.simulate.streams import stream
+from swarmlang.simulate.recorded import flatten
+from swarmlang.simulate.tasks import stream
 from tests.simulate import oracle
 from tests.simulate.support import EXACT, FREE, POST, graph, one_run, plain, shape
 

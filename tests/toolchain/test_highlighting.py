@@ -9,7 +9,7 @@ from pygments.token import Comment, Error, Keyword, Name, String
 from swarmlang.grammar.highlighting import SwarmLexer
 
 from swarmlang.project.sources import specs_in
-from swarmlang.syntax.pieces import comments_of
+from swarmlang.syntax.formatter import comments_of
 from tests.support.project import ROOT
 
 CASES = json.loads(Path(__file__).with_name("colours.json").read_text())

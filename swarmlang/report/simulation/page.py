@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from swarmlang.report.page import Picture, picture, render_page
 from swarmlang.report.simulation import plots
 from swarmlang.report.simulation.plots import task_dag
-from swarmlang.report.simulation.tables import anatomy, heading, notes, sheets
+from swarmlang.report.simulation.tables import dag_rows, heading, notes, team_tables
 from swarmlang.simulate.result import GOOD, HALF, SimulationResult, TeamResult, Timeline
 
 _GROUPS = {
@@ -37,14 +37,14 @@ def render(results: Sequence[SimulationResult]) -> str:
         results=results,
         heading=heading,
         notes=notes,
-        anatomy=anatomy,
-        sheets=sheets,
+        dag_rows=dag_rows,
+        team_tables=team_tables,
         pictures=_pictures,
     )
 
 
 def _pictures(result: SimulationResult) -> Iterator[Picture]:
-    if dag := result.sketch:
+    if dag := result.sample_dag:
         caption = "Each dot is a step, and waits for those that join it from the left."
         if dag.scores:
             caption += " The dark line follows the best parents back from the best step."
@@ -96,8 +96,8 @@ def _timeline_caption(run: Timeline) -> str:
         "Each bar is a step, and a gap is time spent idle or on a step that was never finished. "
         "Where there is room, a black tick marks a new agent taking a free seat."
     )
-    if any(stint.part for stint in run.stints):
+    if any(span.part for span in run.spans):
         caption += " The legend gives each part's share of the agents' time."
-    if len(run.stints) < run.steps:
-        caption += f" Only {len(run.stints):,} of the {run.steps:,} steps are drawn."
+    if len(run.spans) < run.steps:
+        caption += f" Only {len(run.spans):,} of the {run.steps:,} steps are drawn."
     return caption

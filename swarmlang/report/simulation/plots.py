@@ -13,15 +13,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from swarmlang.report.plotting import add_legend, new_canvas, plain_numbers
-from swarmlang.report.simulation.tables import figure
+from swarmlang.report.simulation.tables import three_digits
 from swarmlang.report.style import GREY, INK
 from swarmlang.simulate.result import (
     ALL,
     GOOD,
     GREAT,
     HALF,
+    SampleDag,
     SimulationResult,
-    Sketch,
     TeamResult,
     Timeline,
 )
@@ -99,19 +99,19 @@ def arena_by_width(result: SimulationResult) -> Figure:
     for axes, goal in zip(panels, (GOOD, GREAT), strict=True):
         columns = [[t.time_to[goal].value for t in teams] for teams in result.by_width.values()]
         times = np.nan_to_num(np.array(columns, float).T, nan=np.inf)
-        pace = np.zeros(times.shape)
-        np.divide(times.min(axis=0), times, out=pace, where=np.isfinite(times) & (times > 0))
-        axes.pcolormesh(pace, cmap="Blues", vmin=0, vmax=1.25, edgecolors="white", linewidth=1)
+        closeness = np.zeros(times.shape)
+        np.divide(times.min(axis=0), times, out=closeness, where=np.isfinite(times) & (times > 0))
+        axes.pcolormesh(closeness, cmap="Blues", vmin=0, vmax=1.25, edgecolors="white", linewidth=1)
         for (row, column), time in np.ndenumerate(times):
             axes.text(
                 column + 0.5,
                 row + 0.5,
-                figure(float(time)) if np.isfinite(time) else "never",
+                three_digits(float(time)) if np.isfinite(time) else "never",
                 ha="center",
                 va="center",
                 fontsize=9,
-                color="white" if pace[row, column] > 0.72 else "#222222",
-                fontweight="bold" if pace[row, column] == 1 else "normal",
+                color="white" if closeness[row, column] > 0.72 else "#222222",
+                fontweight="bold" if closeness[row, column] == 1 else "normal",
             )
         axes.set_xticks(np.arange(len(columns)) + 0.5, [str(width) for width in result.by_width])
         axes.set_yticks(np.arange(len(names)) + 0.5, names)
@@ -125,7 +125,7 @@ def arena_by_width(result: SimulationResult) -> Figure:
 
 def timeline(run: Timeline) -> Figure:
     """A row for each seat and a bar for each step, coloured by part if there are several."""
-    seats, agents, parts, layers, starts, ends = np.array(run.stints).T
+    seats, agents, parts, layers, starts, ends = np.array(run.spans).T
     rows = int(seats.max()) + 1
     canvas, (axes,) = new_canvas(1, min(7.5, 1.6 + 0.16 * rows))
     top, bottom = seats + 0.58, seats + 1.42
@@ -171,7 +171,7 @@ def _first_visible(team: TeamResult) -> float:
     return 0.7 * float(times[(scores >= 0.02) & (times > 0)].min(initial=times[-1]))
 
 
-def task_dag(dag: Sketch) -> Figure:
+def task_dag(dag: SampleDag) -> Figure:
     """Layers run from left to right. Steps are coloured by score, or by cost if they have none."""
     canvas, (axes,) = new_canvas(1, 4.6)
     points = np.column_stack([dag.layers, _heights(dag)])
@@ -194,7 +194,7 @@ def task_dag(dag: Sketch) -> Figure:
     return canvas
 
 
-def _heights(dag: Sketch) -> np.ndarray:
+def _heights(dag: SampleDag) -> np.ndarray:
     """Each layer is centred, and sorted by where its parents are, so that few edges cross."""
     heights = np.zeros(len(dag.layers))
     for _, layer in groupby(range(len(heights)), key=dag.layers.__getitem__):

@@ -17,7 +17,7 @@ class Cell(NamedTuple):
     margin: str = ""
 
 
-class Sheet(NamedTuple):
+class TeamTable(NamedTuple):
     """A table with a row for each team."""
 
     title: str
@@ -31,29 +31,29 @@ def heading(result: SimulationResult) -> str:
 
 
 def notes(result: SimulationResult) -> str:
-    unit = "" if result.t1 is None else f", here {figure(result.t1)} units of cost"
+    unit = "" if result.t1 is None else f", here {three_digits(result.t1)} units of cost"
     return (
         f"Times are in T₁, one agent's slowest run{unit}. Speedups are over one agent, and "
         "at 50% equal agents^λ. ± covers the 95% interval."
     )
 
 
-def sheets(result: SimulationResult) -> list[Sheet]:
+def team_tables(result: SimulationResult) -> list[TeamTable]:
     """A table for each score, narrow enough for a terminal of 80 columns."""
     titles = {
         "coverage": "Coverage: time to finish a share of the steps",
         "best": "Best score: time until its mean reaches a level",
     }
     return [
-        _sheet(title, goals, result)
+        _team_table(title, goals, result)
         for measure, title in titles.items()
         if (goals := [goal for goal in result.goals if goal.measure == measure])
     ]
 
 
-def anatomy(result: SimulationResult) -> list[tuple[str, str]]:
+def dag_rows(result: SimulationResult) -> list[tuple[str, str]]:
     """What the tasks' DAGs are like, without the measures that don't apply to them."""
-    dags = result.anatomy
+    dags = result.statistics
     rows = [
         ("steps with 1, 2, 3 and more parents", "{:.0%}", dags.parents[1:]),
         ("merges that join siblings", "{:.0%}", [dags.sibling_merges]),
@@ -69,12 +69,12 @@ def anatomy(result: SimulationResult) -> list[tuple[str, str]]:
     ]
 
 
-def figure(number: float) -> str:
+def three_digits(number: float) -> str:
     """Three significant digits, with no exponent."""
     return f"{number:,.{_decimals(number)}f}"
 
 
-def _sheet(title: str, goals: list[Goal], result: SimulationResult) -> Sheet:
+def _team_table(title: str, goals: list[Goal], result: SimulationResult) -> TeamTable:
     columns: list[tuple[str, list[Cell]]] = []
     for goal in goals:
         level = f"{goal.level:.0%}" if goal.measure == "coverage" else goal.level
@@ -88,7 +88,7 @@ def _sheet(title: str, goals: list[Goal], result: SimulationResult) -> Sheet:
             columns.append(("ends at", finals))
     rows = [(t.name, [cells[row] for _, cells in columns]) for row, t in enumerate(result.teams)]
     first = result.winner if result.decided_by in goals else None
-    return Sheet(title, tuple(name for name, _ in columns), rows, first)
+    return TeamTable(title, tuple(name for name, _ in columns), rows, first)
 
 
 def _decimals(number: float) -> int:
@@ -116,28 +116,28 @@ def for_terminal(result: SimulationResult) -> RenderableType:
     """Tables of times and speedups, then the recommendation."""
     return Group(
         Text.assemble((result.name, "bold"), f": {heading(result)}"),
-        *(part for sheet in sheets(result) for part in (Text(), _table(sheet))),
+        *(part for team_table in team_tables(result) for part in (Text(), _table(team_table))),
         Text(),
         Text(notes(result), style="dim"),
         *(part for advice in result.recommendation for part in (Text(), Text(advice))),
     )
 
 
-def _table(sheet: Sheet) -> Table:
+def _table(team_table: TeamTable) -> Table:
     table = Table(
-        title=Text(sheet.title, style="bold"),
+        title=Text(team_table.title, style="bold"),
         title_justify="left",
         box=box.SIMPLE_HEAD,
         show_edge=False,
         pad_edge=False,
         collapse_padding=True,
-        min_width=len(sheet.title),
+        min_width=len(team_table.title),
     )
-    for column in ("team", *sheet.columns):
+    for column in ("team", *team_table.columns):
         table.add_column(column, overflow="fold")
-    for name, cells in sheet.rows:
+    for name, cells in team_table.rows:
         figures = (
             Text.assemble(value, (f" {margin}" if margin else "", "dim")) for value, margin in cells
         )
-        table.add_row(Text(name), *figures, style="bold" if name == sheet.first else None)
+        table.add_row(Text(name), *figures, style="bold" if name == team_table.first else None)
     return table

@@ -14,13 +14,13 @@ from typing import Any
 from swarmlang import usercode
 from swarmlang.contracts import Context, Draw
 from swarmlang.diagnostics import RunError, SetupError, SwarmError, listing
-from swarmlang.file_reads import Stamps, any_changed, watching
 from swarmlang.ir.graph import Op
 from swarmlang.runtime.calls.store import Entries, Entry
 from swarmlang.runtime.services import Services
 from swarmlang.runtime.threads import in_thread
 from swarmlang.semantics.templates import Variables
 from swarmlang.semantics.values import Value, digest, to_python
+from swarmlang.usercode import Stamps, any_changed, watching
 
 Emit = Callable[[Any], list[Value]]
 """Checks what a function returned against the op's type, and gives the values to emit."""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from swarmlang.simulate.dags import Dags, Floats, Ints
-from swarmlang.simulate.result import Anatomy, Sketch
+from swarmlang.simulate.result import DagStatistics, SampleDag
 from swarmlang.simulate.tasks import HELD_STEPS, Tasks
 
 _MOST_TASKS = 64
@@ -14,17 +14,17 @@ _MOST_MERGES = 1_000  # that are looked into; in a dense DAG each has very many 
 _MOST_DRAWN = 20_000  # steps and edges
 
 
-def anatomy_of(tasks: Tasks) -> Anatomy:
+def statistics_of(tasks: Tasks) -> DagStatistics:
     """Of the first tasks' own DAGs."""
     count = min(tasks.count, _MOST_TASKS, max(1, HELD_STEPS // tasks.steps))
     return measure([tasks.own(task) for task in range(count)], tasks.valued)
 
 
-def measure(samples: Sequence[Dags], valued: bool = True) -> Anatomy:
+def measure(samples: Sequence[Dags], valued: bool = True) -> DagStatistics:
     parents = np.concatenate([_parent_counts(dags) for dags in samples])
     children = np.concatenate([np.bincount(d.parents, minlength=len(d.steps)) for d in samples])
     depths = np.concatenate([best_depths(dags) for dags in samples])
-    return Anatomy(
+    return DagStatistics(
         parents=tuple((np.bincount(np.minimum(parents, 4), minlength=5) / len(parents)).tolist()),
         sibling_merges=_share([_joins_siblings(dags) for dags in samples]),
         childless=float(np.mean(children == 0)),
@@ -42,7 +42,7 @@ def best_depths(dags: Dags) -> Floats:
     return depths
 
 
-def sketch_of(tasks: Tasks) -> Sketch | None:
+def sample_dag_of(tasks: Tasks) -> SampleDag | None:
     """The first task's own DAG, unless it is too large to draw."""
     if tasks.steps > _MOST_DRAWN:
         return None
@@ -50,7 +50,7 @@ def sketch_of(tasks: Tasks) -> Sketch | None:
     if dag.size + len(dag.parents) > _MOST_DRAWN:
         return None
     parents = np.split(dag.parents, dag.steps["parents_from"][1:])
-    return Sketch(
+    return SampleDag(
         layers=tuple(dag.steps["layer"].tolist()),
         parents=tuple(tuple(above.tolist()) for above in parents),
         costs=tuple(dag.steps["cost"].tolist()),
