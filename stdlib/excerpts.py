@@ -4,7 +4,7 @@ from swarmlang import SwarmError
 
 
 def cut(text: str, most: int) -> str:
-    """The start of `text`, with a mark that tells its reader how much is missing."""
+    """Returns the start of `text`, with a mark that tells its reader how much is missing."""
     if most < 1:
         raise SwarmError(f"`max_characters` must be at least 1, not {most}")
     if len(text) <= most:

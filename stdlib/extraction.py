@@ -61,12 +61,12 @@ class _Block(NamedTuple):
 
 
 def extract(message: str, stub: str = "", tests: str = "") -> str:
-    """The program in `message`, after `stub`, whose last function it may repeat or continue."""
+    """Returns `stub`, then the program in `message`, which may repeat or continue the stub."""
     return _after(stub, message if compiles(message) else program_in(message, stub, tests))
 
 
 def extract_script(message: str) -> str:
-    """The program in `message` that prints something."""
+    """Returns the program in `message` that prints something."""
     return _after("", message if compiles(message) else script_in(message))
 
 
@@ -82,7 +82,7 @@ def _after(stub: str, code: str) -> str:
 
 
 def example_tests(stub: str) -> list[str]:
-    """A test for each example in `stub` that calls its last function and gives a literal result."""
+    """Makes a test of each example in `stub` that calls its last function and shows a literal."""
     tests = []
     for function in FUNCTION.findall(stub)[-1:]:
         for call, result in dict(_examples(stub, function)).items():
@@ -108,7 +108,7 @@ def _examples(stub: str, function: str) -> Iterator[tuple[str, str]]:
 
 
 def _stands_alone(call: str, stub: str) -> bool:
-    """False for prose, and for a formula such as `f(n) = 1`, whose `n` is not defined."""
+    """Tells whether an example can run: it is not prose, or a formula such as `f(n) = 1`."""
     if not compiles(call, "eval"):
         return False
     names = {node.id for node in ast.walk(ast.parse(call)) if isinstance(node, ast.Name)}
@@ -123,7 +123,7 @@ def _literal(text: str) -> str | None:
 
 
 def program_in(message: str, stub: str, tests: str) -> str:
-    """The code that gives `stub` and `tests` what they need, or else all that is defined."""
+    """Returns the code that `stub` and `tests` need, or else all that `message` defines."""
     texts = _code_in(message)
     # No block is taken only for an import or a constant that the stub has too.
     given = start.binds if (start := _read(stub)) else set()
@@ -144,7 +144,7 @@ def program_in(message: str, stub: str, tests: str) -> str:
 
 
 def script_in(message: str) -> str:
-    """The last block that prints, after those that it needs."""
+    """Returns the last block that prints, after those that it needs."""
     blocks = [block for text in _code_in(message) if (block := _read(text))]
     printing = [index for index, block in enumerate(blocks) if "print" in block.needs]
     return _assembled(blocks, (), printing[-1]) if printing else program_in(message, "", "")
@@ -155,7 +155,7 @@ def compiles(source: str, mode: str = "exec") -> bool:
 
 
 def _compiled(source: str, mode: str = "exec", flags: int = 0) -> object:
-    """What `compile` gives, or the error that it raises."""
+    """Returns what `compile` gives, or the error that it raises."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return compile(source, "program", mode, flags, dont_inherit=True)
@@ -164,7 +164,7 @@ def _compiled(source: str, mode: str = "exec", flags: int = 0) -> object:
 
 
 def indentations(body: str) -> tuple[str, str, str]:
-    """A body may have lost the indent of its first line, as trimmed replies do, or of them all."""
+    """Returns a body as it is, with its first line indented (trimming loses that), and with all."""
     return body, f"    {body}", textwrap.indent(body, "    ")
 
 
@@ -173,14 +173,14 @@ def _as_body(text: str) -> str | None:
 
 
 def _body_in(texts: list[str]) -> str | None:
-    """The last code that compiles only inside a function. One that returns is preferred."""
+    """Finds the last code that compiles only inside a function, preferring one that returns."""
     bodies = [body for text in texts if not compiles(text) and (body := _as_body(text))]
     returning = [body for body in bodies if any(map(_RETURNS.match, body.split("\n")))]
     return next(reversed(returning or bodies), None)
 
 
 def _likeliest(message: str) -> str:
-    """Where nothing is defined: the longest block, among those that compile if any do."""
+    """Picks the longest block, preferring those that compile, for a reply that defines nothing."""
     pieces = [piece for piece in pieces_of(message) if piece.language in _PYTHON and piece.text]
     ranked = (
         (language is not None, compiles(text), len(text), text) for text, language, _ in pieces
@@ -189,7 +189,7 @@ def _likeliest(message: str) -> str:
 
 
 def _code_in(message: str) -> list[str]:
-    """Each piece that may be Python, joined to the indented ones that go on with it."""
+    """Returns each piece that may be Python, joined to the indented ones that go on with it."""
     runs: list[list[str]] = []
     last_fenced: list[str] = []
     for piece in pieces_of(message):
@@ -208,7 +208,7 @@ def _code_in(message: str) -> list[str]:
 
 
 def _goes_on(before: str, text: str) -> bool:
-    """Whether `text` continues a function or a class. A line that is quoted again does not."""
+    """Tells whether `text` continues a function or a class. A line quoted again does not."""
     lines = before.split("\n")
     if not text[0].isspace() or set(text.split("\n")) <= set(lines):
         return False
@@ -220,13 +220,13 @@ def _goes_on(before: str, text: str) -> bool:
 
 
 def _unindented(text: str) -> str:
-    """A whole program may be indented, as Markdown's other kind of code block is."""
+    """Dedents a program that is indented as a whole, as in Markdown's other kind of code block."""
     flush = textwrap.dedent(text)
     return flush if flush != text and _STARTS_CODE.match(flush) and compiles(flush) else text
 
 
 def _without_prose(piece: Piece) -> str:
-    """Code that no pair of fences marks runs from its first definition to the prose after it."""
+    """Cuts unfenced code down to what lies between its first definition and the prose after it."""
     text = piece.text
     if piece.is_closed or not (start := _STARTS_CODE.search(text)):
         return text
@@ -257,14 +257,14 @@ def _has_code(definition: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
 
 
 def _is_filler(statement: ast.stmt) -> bool:
-    """A docstring, `...` or `pass`."""
+    """Tells whether a statement is a docstring, `...` or `pass`."""
     if isinstance(statement, ast.Expr):
         return isinstance(statement.value, ast.Constant)
     return isinstance(statement, ast.Pass)
 
 
 def _names_in(code: CodeType, action: str) -> Iterator[str]:
-    """The global names that code loads or stores. `symtable` takes quadratic time to tell."""
+    """Yields the global names that code loads or stores. `symtable` would take quadratic time."""
     wanted = (f"{action}_NAME", f"{action}_GLOBAL")
     return (step.argval for step in dis.get_instructions(code) if step.opname in wanted)
 
@@ -277,7 +277,7 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def _assembled(blocks: list[_Block], wanted: Iterable[str], root: int | None = None) -> str:
-    """The blocks that define the `wanted` names and all that those need, in the reply's order."""
+    """Joins the blocks that define the `wanted` names and their needs, in the reply's order."""
     homes = {
         name: index
         for index, block in enumerate(blocks)
@@ -300,7 +300,7 @@ def _assembled(blocks: list[_Block], wanted: Iterable[str], root: int | None = N
 
 
 def _bindings_of(block: _Block) -> str:
-    """An earlier version, kept for a name that it defines, without the checks that it fails."""
+    """Returns only the definitions of an outdated block, since its checks would fail."""
     lines = block.text.split("\n")
     for statement in block.statements:
         if not isinstance(statement, _BINDINGS) and not statement.col_offset:
@@ -310,7 +310,7 @@ def _bindings_of(block: _Block) -> str:
 
 
 def pieces_of(message: str) -> Iterator[Piece]:
-    """All the text between fences. What lies outside them is code where an opening was left out."""
+    """Splits a message at its fences. Text outside them is kept, as an opening may be missing."""
     lines = re.split(r"\r\n?|\n", message)
     fences = [fence for number, line in enumerate(lines) if (fence := _fence(number, line))]
     start, opened = 0, None
@@ -334,7 +334,7 @@ def _fence(number: int, line: str) -> _Fence | None:
 
 
 def _ends(opened: _Fence, fence: _Fence, following: _Fence | None) -> bool:
-    """A fence that is shorter or deeper is part of the code, as in a docstring."""
+    """Tells whether `fence` closes `opened`. A shorter or deeper one is code, as in a docstring."""
     if not fence.marks.startswith(opened.marks) or fence.margin > opened.margin + _DEEPEST_CLOSING:
         return False
     # So is one at the end of a line of code, if a proper one is still to come.

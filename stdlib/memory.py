@@ -66,7 +66,7 @@ def _as_text(note: Any) -> str:
 def _index(
     files: tuple[tuple[Path, int], ...], notes: tuple[str, ...], size: int, language: str
 ) -> tuple[list[_Passage], Any]:
-    """The passages and their index, which is None where they hold no word."""
+    """Splits the sources into passages and indexes them. With no words, the index is None."""
     sources = [(path.name, _paragraphs(path)) for path, _ in files]
     sources += [(f"note {number}", [note]) for number, note in enumerate(notes, 1)]
     passages = [
@@ -84,7 +84,7 @@ def _index(
 
 
 def _paragraphs(path: Path) -> list[str]:
-    """The parts of a file that must not share a passage."""
+    """Splits a file into the parts that must not share a passage."""
     text = readers.read(path)
     if path.suffix.lower() != ".jsonl":
         return [text]
@@ -99,9 +99,7 @@ def _paragraphs(path: Path) -> list[str]:
 
 
 def _split(text: str, size: int) -> Iterator[str]:
-    """Passages of at most `size` characters, each ending at the strongest break in its last
-    half.
-    """
+    """Cuts passages of at most `size` characters, each at the strongest break in its last half."""
     start = 0
     while start < len(text):
         end = start + size

@@ -37,7 +37,7 @@ def f1(answer: Any, gold: Any) -> float:
 
 
 def _accepted(answer: Any, gold: Any) -> list[Any]:
-    """The answers that count as right. A gold value with one more level of list holds several."""
+    """Lists the answers that count as right. A gold value with an extra list level has several."""
     if not isinstance(gold, list):
         return [gold]
     if not isinstance(answer, list):
@@ -68,7 +68,7 @@ def _parts(value: Any) -> Counter[Any]:
 
 
 def _word(written: str) -> str:
-    """A word without its punctuation. In a number, that is part of the value: 2.75, -9, 3/4."""
+    """Strips a word's punctuation, except what is part of a number: 2.75, -9, 3/4."""
     if any(character.isdigit() for character in written):
         return answer_key(written.lstrip("([").rstrip(")],;:!?"))
     kept = (c for c in answer_key(written) if c == "#" or unicodedata.category(c)[0] != "P")

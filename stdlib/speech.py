@@ -31,7 +31,7 @@ def _transcribe(path: Path, changed: int, transcriber: str) -> str:
 
 
 def _decode(path: Path) -> tuple[Any, int]:
-    """One channel of samples, and their rate."""
+    """Reads a recording as one channel of samples, and returns them with their rate."""
     soundfile = require("soundfile", "files")
     try:
         with soundfile.SoundFile(path) as audio:

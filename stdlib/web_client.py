@@ -1,4 +1,4 @@
-"""One GET request, with limits on its time and size and on the addresses that it may reach."""
+"""Makes GET requests, with limits on time, size and the addresses that they may reach."""
 
 import asyncio
 import socket
@@ -69,7 +69,7 @@ async def get(
     key_headers: Mapping[str, str] | None = None,
     any_status: bool = False,
 ) -> Response:
-    """With `key_headers` it follows no redirect, which would hand the key to another server."""
+    """Fetches a URL. With `key_headers` it follows no redirect, which could leak the key."""
     target = _checked(url)
     shown = target.with_user(None).with_query(None)  # those parts may hold a secret
     connector = aiohttp.TCPConnector(socket_factory=_SocketFactory(allow))

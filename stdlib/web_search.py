@@ -66,7 +66,7 @@ async def brave(query: str, count: int, url: str | None, api_key_env: str) -> Re
 async def _ask(
     url: str, fields: dict[str, str], headers: dict[str, str], to_check: str
 ) -> dict[str, Any]:
-    """What every query would meet stops the job, which would else go on paying without search."""
+    """Queries a provider. A fault that every query would meet stops the job, to save its budget."""
     page = await _get_with_retries(url, fields, headers)
     answered = f"{page.url.host} answered {page.status}"
     # Brave has one status for a query that is too long and for a wrong key.

@@ -1,4 +1,4 @@
-"""How problems are described: diagnostics for a spec, and errors that end a command."""
+"""Defines diagnostics for a spec, the errors that end a command, and helpers that word them."""
 
 import difflib
 import json
@@ -42,7 +42,7 @@ class Diagnostic:
         }
 
     def render(self, sources: Mapping[str, str]) -> str:
-        """The finding with its source line and a caret; `sources` maps files to their text."""
+        """Shows the finding with its source line and a caret. `sources` has each file's text."""
         lines = _excerpt(self.severity, self.message, self.span, sources)
         for note, span in self.related:
             lines += _excerpt("note", note, span, sources)
@@ -70,7 +70,7 @@ class SwarmError(Exception):
     """A failure that the user can act on. The command line prints it with no traceback."""
 
     def __init__(self, message: str, hint: str | None = None, cause: str | None = None) -> None:
-        """`cause` is another program's words. They may quote a request, so logs leave them out."""
+        """Keeps `cause`, another program's words, out of `brief`: it may quote a request."""
         self.brief, self.hint, self.cause = message, hint, cause
         self.message = f"{message}: {cause}" if cause else message
         super().__init__(self.message)
@@ -79,7 +79,7 @@ class SwarmError(Exception):
         return visible(f"{self.message}\n  hint: {self.hint}" if self.hint else self.message)
 
     def _render_traceback_(self) -> list[str]:
-        """IPython shows these lines in place of swarmlang's own frames."""
+        """Returns the lines that IPython shows in place of swarmlang's own frames."""
         return [f"{type(self).__name__}: {self}"]
 
 
@@ -127,12 +127,12 @@ class OutageError(RunError):
 
 
 def visible(text: str) -> str:
-    """Spells out the characters that a terminal would obey, as JSON does, so JSON stays valid."""
+    """Escapes the characters that a terminal would obey, as JSON does, so JSON stays valid."""
     return _CONTROL.sub(lambda found: json.dumps(found[0])[1:-1], text)
 
 
 def suggest(name: str, known: Iterable[str], noun: str = "names") -> str | None:
-    """A hint for an unknown name: the nearest known one, or else a short list of them."""
+    """Makes a hint for an unknown name: the nearest known one, or else a short list of them."""
     names = list(dict.fromkeys(known))
     by_lower = {candidate.lower(): candidate for candidate in reversed(names)}
     if close := difflib.get_close_matches(name.lower(), by_lower, n=1):
@@ -141,7 +141,7 @@ def suggest(name: str, known: Iterable[str], noun: str = "names") -> str | None:
 
 
 def listing(names: Iterable[str], most: int = 12) -> str:
-    """Names in backticks, cut short where there are many."""
+    """Lists names in backticks, cut short where there are many."""
     quoted = [f"`{name}`" for name in names]
     more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + more

@@ -1,4 +1,4 @@
-"""What a job needs besides swarmlang: optional extras, and checks of an op's own."""
+"""Checks for what a job needs besides swarmlang: optional extras, and an op's own needs."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -27,7 +27,7 @@ def require(module: str, extra: str) -> ModuleType:
 
 
 def look_for(package: str, extra: str) -> None:
-    """Raises as `require` does, without the time that an import takes."""
+    """Raises as `require` does if a package is missing, but doesn't spend the time to import it."""
     if find_spec(package) is None:
         raise _missing(package, extra)
 

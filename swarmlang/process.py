@@ -12,7 +12,7 @@ Value = TypeVar("Value")
 
 
 def stop_threads_spinning() -> None:
-    """It has an effect only before torch and numpy are imported."""
+    """Limits the busy-waiting of native threads. Call it before torch and numpy are imported."""
     # OpenMP's default busy-waiting slows torch many times over on a machine that has other work.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     # OpenBLAS's threads spin too: from the import of numpy, for up to 0.1 s on each core.
@@ -21,7 +21,7 @@ def stop_threads_spinning() -> None:
 
 @contextmanager
 def rarer_garbage_collection() -> Iterator[None]:
-    """By default Python looks for cycles after every few calls, which takes a third of the CPU."""
+    """Collects garbage less often. At Python's default rate it takes a third of a job's CPU."""
     before = gc.get_threshold()
     if not 0 < before[0] < _OBJECTS_BETWEEN_COLLECTIONS:
         yield
@@ -35,7 +35,7 @@ def rarer_garbage_collection() -> Iterator[None]:
 
 @rarer_garbage_collection()
 def run_sync(coroutine: Coroutine[Any, Any, Value]) -> Value:
-    """Where a loop is already running, as in a notebook, the job gets a thread of its own."""
+    """Runs a coroutine to its end. Under a running loop, as in a notebook, it uses a new thread."""
     import asyncio  # here, since `swarm check` imports this module and runs no loop
     from concurrent.futures import ThreadPoolExecutor
 

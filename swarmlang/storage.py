@@ -1,4 +1,4 @@
-"""How files are put on disk: whole or not at all, and private ones out of git."""
+"""Writes files whole or not at all, and keeps private ones out of git."""
 
 import os
 import threading
@@ -15,7 +15,7 @@ PRIVATE_FOLDER = ".swarm"
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once all of it is on disk."""
+    """Opens a file that takes the place of `path` only once all of it is on disk."""
     if path.exists() and not path.is_file():  # such as /dev/stdout, which can't be replaced
         with path.open("wb") as file:
             yield file

@@ -1,4 +1,4 @@
-"""The folder for what is slow to build and can be built again: parser tables and machine code.
+"""Finds the folder for what is slow to build and can be rebuilt: parser tables, machine code.
 
 None of it may go in the package. pip removes only the files that it installed, and a folder that
 it leaves behind is imported in place of a later editable install.
@@ -15,13 +15,13 @@ import platformdirs
 
 
 def key(*parts: str) -> str:
-    """A short name that differs whenever one of the parts does."""
+    """Returns a short name that differs whenever one of the parts does."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
 @cache
 def folder() -> Path | None:
-    """This install's folder in the user's cache, or None where there is no safe one."""
+    """Returns this install's folder in the user's cache, or None if there is no safe one."""
     try:
         root = platformdirs.user_cache_path("swarmlang", appauthor=False)
         if not root.is_absolute():  # the user has no home

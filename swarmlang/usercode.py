@@ -47,24 +47,24 @@ def load_function(function: Function, folder: Path) -> Callable[..., Any]:
 
 
 def takes(function: Callable[..., Any], name: str) -> bool:
-    """Whether a function takes an argument of this name, or takes all."""
+    """Tells whether a function takes an argument of this name, or takes all."""
     parameters = inspect.signature(function).parameters
     return name in parameters or any(p.kind == p.VAR_KEYWORD for p in parameters.values())
 
 
 def takes_input(folder: Path, function: Function) -> bool:
-    """Whether an op's function is handed the row's inputs."""
+    """Tells whether an op's function is handed the row's inputs."""
     return takes(load_function(function, folder), "input")
 
 
 def read_at_import(function: Function, folder: Path) -> Stamps:
-    """The data files that the function's file read when it was loaded."""
+    """Returns stamps of the data files that the function's file read when it was loaded."""
     loaded = None if function.library else _modules.get((folder / function.path).resolve())
     return dict(loaded[1]) if loaded else {}
 
 
 def files_of(function: Function, folder: Path) -> Stamps:
-    """The source files of a loaded function, and the data files that they read."""
+    """Returns stamps of a loaded function's source files, and of the data files that they read."""
     loaded = None if function.library else _modules.get((folder / function.path).resolve())
     return {**{str(path): stamp(str(path)) for path in loaded[0]}, **loaded[1]} if loaded else {}
 
@@ -92,9 +92,7 @@ def forget() -> None:
 
 
 def _import_file(shown: Path, folder: Path) -> ModuleType:
-    """In a notebook, a file, a module beside it or their data may have been edited since the
-    last job.
-    """
+    """Imports a file, and again once it, a module beside it or their data has been edited."""
     path = shown.resolve()
     if path in _modules:
         sources, stamps, module = _modules[path]
@@ -120,7 +118,7 @@ def _import_file(shown: Path, folder: Path) -> ModuleType:
 
 
 def explain(error: BaseException, file_name: str) -> str:
-    """An exception in one line, with the last place that it passed in the user's file."""
+    """Describes an exception in one line, with the last place that it passed in the user's file."""
     if isinstance(error, SwarmError):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)
@@ -137,14 +135,12 @@ def _statements(path: Path) -> list[ast.stmt]:
 
 
 def top_level_names(path: Path) -> set[str]:
-    """The names that a file may define, found without running it. `*` stands for any."""
+    """Lists the names that a file may define, without running it. `*` stands for any."""
     return {name for statement in _statements(path) for name in _names(statement)[0]}
 
 
 def code_hash(function: Function, folder: Path) -> str:
-    """A hash of the function and of all that it uses in and beside its file, whatever the
-    layout.
-    """
+    """Hashes the function and all that it uses in and beside its file, ignoring layout."""
     if function.library:
         folder = Path(str(resources.files("swarmlang.stdlib")))
     path = folder / function.path
@@ -159,7 +155,7 @@ def code_hash(function: Function, folder: Path) -> str:
 
 
 def _neighbours(statements: list[ast.stmt], path: Path) -> list[Path]:
-    """The files beside `path` that its statements import, directly or through each other."""
+    """Finds the files beside `path` that its statements import, directly or through each other."""
     pending, found = list(statements), {path: None}
     while pending:
         for file in _imported_files(pending.pop(0), path.parent):
@@ -170,7 +166,7 @@ def _neighbours(statements: list[ast.stmt], path: Path) -> list[Path]:
 
 
 def _imported_files(statement: ast.stmt, folder: Path) -> Iterator[Path]:
-    """The modules and packages in `folder` that a statement imports. They count whole."""
+    """Yields the files of each module or package in `folder` that a statement imports."""
     for node in ast.walk(statement):
         if isinstance(node, ast.Import | ast.ImportFrom):
             names = [a.name for a in node.names] if isinstance(node, ast.Import) else [node.module]
@@ -180,7 +176,7 @@ def _imported_files(statement: ast.stmt, folder: Path) -> Iterator[Path]:
 
 
 def _names(statement: ast.stmt) -> tuple[set[str], set[str]]:
-    """The names that a top-level statement may define or change, and those that it uses."""
+    """Returns the names that a top-level statement may define or change, and those that it uses."""
     inside = list(ast.walk(statement))
     used = {node.id for node in inside if isinstance(node, ast.Name)}
     if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
@@ -193,7 +189,7 @@ def _names(statement: ast.stmt) -> tuple[set[str], set[str]]:
 
 
 def _shape(node: Any) -> Any:
-    """A syntax tree as data. Empty fields are dropped, since new Python versions add them."""
+    """Turns a syntax tree into data. Empty fields are dropped, since new Pythons add them."""
     if isinstance(node, ast.Constant):
         return repr(node.value)
     if isinstance(node, ast.AST):

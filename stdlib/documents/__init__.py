@@ -28,7 +28,7 @@ class _WorkerProcess:
         atexit.register(self.stop)
 
     def ask(self, request: dict[str, object], data: bytes) -> bytes:
-        """The reply, or nothing where the process died over it."""
+        """Sends a request and returns the reply, which is empty if the process died on it."""
         with self._lock:
             if self._process is None or self._process.poll() is not None:
                 self.stop()
@@ -65,7 +65,10 @@ def check() -> None:
 def to_text(
     data: bytes, name: str, suffix: str, media_type: str | None = None, charset: str | None = None
 ) -> str:
-    """`name` is for messages. `media_type` and `charset` are what a web server said."""
+    """Converts a document to text.
+
+    `name` is for messages. `media_type` and `charset` are what a web server said.
+    """
     request: dict[str, object] = {
         "size": len(data),
         "seconds": MAX_SECONDS,
@@ -97,7 +100,7 @@ def _read(path: Path, changed: int, size: int) -> str:
 
 
 def detect_encoding(data: bytes, stated: str | None) -> str | None:
-    """UTF-8 where the bytes are that, as others hardly ever are by chance, else the stated one."""
+    """Returns UTF-8 if the bytes are valid as that, which is rare by chance; else `stated`."""
     if b"\0" not in data and b"\x1b$" not in data:  # UTF-16 and ISO-2022 can pass for it
         with suppress(UnicodeError):
             data.decode()

@@ -1,4 +1,4 @@
-"""MarkItDown's converters, with those replaced that lose or garble what a file holds."""
+"""Sets up MarkItDown's converters, and replaces those that lose or garble what a file holds."""
 
 import csv
 import io
@@ -23,7 +23,7 @@ def _built_in(name: str) -> DocumentConverter:
 
 
 class _Decoded(DocumentConverter):
-    """MarkItDown guesses an encoding from a file's start, and can take UTF-8 for something else."""
+    """Decodes a text before converting it. MarkItDown guesses from its start, often wrongly."""
 
     def __init__(self, inner: DocumentConverter) -> None:
         self._inner = inner
@@ -43,7 +43,10 @@ class _Decoded(DocumentConverter):
 
 
 class _Sheets(DocumentConverter):
-    """MarkItDown's own rounds numbers to seven digits, makes "007" a 7, and blanks "NA"."""
+    """Converts sheets with each cell as it is written.
+
+    MarkItDown's own converter rounds numbers to seven digits, makes "007" a 7, and blanks "NA".
+    """
 
     def accepts(self, file_stream: BinaryIO, stream_info: StreamInfo, **options: Any) -> bool:
         theirs = map(_built_in, ("Xlsx", "Xls"))
@@ -66,7 +69,7 @@ class Converter:
     def __init__(
         self, most_bytes: int, most_members: int, cause: Callable[[Exception], str]
     ) -> None:
-        """The limits are those of a zip file. `cause` says why one of its members wasn't read."""
+        """Takes a zip file's limits, and `cause`, which says why a member wasn't read."""
         self._cause = cause
         limits = markitdown.ArchiveLimits(
             max_total_bytes=most_bytes, max_entries=most_members, max_depth=4
@@ -83,7 +86,7 @@ class Converter:
         return self._library.convert_stream(stream, stream_info=info).markdown
 
     def convert_stream(self, **arguments: Any) -> DocumentConverterResult:
-        """Reads a zip file's member. Left alone, MarkItDown drops in silence one that it can't."""
+        """Reads a zip file's member, or notes why it can't. MarkItDown would drop it silently."""
         try:
             return self._library.convert_stream(**arguments)
         except (markitdown.UnsupportedFormatException, markitdown.FileConversionException) as error:

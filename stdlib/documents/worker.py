@@ -1,4 +1,4 @@
-"""The process behind `documents.py`: reads requests from stdin until it closes."""
+"""Runs as the process that converts documents: answers requests from stdin until it closes."""
 
 import faulthandler
 import io
@@ -49,7 +49,7 @@ def _convert(data: bytes, request: dict[str, Any]) -> str:
 
 
 def _check_unpacked_size(data: bytes) -> None:
-    """Office files are zip files too, and MarkItDown's own limits don't reach them all."""
+    """Refuses a zip file that unpacks too large. MarkItDown's limits miss some Office files."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             size = sum(member.file_size for member in archive.infolist())
@@ -60,9 +60,7 @@ def _check_unpacked_size(data: bytes) -> None:
 
 
 def _limit_memory() -> None:
-    """Counts from what is in use now, since the libraries reserve more where there are more
-    cores.
-    """
+    """Caps further memory, counted from now, since the libraries reserve more on more cores."""
     if sys.platform == "linux":
         import resource
 

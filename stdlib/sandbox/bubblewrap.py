@@ -25,7 +25,7 @@ _SYSTEM_LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cac
 
 
 def problem() -> str | None:
-    """Why this sandbox can't be used here."""
+    """Returns the reason why this sandbox can't be used here, or None."""
     if sys.platform != "linux" or platform.machine() not in seccomp.ARCHITECTURES:
         return "it needs Linux on x86-64 or 64-bit Arm"
     if not (bwrap := shutil.which("bwrap")):
@@ -35,7 +35,7 @@ def problem() -> str | None:
 
 @cache
 def _try_once(bwrap: str) -> str | None:
-    """Containers and some distributions forbid the namespaces, which only a real run shows."""
+    """Runs an empty job, since only that shows whether the system allows the namespaces."""
     outcome = run(Job("", [], seconds=30, megabytes=256))
     return None if outcome.passed else f"{bwrap} does not work here: {' '.join(outcome.errors)}"
 
@@ -108,7 +108,7 @@ def _python_libraries() -> Path:
 
 
 def _mounts(python: str) -> list[str]:
-    """Libraries and no more. All of /usr would be too much: people keep projects in /usr/src."""
+    """Returns options that mount only libraries: all of /usr would expose projects in /usr/src."""
     mounts = ["--size", str(SCRATCH_BYTES), "--tmpfs", "/tmp", "--chdir", "/tmp"]
     for path in (*_SYSTEM_LIBRARIES, str(_python_libraries()), python):
         mounts += ["--ro-bind-try", path, path]

@@ -19,7 +19,7 @@ _NO_ATTRIBUTE = re.compile(
 
 
 def problem() -> str | None:
-    """Why this sandbox can't be used here."""
+    """Returns the reason why this sandbox can't be used here, or None."""
     try:
         require("pydantic_monty", "code")
     except SwarmError as error:
@@ -68,7 +68,7 @@ def run(job: Job) -> Outcome:
 
 
 def _limit(error: Any, monty: Any) -> Limit | None:
-    """The limit that an error stands for. None where full Python would have raised it too."""
+    """Returns the limit that an error stands for, or None if full Python would raise it too."""
     if isinstance(error, monty.MontyCrashedError):
         return "time" if error.timed_out else "unsupported"
     raised = error.exception()
@@ -82,7 +82,7 @@ def _limit(error: Any, monty: Any) -> Limit | None:
 
 
 def _is_in_python(error: str) -> bool:
-    """Whether full Python has what Monty says is missing.
+    """Tells whether full Python has what Monty says is missing.
 
     A name that comes from the program is only ever looked up here, never imported.
     """

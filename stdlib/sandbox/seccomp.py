@@ -35,7 +35,7 @@ _KILL, _DENY, _ALLOW = 0x80000000, 0x00050000 | errno.EPERM, 0x7FFF0000
 
 
 def program(machine: str) -> bytes:
-    """Classic BPF. An instruction is its code, how many to skip if true and if false, a value."""
+    """Builds the filter in classic BPF. An instruction is (code, skip if true, if false, value)."""
     column = list(ARCHITECTURES).index(machine)
     instructions = [
         # Another calling convention numbers its calls otherwise, and would slip past the tables.

@@ -24,7 +24,7 @@ _BOOLS |= {"false": False, "no": False, "n": False, "0": False}
 
 
 def fit(data: Any, type_: Type) -> Value:
-    """The data as a value of the type, taken out of its wrapper if it has one."""
+    """Converts parsed JSON to a value of the type, unwrapping it first if it has a wrapper."""
     core = type_.present
     if isinstance(data, dict) and (key := _wrapper_key(data, type_)) is not None:
         try:
@@ -36,7 +36,7 @@ def fit(data: Any, type_: Type) -> Value:
 
 
 def read_scalar(text: str, type_: Type) -> Value:
-    """The number, bool or option that a text is, or states."""
+    """Returns the number, bool or option that a text is, or states."""
     value: Value = None
     if type_.kind == "enum":
         value = option_named(text, type_.options)
@@ -57,7 +57,7 @@ def read_scalar(text: str, type_: Type) -> Value:
 
 
 def _wrapper_key(data: dict[str, Any], type_: Type) -> str | None:
-    """The key that holds the value, where a record has been put around it."""
+    """Finds the key that holds the value, where the model has wrapped it in a record."""
     core = type_.present
     if type_.kind == "optional" and data.keys() == {ANSWER}:
         return ANSWER
@@ -76,7 +76,7 @@ def _wrapper_key(data: dict[str, Any], type_: Type) -> str | None:
 
 
 def _converted(data: Any, type_: Type) -> Any:
-    """The data with each part in its type. A part that can't be is left for `coerce` to name."""
+    """Converts each part of the data to its type. A misfit is left for `coerce` to report."""
     kind = type_.kind
     if kind == "optional":
         is_blank = isinstance(data, str) and not data.strip() and type_.inner.kind in SCALARS
@@ -113,7 +113,7 @@ def _from_unquoted(text: str, type_: Type) -> Any:
 
 
 def _fields(data: dict[str, Any], type_: Type) -> dict[str, Any]:
-    """Other keys are dropped only when every field is there, since one may be a misnamed field."""
+    """Converts a record's fields. Unknown keys stay if one may be a misnamed optional field."""
     keys = {fold(key): key for key in data}
     found = {name: name if name in data else keys.get(fold(name)) for name, _ in type_.fields}
     fields = {

@@ -10,7 +10,7 @@ from swarmlang.semantics.values import Value, to_json, to_text
 
 @lru_cache(maxsize=1024)
 def format_note(type_: Type, wraps: frozenset[str]) -> str | None:
-    """The line that states the format, for servers that don't enforce a schema."""
+    """Returns the line that states the format, for servers that don't enforce a schema."""
     if type_.kind == "text":
         return None
     type_ = as_asked(type_, wraps)
@@ -34,7 +34,7 @@ def _shape(type_: Type) -> str:
 
 
 def write_reply(value: Value, type_: Type, wraps: frozenset[str]) -> str:
-    """A value as the model is asked to give it."""
+    """Writes a value in the format in which the model is asked to give it."""
     if type_.kind in wraps:
         return to_json({ANSWER: value})
     return to_text(value) if type_.kind in ("text", "enum") else to_json(value)

@@ -54,7 +54,7 @@ parse_strictly = json.JSONDecoder(
 
 
 def parse_at(text: str, start: int) -> tuple[Any, int]:
-    """The list or record that opens at `start`, and where it ends. Raises `BrokenJsonError`."""
+    """Parses the list or record at `start` to its value and end. Raises `BrokenJsonError`."""
     parser = _Parser(text, start)
     return parser.value(_ITEM_WORD, 0), parser.at
 
@@ -99,7 +99,7 @@ class _Parser:
         return _record(pairs)
 
     def _string(self, quote: str) -> str | Unquoted:
-        """A quote ends the string if JSON goes on after it. Any other must be punctuation."""
+        """Reads a string. A quote ends it if JSON goes on after it; others must be punctuation."""
         text, start, is_quoting = self.text, self.at + 1, False
         while True:
             self.at += 1
@@ -144,7 +144,10 @@ class _Parser:
 
 
 def _unescape(written: str) -> str | Unquoted:
-    """A writer who left `\\sigma` unescaped may not mean a tab by the start of `\\times`."""
+    """Decodes a string's escapes, or returns `UNCLEAR` where bare backslashes stand among them.
+
+    A writer who left `\\sigma` unescaped may not mean a tab by the start of `\\times`.
+    """
     escapes = {escape[1:] for escape in _ESCAPE.findall(written)}
     known = {escape for escape in escapes if escape in _ESCAPED or len(escape) == 5}
     if known != escapes and (known - {'"', "'"} or any(len(escape) == 3 for escape in escapes)):

@@ -28,7 +28,7 @@ class Mention(NamedTuple):
 
 
 def find_mentions(text: str, type_: Type) -> list[Mention]:
-    """The mentions of a number, a bool or an option, in a text that has no markup."""
+    """Finds the mentions of a number, a bool or an option, in a text that has no markup."""
     if type_.kind == "enum":
         return list(_options(text, type_.options))
     if type_.kind == "bool":
@@ -42,7 +42,7 @@ def find_mentions(text: str, type_: Type) -> list[Mention]:
 
 
 def option_named(text: str, options: tuple[str, ...]) -> str | None:
-    """The one option that a whole text names."""
+    """Returns the one option that a whole text names."""
     if text in options:
         return text
     by_key, by_letters = _spellings(options)
@@ -62,7 +62,7 @@ def _spellings(options: tuple[str, ...]) -> tuple[dict[str, list[str]], dict[str
 
 
 def _step_numbers(text: str) -> set[int]:
-    """Where the numbers stand that count steps or the items of a list."""
+    """Finds the positions of the numbers that only count steps or the items of a list."""
     found, previous = set(), 0
     for match in _STEP_NUMBER.finditer(text):
         group = match.lastindex or 0
@@ -80,7 +80,7 @@ def _options(text: str, options: tuple[str, ...]) -> Iterator[Mention]:
 
 @lru_cache(maxsize=256)
 def _option_pattern(options: tuple[str, ...]) -> re.Pattern[str]:
-    """Longer options come first, so that `not spam` is never found as `spam`."""
+    """Builds a regex of the options, longest first, so that `not spam` is never found as `spam`."""
     names = {key if len(key := answer_key(o)) == 1 else plain_characters(o) for o in options}
     spellings = [
         "[ _-]?".join(map(re.escape, _BETWEEN_WORDS.split(name)))
@@ -92,7 +92,7 @@ def _option_pattern(options: tuple[str, ...]) -> re.Pattern[str]:
 
 
 def _is_an_ordinary_word(text: str, match: re.Match[str]) -> bool:
-    """Whether a letter is the article, the pronoun or an ending, and not an option."""
+    """Tells whether a letter is the article, the pronoun or an ending, and not an option."""
     word, before = match[0], text[max(0, match.start() - 2) : match.start()]
     if len(word) > 1:
         return False

@@ -51,14 +51,14 @@ _LONGEST_FORMATTED = 200
 
 
 def plain_characters(text: str) -> str:
-    """The text with one spelling for accents, full-width letters, hyphens and apostrophes."""
+    """Gives accents, full-width letters, hyphens and apostrophes one spelling each."""
     if text.isascii():
         return text.replace("\r", "")
     return unicodedata.normalize("NFC", text).translate(_PLAIN_CHARACTERS)
 
 
 def plain_text(text: str) -> str:
-    """The text without formatting, with single spaces, and with no blank lines."""
+    """Strips a text of formatting, repeated spaces and blank lines."""
     text = plain_characters(text)
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
@@ -66,7 +66,7 @@ def plain_text(text: str) -> str:
 
 
 def answer_key(value: Value) -> str:
-    """A text that is equal for two values when they are the same answer.
+    """Returns a text that is equal for two values when they are the same answer.
 
     Case, spacing, surrounding quotes, a final full stop, the brackets of an option's letter and
     the spelling of a number make no difference. Lists and records are compared part by part.
@@ -87,7 +87,7 @@ def answer_key(value: Value) -> str:
 
 
 def _unwrapped(text: str) -> str:
-    """A text without a final full stop, and the quotes or emphasis on both sides of it."""
+    """Strips a final full stop, and the quotes or emphasis on both sides of a text."""
     start, end = 0, len(text)
     while end - start > 1:
         if text[end - 1] in ". ":

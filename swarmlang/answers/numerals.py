@@ -62,7 +62,7 @@ class Numeral(NamedTuple):
 
 
 def find_numerals(text: str) -> Iterator[Numeral]:
-    """Each number in a text that has been through `plain_text`. The 2 of CO2 is not one."""
+    """Finds each number in a text from `plain_text`. The 2 of CO2 is not one."""
     for match in _NUMERAL.finditer(text):
         start, end = match.span()
         before = text[max(0, start - 12) : start]
@@ -83,7 +83,7 @@ def find_numerals(text: str) -> Iterator[Numeral]:
 
 
 def spell_number(text: str) -> str | None:
-    """One spelling for all the ways to write a number, or None if the text is not just a number."""
+    """Returns a number's canonical spelling, or None if the text is not just a number."""
     match = _NUMERAL.fullmatch(text)
     # With a leading zero it is a code: 007 is not 7.
     if not match or re.match(r"0\d", match["digits"] or match["over"] or ""):

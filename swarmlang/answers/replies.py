@@ -52,7 +52,7 @@ class _Bracketed(NamedTuple):
 
 
 def read_reply(text: str, type_: Type, prompts: Iterable[str] = ()) -> Value:
-    """The value that a reply gives. `prompts` are what was asked, in case they ask for tags."""
+    """Reads the value that a reply gives. `prompts` are what was asked, which may name tags."""
     text = text.strip()
     if type_.kind == "text":
         return _not_empty(_after_reasoning(text, prompts))
@@ -96,7 +96,7 @@ def _read_loosely(text: str, type_: Type) -> Value:
 
 
 def _spans(text: str) -> list[_Bracketed]:
-    """What stands in brackets outside the reasoning. No character is parsed twice."""
+    """Parses what stands in brackets outside the reasoning. No character is parsed twice."""
     spans, at = list[_Bracketed](), 0
     while found := _BRACKET_OR_TAG.search(text, at):
         if found["closes"] or found["ends"]:
@@ -117,7 +117,7 @@ def _spans(text: str) -> list[_Bracketed]:
 
 
 def _may_be_the_value(text: str, span: _Bracketed, type_: Type) -> bool:
-    """False for the brackets of prose, such as a citation or a set."""
+    """Tells whether brackets may hold the value, or are only prose, such as a citation or a set."""
     core, opener = type_.present, text[span.start]
     opens_reply = span.start == (fence.end() if (fence := _FENCE_START.match(text[:40])) else 0)
     if core.kind == "any":
@@ -165,7 +165,7 @@ def _last_span(text: str, spans: list[_Bracketed], type_: Type) -> Value:
 
 
 def _bullets(text: str) -> list[str]:
-    """The items of the reply's one list, if each is a single line and none is nested."""
+    """Returns the items of the reply's one list, if each is a single line and none is nested."""
     lines = text.splitlines()
     items = {number: item for number, line in enumerate(lines) if (item := _BULLET.match(line))}
     if not items or len({item[1] for item in items.values()}) > 1:
@@ -179,7 +179,7 @@ def _bullets(text: str) -> list[str]:
 
 
 def _after_reasoning(text: str, prompts: Iterable[str] = ()) -> str:
-    """The reply without the reasoning at its start. A tag that `prompts` ask for is left in."""
+    """Strips the reasoning from a reply's start. A tag that `prompts` ask for is left in."""
     start = 0
     while tag := _REASONING_TAG.match(text, start):
         is_wanted = tag[0] != "<think>" and any(tag[0] in prompt for prompt in prompts)
@@ -194,7 +194,7 @@ def _after_reasoning(text: str, prompts: Iterable[str] = ()) -> str:
 
 
 def _without_reasoning(text: str) -> str:
-    """Prose without any of its reasoning, wherever that stands."""
+    """Strips every block of reasoning from prose, wherever it stands."""
     parts, start = list[str](), 0
     while tag := _REASONING_TAG.search(text, start):
         if tag["closes"] or tag["ends"]:
@@ -206,7 +206,7 @@ def _without_reasoning(text: str) -> str:
 
 
 def _end_of_block(text: str, tag: re.Match[str]) -> int:
-    """Where the text goes on after the block that `tag` opens."""
+    """Returns the position just after the block that `tag` opens."""
     closing = re.compile(re.escape(f"{tag[0][0]}/{tag[0][1:]}") + r"\s*", re.IGNORECASE)
     if not (end := closing.search(text, tag.end())):
         raise MisfitError(f"the reply ends inside {tag[0]}")

@@ -113,14 +113,14 @@ class Strength(IntEnum):
 
 
 def stated_value(text: str, type_: Type) -> Value:
-    """The value that the text states, or None. A number is given as a `Fraction`."""
+    """Returns the value that the text states, or None. A number is given as a `Fraction`."""
     plain = _ending(text)
     return _Prose(plain, find_mentions(plain, type_), type_.kind in ("int", "float")).value()
 
 
 @lru_cache(maxsize=4096)
 def final_number(text: str) -> Fraction | None:
-    """The number that a text arrives at, for a reader that can't ask again, such as a score.
+    """Returns the number that a text concludes with, for a score, which can't ask again.
 
     That is the last one that it calls the answer, or else the last of all.
 
@@ -156,7 +156,7 @@ class _Prose:
         self._has_one_value = len({mention.value for mention in mentions}) == 1
 
     def value(self) -> Value:
-        """The value of the last statement, if nothing after it or as strong as it disagrees."""
+        """Returns the last stated value, unless something later or as strong disagrees."""
         backwards = reversed(self._mentions)
         last = next(filter(self.strength, backwards), None)
         if last is None or self._is_contradicted(last):
@@ -205,7 +205,7 @@ class _Prose:
         return Strength.IMPLIED if self._is_implied(mention, lead, ends) else Strength.NONE
 
     def _stands_alone(self, mention: Mention, tail: str) -> bool:
-        """False for "card" in "card lost", and for the 6 of "Answer: 6 boxes of 7 make 42"."""
+        """Tells whether a mention is whole: not "card" in "card lost", or 6 in "6 boxes of 7"."""
         if _PAUSES.match(tail) or _EXPLAINS.match(tail):
             return True
         return self._is_number and not self._count(mention.end, mention.end + len(tail))

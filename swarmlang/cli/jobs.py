@@ -56,7 +56,7 @@ _report_option = click.option(
 
 
 def _write_report(current: CommandContext, result: Any, path: Path | None) -> None:
-    """The job has been paid for, so a page that fails changes neither its output nor its status."""
+    """Writes the --report page. The job is paid for by now, so a failure is only a warning."""
     if path is None:
         return
     ctx = click.get_current_context()

@@ -68,7 +68,7 @@ def swarm() -> None:
 
 
 def _skip_final_collection() -> None:
-    """Python's last searches for cycles take a sixth of a short command's time, to no end.
+    """Skips Python's garbage collection at exit, which takes a sixth of a short command's time.
 
     They stay where a spec's own Python was loaded, since they close the files that it left open.
     """

@@ -1,4 +1,4 @@
-"""The flags that commands share, and the job that they describe."""
+"""Defines the flags that commands share, and loads the spec with them."""
 
 from __future__ import annotations
 
@@ -138,6 +138,8 @@ job_options = _options(
 
 @dataclass
 class CommandContext:
+    """The loaded spec of a running command, and the ways to print its results."""
+
     spec: Spec
     as_json: bool
     stdout: TextIO
@@ -164,7 +166,7 @@ class CommandContext:
 def job(
     file: Path, overrides: dict[str, str], as_json: bool, **options: Any
 ) -> Iterator[CommandContext]:
-    """Loads the spec.
+    """Loads the spec, and yields the command's context.
 
     What users' Python prints goes to stderr, so that stdout holds only results.
     """
@@ -185,7 +187,7 @@ def job(
 
 
 def read_inputs(words: tuple[str, ...], spec: Spec) -> dict[str, str]:
-    """`name=value`, where `@path` stands for a file's text and `-` for standard input."""
+    """Parses `name=value` words. `@path` stands for a file's text, and `-` for standard input."""
     from swarmlang.project.sources import read_text
 
     files = {

@@ -1,4 +1,4 @@
-"""Requests and answers in both directions between the driver and one worker."""
+"""Carries requests and answers in both directions between the driver and one worker."""
 
 import asyncio
 import itertools
@@ -15,7 +15,7 @@ class ChannelLostError(Exception):
 
 
 class Channel:
-    """One end. Whoever owns it carries what `collect` gives to the other end's `receive`."""
+    """One end of a channel. Its owner passes what `collect` returns to the other's `receive`."""
 
     def __init__(self, handle: Callable[..., Awaitable[Any]]) -> None:
         self._handle = handle
@@ -38,7 +38,7 @@ class Channel:
             del self._asked[number]
 
     async def collect(self, timeout: float | None = None) -> list[bytes]:
-        """All that is to be sent, as soon as there is any."""
+        """Waits for messages to send, for up to `timeout` seconds, and returns all there are."""
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 await self._posted.wait()

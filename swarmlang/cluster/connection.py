@@ -55,7 +55,7 @@ def no_workers(address: str) -> SwarmError:
 
 @contextmanager
 def cluster_map(address: str) -> Iterator[Callable[..., Iterator[Any]]]:
-    """A `map` that runs on the cluster. Dask runs a lost worker's jobs again."""
+    """Yields a `map` that runs on the cluster. Dask runs a lost worker's jobs again."""
     with _connection_errors(address):
         client = _new_client(address, asynchronous=False)
 

@@ -37,6 +37,8 @@ _WATCH_SECONDS = 0.5
 
 
 class RemoteWorker:
+    """The driver's view of one worker: the channel to its actor, and how busy it is."""
+
     def __init__(
         self, client: Any, address: str, setup: Setup, handle: Callable[..., Awaitable[Any]]
     ) -> None:
@@ -113,7 +115,7 @@ class Cluster:
         self._failure: SwarmError | None = None
 
     def placed(self, name: str, model: Provider) -> Provider:
-        """A local model is loaded on the workers. Any other is called from here."""
+        """Returns the provider to call: a local model runs on the workers, and others here."""
         return _RemoteProvider(name, model, self) if isinstance(model.spec, LocalModel) else model
 
     @asynccontextmanager
@@ -139,7 +141,7 @@ class Cluster:
             await client.close()
 
     async def check_ops(self, swarm: Swarm, folder: Path) -> None:
-        """Ops need their sandbox, packages and keys where they run, so one worker is asked."""
+        """Runs the ops' checks on one worker, since they need their packages and keys there."""
 
         async def check_on(worker: RemoteWorker) -> None:
             graph = await self._loaded(worker, swarm, folder)
@@ -191,8 +193,10 @@ class Cluster:
         work: Callable[[RemoteWorker], Awaitable[Result]],
         shared: int | None = None,
     ) -> Result:
-        """Work that shares a memo goes to one worker. Work that has seen workers die goes one at
-        a time, which tells what kills them from what only ran beside it.
+        """Runs `work` on the least busy worker, and again on another if that one dies.
+
+        Rows that share nodes go to one worker. Rows that have seen workers die run one at a time,
+        to tell the row that kills them from those that only ran beside it.
         """
         for losses in range(LOSSES_TO_FAIL):
             suspect = losses >= LOSSES_TO_SUSPECT and kind == "run"
@@ -227,7 +231,7 @@ class Cluster:
         return min(alive, key=lambda worker: worker.load[kind])
 
     async def _loaded(self, worker: RemoteWorker, swarm: Swarm, folder: Path) -> int:
-        """The number by which the worker knows the graph, which it is sent once."""
+        """Sends a graph to the worker once, and returns the number that it is known by there."""
         self._graphs[graph := id(swarm)] = swarm  # held, so that no other graph gets its id
         if graph not in worker.graphs:
             worker.graphs[graph] = asyncio.create_task(self._load(worker, graph, folder))
@@ -244,7 +248,7 @@ class Cluster:
             raise worker.setup_error(error) from None
 
     async def _watch(self, client: Any, setup: Setup) -> None:
-        """Workers may come and go while the job runs."""
+        """Polls the scheduler for workers, which may come and go while the job runs."""
         try:
             while True:
                 present = await client.nthreads()
@@ -287,7 +291,7 @@ class Cluster:
 
 
 class _KillsWorkersError(OutageError):
-    """It says nothing of the swarm's answers, so like any outage it has no score."""
+    """A row crashed several workers. As with any outage, it gets no score."""
 
 
 class _RemoteProvider(Provider):

@@ -1,4 +1,4 @@
-"""A job's end on one worker: it runs rows with the usual scheduler, and relays their calls."""
+"""Runs a job's rows on one worker, with the usual scheduler, and relays their calls."""
 
 import asyncio
 import pickle
@@ -54,7 +54,7 @@ def code_hashes(swarm: Swarm, folder: Path) -> dict[str, str]:
 
 
 class _WeakSharedNodes(SharedNodes):
-    """A plain dict can't be held weakly."""
+    """`SharedNodes` that can be held by a weak reference, which a plain dict can't."""
 
 
 class WorkerActor:
@@ -102,7 +102,7 @@ class WorkerActor:
         return asyncio.run_coroutine_threadsafe(self._channel.ask(*request), self._dask_loop)
 
     async def _call_through_driver(self, name: str, request: Request) -> Reply:
-        """The driver keeps the one budget, cache and rate of the job."""
+        """Has the driver make a call, since it holds the job's budget, cache and limits."""
         asked = self.ask_driver("call", _ticket.get(), name, request)
         reply: Reply = await asyncio.wrap_future(asked)
         return reply
@@ -134,7 +134,7 @@ class WorkerActor:
     async def _run(
         self, graph: int, ticket: int, plan: Plan, state: RowState, memo: int | None
     ) -> tuple[Ran, list[RunRecord]]:
-        """Under a trace, the runs of the row's tools go back with it."""
+        """Runs one row, and returns its result with the traced runs of its tools."""
         _ticket.set(ticket)
         _tool_runs.set(tools := list[RunRecord]())
         shared = None if memo is None else self._memos.setdefault(memo, _WeakSharedNodes())
@@ -157,7 +157,7 @@ class _ToolRunCollector:
         _tool_runs.get().append(run)
 
     def call(self, call: CallRecord) -> None:
-        """The driver makes the calls, and traces them."""
+        """Does nothing, since the driver makes the calls and traces them."""
 
 
 class _RemoteEntries:

@@ -1,4 +1,4 @@
-"""Rows with their cells converted to the declared types."""
+"""Reads rows, and converts their cells to the declared types."""
 
 import heapq
 import re
@@ -28,6 +28,8 @@ _ONE_OR_THOUSAND = re.compile(r"\s*[+-]?[1-9][0-9]{0,2}\.000\s*")
 
 
 class Example(NamedTuple):
+    """A typed row with its labels, and its place in its file."""
+
     row: Row
     labels: dict[str, Value]
     place: str
@@ -36,7 +38,7 @@ class Example(NamedTuple):
 
     @property
     def family(self) -> str:
-        """The same for rows that only stray spaces, or how accents are encoded, tell apart."""
+        """A key shared by rows that differ only in stray spaces or the encoding of accents."""
         inputs = self.row.inputs
         tidied = {
             name: unicodedata.normalize("NFC", value.strip()) if isinstance(value, str) else value
@@ -67,7 +69,7 @@ class Reader:
     note: Callable[[str], None] = lambda text: None
 
     def stream(self, source: Source) -> Iterator[Example | Blank | DataError]:
-        """Each row, or what is wrong with it. What is wrong with a whole file is raised."""
+        """Yields each row, or the error in it. An error in a whole file is raised."""
         names = self._names_in_file(source)
         for record, folder in self._records(source):
             try:
@@ -76,11 +78,11 @@ class Reader:
                 yield error
 
     def whole_rows(self, source: Source) -> Iterator[Record]:
-        """The same rows as `stream` gives, unconverted and with all their columns."""
+        """Yields the same rows as `stream`, unconverted and with all their columns."""
         return (record for record, _ in self._records(source, whole=True))
 
     def load(self, source: Source, without: Container[str] = ()) -> list[Example]:
-        """The rows in the order of their hashes, so that a file's own order changes nothing."""
+        """Returns the rows sorted by hash, so that a file's own order changes nothing."""
         bad, blank = _Findings(), {"input": _Findings(), "label": _Findings()}
 
         def good() -> Iterator[Example]:
@@ -108,7 +110,7 @@ class Reader:
         return examples
 
     def reads_private(self, column: str, source: Source) -> bool:
-        """Whether `column` is a private input, under its own name or one that it has in a file."""
+        """Tells whether `column` is a private input, by its own name or its name in a file."""
         names = self._names_in_file(source)
         private = [own.name for own in self.inputs if own.private]
         known = {normalize_header(spelling) for name in private for spelling in (name, names[name])}
@@ -147,7 +149,7 @@ class Reader:
         return ((record, Path()) for record in from_mappings(items, wanted, "the rows"))
 
     def _blank(self, record: Record, names: dict[str, str]) -> Blank | None:
-        """Where all the cells may be `none`, having none of them means something."""
+        """Detects a row with no labels or no inputs. Where all may be `none`, it is not blank."""
 
         def lacks(columns: tuple[Column, ...], is_empty: Callable[[Any, Column], bool]) -> bool:
             needed = [names[c.name] for c in columns if c.type.kind not in ("optional", "any")]
@@ -215,7 +217,7 @@ class _Findings:
 
 
 def row_from_arguments(given: Mapping[str, Any], inputs: tuple[Column, ...], swarm: str) -> Row:
-    """The one row of a single run."""
+    """Builds the row of a single run from the caller's arguments."""
     declared = {column.name: column.type for column in inputs}
     for name in given:
         if name not in declared:
@@ -232,7 +234,7 @@ def row_from_arguments(given: Mapping[str, Any], inputs: tuple[Column, ...], swa
 
 
 def read_cell(cell: Any, type_: Type, folder: Path) -> Value:
-    """Raises `MisfitError`. A `file` is looked for from `folder`."""
+    """Converts a cell to its type, or raises `MisfitError`. A `file` is relative to `folder`."""
     kind = type_.present.kind
     if isinstance(cell, Exception):
         raise MisfitError(str(cell))
@@ -250,7 +252,7 @@ def read_cell(cell: Any, type_: Type, folder: Path) -> Value:
 
 
 def is_no_label(cell: Any, column: Column) -> bool:
-    """Empty, or what people type for a label that is still to come, where that is no value."""
+    """Tells whether a label is empty, or a placeholder such as "tbd" that doesn't fit its type."""
     if not isinstance(cell, str) or not _PLACEHOLDER.fullmatch(cell):
         return is_blank(cell)
     try:

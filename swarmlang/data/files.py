@@ -31,7 +31,7 @@ _ROWS_AT_ONCE = 1_024
 
 
 def read_file(path: Path, name: str, wanted: Wanted, rows: Rows) -> Iterator[Record]:
-    """`name` is how messages call the file."""
+    """Yields the records of a file. `name` is what messages call it."""
     zipped = path.suffix.lower() == ".gz"
     suffix = Path(path.stem if zipped else path.name).suffix.lower()
     try:
@@ -121,7 +121,7 @@ def _json_items(file: TextIO, name: str, wanted: Wanted) -> Iterator[tuple[str, 
 
 
 def _rows_in(document: Any, name: str, wanted: Wanted) -> list[Any]:
-    """An array of rows, a single row, or an export that wraps its rows: `{"data": [...]}`."""
+    """Finds the rows of a JSON document: an array, one row, or an export's `{"data": [...]}`."""
     if isinstance(document, list):
         return document
     if isinstance(document, dict):

@@ -1,4 +1,4 @@
-"""What every source of rows yields, and how its columns are matched to declared names."""
+"""Defines the record that every source yields, and matches its columns to declared names."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -46,12 +46,12 @@ class UnreadableCellError(ValueError):
 
 
 def normalize_header(name: str) -> str:
-    """A column's name without what people vary: letter case, and spaces, `_` or `-`."""
+    """Strips a column's name of what people vary: letter case, and spaces, `_` or `-`."""
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
 def match(names: Iterable[str], wanted: Wanted, place: str) -> dict[str, str]:
-    """For each wanted column that is there, its name in the file. An exact name wins."""
+    """Maps each wanted column that is there to its name in the file. An exact name wins."""
     names = list(names)
     matched = {}
     for column in wanted.required + wanted.optional:
@@ -76,7 +76,7 @@ def match_all(names: list[str], wanted: Wanted, place: str) -> dict[str, str]:
 
 
 def plain_cell(value: Any) -> Any:
-    """Dates, times and exact decimals as text, since the language has no types for them."""
+    """Turns dates, times and exact decimals into text, since the language has no types for them."""
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, list | tuple):
@@ -106,7 +106,7 @@ def missing_column(
 def from_mappings(
     items: Iterable[tuple[str, Any]], wanted: Wanted, source: str
 ) -> Iterable[Record]:
-    """Records from JSON objects or Python dicts, or from lists where the columns are given."""
+    """Makes records from JSON objects or Python dicts, or from lists if the columns are given."""
     known: tuple[Any, ...] | None = None
     matched: dict[str, str] = {}
     seen: set[str] = set()

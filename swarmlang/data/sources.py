@@ -22,7 +22,7 @@ from swarmlang.storage import PRIVATE_FOLDER, atomic_file, private_folder
 def records_of(
     rows: Rows, wanted: Wanted, folder: Path, offline: bool
 ) -> Iterator[tuple[Record, Path]]:
-    """Each record, with the folder that its `file` cells are relative to."""
+    """Yields each record, with the folder that its `file` cells are relative to."""
     source = rows.source
     if function := _function_in(source):
         items, beside = _returned_by(function, folder), (folder / function.path).parent
@@ -39,7 +39,7 @@ def records_of(
 
 
 def local_files(rows: Rows, folder: Path) -> list[Path]:
-    """The user's files that the rows come from."""
+    """Returns the user's files that the rows come from."""
     if function := _function_in(rows.source):
         return [folder / function.path]
     return [] if "://" in rows.source else _paths(rows.source, folder)
@@ -78,13 +78,13 @@ def _paths(source: str, folder: Path) -> list[Path]:
 
 
 def _public(url: str) -> str:
-    """A URL without the parts that may hold a secret."""
+    """Returns a URL without the parts that may hold a secret."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
 def _download(rows: Rows, folder: Path, offline: bool) -> Path:
-    """Fetched once and kept, so that a job reads the same rows each time."""
+    """Downloads the rows once and keeps them, so that a job reads the same rows each time."""
     from http.client import HTTPException
     from urllib.request import urlopen
 
@@ -114,7 +114,7 @@ def _download(rows: Rows, folder: Path, offline: bool) -> Path:
 
 
 def _verify(paths: list[Path], rows: Rows) -> None:
-    """A glob's files are hashed end to end, in the order of their names."""
+    """Checks the rows' sha256. A glob's files are hashed end to end, in order of name."""
     content = hashlib.sha256()
     for path in paths:
         with path.open("rb") as file:

@@ -23,7 +23,7 @@ class Splits:
 def _hold_out(
     examples: list[Example], share: float, purpose: str
 ) -> tuple[list[Example], list[Example]]:
-    """The rest, and about `share` of the rows.
+    """Sets about `share` of the rows aside, and returns the rest and those.
 
     The hash is salted, since `limit` uses the plain one.
     """
@@ -42,7 +42,7 @@ def rows_to_test(target: Target, reader: Reader) -> list[Example]:
 
 
 def split(target: Target, reader: Reader, given: GivenRows | None = None) -> Splits:
-    """`given` takes the place of the block's `data` or `train`."""
+    """Splits rows into train, validation and test. `given` replaces the block's `data`/`train`."""
     learner, source = given or (reader, target.data or target.train)
     if source is None:
         hint = 'add data = "rows.csv", or pass --data'

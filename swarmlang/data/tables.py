@@ -37,7 +37,7 @@ def _first_rows(head: list[str], separator: str) -> list[list[str]]:
 
 
 def _is_spaced(head: list[str], separator: str, wanted: Wanted) -> bool:
-    """Whether the header is written `a, b`, which shows that such spaces are only layout."""
+    """Tells whether the header is written `a, b`, which shows that such spaces are only layout."""
     rows = ([cell.replace('"', "") for cell in row] for row in _first_rows(head, separator))
     header = max(rows, key=lambda row: _count_named(row, wanted), default=[])
     starts = {cell[0] for cell in header[1:] if cell}
@@ -45,7 +45,7 @@ def _is_spaced(head: list[str], separator: str, wanted: Wanted) -> bool:
 
 
 def _separator_score(head: list[str], separator: str, wanted: Wanted) -> tuple[int, int]:
-    """How well a separator explains the first lines: by the columns that the job needs."""
+    """Scores a separator by how many of the wanted columns it reveals in the first lines."""
     rows = _first_rows(head, separator)
     if wanted.given and rows and _is_header(rows[0], wanted):
         return len(head) + 1, 0
@@ -56,13 +56,13 @@ def _separator_score(head: list[str], separator: str, wanted: Wanted) -> tuple[i
 
 
 def columns_named(lines: Iterable[Line], wanted: Wanted) -> tuple[int, int]:
-    """How many of the wanted columns the best of the first rows names, and how many it has."""
+    """Counts the wanted columns, and all columns, in the likeliest header among the first rows."""
     top = islice(_filled(lines), _ROWS_ABOVE_HEADER)
     return max(((_count_named(cells, wanted), _width(cells)) for _, cells in top), default=(-1, 0))
 
 
 def _is_header(cells: list[Any], wanted: Wanted) -> bool:
-    """A first row that names every column outranks a list of names for a file with no header."""
+    """Tells whether a row names every required column, and so is a header whatever is `given`."""
     needed = wanted._replace(optional=())
     return bool(wanted.required) and _count_named(cells, needed) == len(wanted.required)
 
@@ -136,8 +136,10 @@ def _indented(cells: list[str], written: str) -> list[str]:
 def read_table(
     lines: Iterable[Line], name: str, wanted: Wanted, is_grid: bool = False
 ) -> Iterator[Record]:
-    """In a grid a cell can't slip into the next column, so rows may be short or have notes beside
-    them.
+    """Finds the header, and yields the records under it.
+
+    In a grid, such as a sheet, a cell can't slip into the next column, so rows may be short or have
+    notes beside them.
     """
     rows, unit = _filled(lines), "row" if is_grid else "line"
     top = list(islice(rows, _ROWS_ABOVE_HEADER))
@@ -193,7 +195,7 @@ def read_table(
 
 
 def _by_title(header: list[str], cells: list[Any]) -> dict[str, Any]:
-    """A row as it was written. A column with no name, or with another's, goes by its number."""
+    """Maps a row's cells by header. A column with no name, or a repeated one, gets its number."""
     whole: dict[str, Any] = {}
     for number, (title, cell) in enumerate(zip_longest(header, cells, fillvalue=""), 1):
         if title.strip() or str(cell).strip():

@@ -42,7 +42,7 @@ def read_workbook(path: Path, name: str, wanted: Wanted, sheet: str | None) -> I
 
 
 def _check_size(path: Path, name: str) -> None:
-    """All but the sheets is read into memory, and may be far larger than the zipped file."""
+    """Refuses a workbook whose text, which is read into memory, unzips past the limit."""
     with ZipFile(path) as archive:
         parts = [part for part in archive.infolist() if part.filename.endswith(".xml")]
     if sum(p.file_size for p in parts if "worksheets/" not in p.filename) > MAX_HELD_BYTES:
@@ -51,7 +51,7 @@ def _check_size(path: Path, name: str) -> None:
 
 
 def _sheet_with(book: "_Book", wanted: Wanted, name: str, chosen: str | None) -> str:
-    """The one visible sheet that has the columns, or else the widest, for the error to list."""
+    """Picks the one visible sheet with the columns, or else the widest, for the error to list."""
     if chosen is not None:
         if chosen not in book.titles:
             hint = suggest(chosen, book.titles, "sheets")
@@ -112,7 +112,7 @@ class _Book:
             yield number, cells
 
     def unmerged(self, title: str) -> Iterator[Line]:
-        """A cell that is merged down a column holds its value in each of those rows."""
+        """Yields a sheet's lines, with a cell that is merged down a column repeated in each row."""
         last_rows: dict[int, dict[int, int]] = defaultdict(dict)
         # Streaming, the library gives no merged ranges, and they are at the end of the sheet.
         with self._values[title]._get_source() as source:

@@ -28,7 +28,7 @@ _ESCAPED = re.compile(rf"[{_NOT_XML}]|_(?=x[0-9A-Fa-f]{{4}}[_{_NOT_XML}])")
 
 
 def write_table(path: Path, rows: Iterable[list[Any]], separator: str) -> None:
-    """The first row is the header. `separator` is that of a CSV file."""
+    """Writes rows, header first, as CSV, TSV or a workbook. `separator` applies to CSV."""
     plain = ([_plain(cell) for cell in row] for row in rows)
     try:
         with atomic_file(path) as file:
@@ -42,7 +42,7 @@ def write_table(path: Path, rows: Iterable[list[Any]], separator: str) -> None:
 
 
 def too_long(cell: Any) -> bool:
-    """Whether a workbook holds only the start of this cell."""
+    """Tells whether a workbook holds only the start of this cell."""
     return isinstance(text := _plain(cell), str) and _cut(text) != text
 
 

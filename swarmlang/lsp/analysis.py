@@ -1,4 +1,4 @@
-"""One file as the editor has it, compiled with its imports."""
+"""Compiles one file as the editor has it, with its imports."""
 
 import os
 from collections.abc import Mapping
@@ -40,14 +40,14 @@ def is_library(file: str) -> bool:
 
 
 def path_of(file: str) -> str:
-    """Where a file that the compiler names is on disk."""
+    """Returns the path on disk of a file that the compiler names."""
     if is_library(file):
         return os.path.normpath(str(resources.files("swarmlang.stdlib") / f"{file[5:-1]}.swarm"))
     return file
 
 
 def covers(span: Span, place: Span) -> bool:
-    """Whether a cursor is in a word, or at its end."""
+    """Tells whether a cursor is in a word, or at its end."""
     return span[:2] == place[:2] and span.column <= place.column <= span.column + span.length
 
 
@@ -77,7 +77,7 @@ class Analysis:
         return next((use for use in self.uses if covers(use.span, place)), None)
 
     def learned(self, swarm: str) -> tuple[Loaded, Learned] | None:
-        """What a valid lock file holds: the real one, or else that of simulated models."""
+        """Returns what a valid lock file holds, for real models or else for simulated ones."""
         for backend in ("real", "simulate") if self.compilation.program else ():
             loaded = Loaded(Path(self.file), self.compilation, Options(swarm, backend=backend))
             try:

@@ -36,7 +36,7 @@ _FALLBACK_SCOPES = [CodeScope(dict.fromkeys(_ROW, ANY), None)]
 def code_in(
     declaration: tree.Declaration, semantic_index: SemanticIndex
 ) -> Iterator[tuple[tree.String, bool]]:
-    """The templates and expressions of a declaration, each with whether it is an expression."""
+    """Yields a declaration's templates and expressions, each with whether it is an expression."""
     bodies = set()
     for node in walk(declaration):
         if isinstance(node, tree.Code):
@@ -48,7 +48,7 @@ def code_in(
 
 
 def type_of(symbol: Symbol) -> Type:
-    """The type of an input or a label."""
+    """Returns the type of an input or a label."""
     assert isinstance(symbol.source, tree.Field)
     with suppress(*FAILURES):
         return resolve(symbol.source.type, CompilerScope(symbol.module))
@@ -74,7 +74,7 @@ class CodeNames:
     def of(
         self, string: tree.String, bare: bool, around: tree.Declaration, text: str | None = None
     ) -> list[Use]:
-        """The names in `string`, or in a `text` that stands in its place."""
+        """Finds the names in `string`, or in a `text` that stands in its place."""
         written = string if text is None else tree.String(string.span, text, string.start)
         own: dict[str, Symbol] = {}
         if isinstance(around, tree.Op):
@@ -96,7 +96,7 @@ class CodeNames:
         return list(uses.values())
 
     def _row(self, name: str, code_scope: CodeScope) -> list[Symbol]:
-        """The inputs or the labels; those of every swarm, for code that none uses yet."""
+        """Lists the inputs or the labels: those of every swarm, if none uses the code yet."""
         kind = tree.Swarm if name == "input" else tree.Optimize
         return [
             symbol

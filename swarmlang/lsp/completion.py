@@ -1,4 +1,4 @@
-"""Completion: a marker is written at the cursor, and the compiler says what could stand there."""
+"""Finds completions: writes a marker at the cursor, and compiles to see what could stand there."""
 
 import re
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _STRING = r'"(?:[^"\\]|\\.)*"|\'[^\']*\''
 
 
 def complete(place: Span, buffers: Buffers) -> tuple[Completions, Analysis | None]:
-    """What could stand at the cursor, and the analysis that its symbols belong to."""
+    """Returns the completions at the cursor, and the analysis that their symbols belong to."""
     reader = BufferReader(buffers)
     lines = reader.read(place.file).split("\n")
     line = lines[place.line - 1]
@@ -46,7 +46,7 @@ def _marked(uses: list[Use]) -> Completions:
 
 
 def _repaired(lines: list[str], place: Span) -> str | None:
-    """The text, with the statement at the cursor finished so that its declaration parses."""
+    """Finishes the statement at the cursor so that its declaration parses, and returns the text."""
     for again in (False, True):
         elsewhere: set[int] = set()
         for ending in _endings(lines[place.line - 1]):
@@ -82,7 +82,7 @@ def _endings(line: str) -> Iterator[str]:
 
 
 def _closers(text: str) -> str:
-    """What closes the string and the brackets that are open at the end of `text`."""
+    """Returns the quote and the brackets that close those still open at the end of `text`."""
     code, quote, _ = re.sub(_STRING, "", text).partition('"')
     closers: list[str] = []
     for character in code:

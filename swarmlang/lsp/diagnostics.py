@@ -40,9 +40,7 @@ class Publisher:
         return self._analyses[file]
 
     def changed(self, file: str, on_disk: bool = False) -> None:
-        """Any spec may depend on a file on disk: Python, a lock file, an import that was
-        missing.
-        """
+        """Schedules a new check of the specs that use `file`, or of all if it changed on disk."""
         for root, analysis in [*self._analyses.items()]:
             if on_disk or file in analysis.sources:
                 del self._analyses[root]
@@ -106,7 +104,7 @@ def problems(analysis: Analysis) -> list[Diagnostic]:
 
 
 def _import_of(file: str, module: Module, scopes: Scopes, seen: set[Module]) -> Span | None:
-    """The import of `module` that leads to `file`."""
+    """Finds the import of `module` that leads to `file`."""
     for symbol in reversed([*scopes.declared(module).values()]):
         if isinstance(symbol.source, tree.Import):
             imported = value_of(symbol)

@@ -1,4 +1,4 @@
-"""The open files, and the translation between the editor's places and the compiler's."""
+"""Holds the open files, and translates between the editor's positions and the compiler's."""
 
 import os
 from contextlib import suppress
@@ -14,12 +14,12 @@ from swarmlang.lsp.analysis import BufferReader, path_of
 
 
 def file_of(uri: str) -> str:
-    """A buffer that was never saved has no path, and is taken to lie in the working folder."""
+    """Returns a URI's path. A buffer that was never saved is put in the working folder."""
     return os.path.normpath(to_fs_path(uri) or Path.cwd() / uri.replace("/", "_"))
 
 
 class Documents:
-    """A snapshot. Lines are split here, since pygls also splits them at form feeds and U+2028."""
+    """A snapshot of the open files. It splits lines itself, as pygls also splits at form feeds."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._codec = workspace.position_codec
@@ -29,7 +29,7 @@ class Documents:
         self._lines: dict[str, list[str]] = {}
 
     def uri(self, file: str) -> str:
-        """As the editor spells it, where it has the file open."""
+        """Returns a file's URI, spelt as the editor spells it if it has the file open."""
         path = path_of(file)
         return self._open[path].uri if path in self._open else from_fs_path(path) or path
 

@@ -106,7 +106,7 @@ def _code(text: str) -> str:
 
 
 def heading(symbol: Symbol, sources: Sources) -> str:
-    """A definition, in a line or a few of the language."""
+    """Writes a definition's signature, in a line or a few of the language."""
     name = symbol.text
     match source := symbol.source:
         case tree.Op() | tree.Agent():
@@ -130,7 +130,7 @@ def heading(symbol: Symbol, sources: Sources) -> str:
 
 
 def documentation(symbol: Symbol, sources: Sources) -> str:
-    """A definition's `about`, and the comment above it."""
+    """Returns a definition's `about`, and the comment above it."""
     about = None
     if isinstance(source := symbol.source, tree.Op):
         settings = {i.name.text: i.value for i in source.body if isinstance(i, tree.Binding)}
@@ -199,7 +199,7 @@ def _rest_of_line(span: Span, sources: Sources) -> str:
 
 
 def _cut(expr: tree.Expr, sources: Sources) -> str:
-    """An expression as it is written, up to the end of its first line."""
+    """Returns an expression as it is written, up to the end of its first line."""
     text = written(expr.span, sources)
     goes_on = _rest_of_line(expr.span, sources)[len(text) :].startswith("(") or text in (
         "[",

@@ -64,7 +64,7 @@ def _check_own(symbol: Symbol) -> None:
 
 
 def related(analysis: Analysis, folders: Iterable[Path]) -> list[Analysis]:
-    """The specs that share a file with this one, among those that are open or in `folders`."""
+    """Finds the specs, open or in `folders`, that share a file with this one."""
     buffers = analysis.reader.buffers
     shared = {file for file in analysis.sources if not is_library(file)}
     files = [*buffers, *(str(file) for folder in folders for file in specs_under(folder))]
@@ -79,7 +79,7 @@ def related(analysis: Analysis, folders: Iterable[Path]) -> list[Analysis]:
 
 
 def references(symbols: Iterable[Symbol], analyses: list[Analysis]) -> list[Use]:
-    """The uses of the symbols, and of all that share a use with them."""
+    """Finds the uses of the symbols, and of all that share a use with them."""
     wanted = set(symbols)
     uses = [use for analysis in analyses for use in analysis.uses if use.symbols]
     while True:
@@ -90,7 +90,7 @@ def references(symbols: Iterable[Symbol], analyses: list[Analysis]) -> list[Use]
 
 
 def rename(analyses: list[Analysis], place: Span, new: str) -> list[Edit]:
-    """The edits that rename what is at `place` in the first of `analyses`."""
+    """Returns the edits that rename what is at `place` in the first of `analyses`."""
     chosen = renamable(analyses[0], place)
     if not (new.isidentifier() and re.fullmatch(r"\w+", new)):
         raise SwarmError(f"`{new}` is not a name; use letters, digits and `_`")
@@ -140,6 +140,6 @@ def _applied(edits: list[Edit], sources: Buffers) -> Buffers:
 
 
 def _bindings(analysis: Analysis) -> list[list[int]]:
-    """For each name in order, what it stands for, numbered so that spellings don't count."""
+    """Lists what each name stands for, as numbers, to compare a file before and after a rename."""
     numbers: dict[Symbol, int] = {}
     return [[numbers.setdefault(s, len(numbers)) for s in use.symbols] for use in analysis.uses]

@@ -1,4 +1,4 @@
-"""The protocol: each request is translated, answered by its own module, and translated back."""
+"""Speaks the protocol: translates each request, has its module answer, and translates back."""
 
 import gc
 from collections import defaultdict
@@ -37,7 +37,7 @@ _shut_down: list[bool] = []
 
 
 def serve() -> int:
-    """Serves until the editor leaves. The exit code is 0 only where it said so first."""
+    """Serves until the editor leaves. Returns 0 only if the editor asked to shut down first."""
     gc.freeze()  # or a keystroke now and then waits for a search through all that is imported
     server.start_io()
     return 0 if _shut_down else 1

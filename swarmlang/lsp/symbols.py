@@ -84,7 +84,7 @@ def define(
 
 
 def value_of(symbol: Symbol) -> object:
-    """What the compiler made of a declaration, or None."""
+    """Returns the compiler's value for a declaration, or None."""
     if any(symbol.source is declaration for declaration in symbol.module.declarations):
         with suppress(*FAILURES):
             return symbol.module.member(tree.Name(symbol.span, symbol.text))
@@ -94,7 +94,7 @@ def value_of(symbol: Symbol) -> object:
 def statements(
     items: list[tree.GraphItem], scope: Scope, module: Module, about: tree.String | None = None
 ) -> Iterator[Symbol]:
-    """The nodes and constants of a graph. Each sees only those above it."""
+    """Yields the nodes and constants of a graph. Each sees only those above it."""
     for item in items:
         if isinstance(item, tree.Binding | tree.Let) and item.value is not about:
             kind: Kind = "let" if isinstance(item, tree.Let) else "node"
@@ -113,7 +113,7 @@ def ports_of(block: Block, module: Module) -> list[Symbol]:
 
 
 def header_of(block: Block, module: Module) -> Scope:
-    """The type parameters and the parameters."""
+    """Returns the scope of a block's type parameters and parameters."""
     scope: dict[str, Symbol] = {}
     if isinstance(block, tree.Op | tree.Agent):
         params: list[tree.TypeParam | tree.Param] = [*block.type_params, *block.params]
@@ -136,7 +136,7 @@ class Scopes:
         }
 
     def definitions(self, expr: tree.Expr, scope: Scope, module: Module) -> list[Symbol]:
-        """What a name or an attribute stands for."""
+        """Returns the symbols that a name or an attribute stands for."""
         if isinstance(expr, tree.Name):
             found = scope.get(expr.text) or self.declared(module).get(expr.text)
             return [found] if found else []
@@ -145,7 +145,7 @@ class Scopes:
         return []
 
     def members(self, owner: tree.Expr, scope: Scope, module: Module) -> list[Symbol]:
-        """What can follow a dot: a file's declarations, an op's ports, an agent's nodes."""
+        """Lists what can follow a dot: a file's declarations, an op's ports, an agent's nodes."""
         found: list[Symbol] = []
         for origin in self.origins(owner, scope, module):
             if isinstance(
@@ -176,7 +176,7 @@ class Scopes:
         return [*nodes.values(), *ports]
 
     def origins(self, expr: tree.Expr, scope: Scope, module: Module) -> list[Symbol]:
-        """The ops, agents and imports that a value is made from."""
+        """Returns the ops, agents and imports that a value is made from."""
         match expr:
             case tree.Name() | tree.Attribute():
                 return [

@@ -1,4 +1,4 @@
-"""A batch's results file. Lines are added as rows end, and put in order when the batch does."""
+"""Writes and resumes a batch's results file: appends rows as they end, and sorts them last."""
 
 import json
 from array import array
@@ -37,7 +37,7 @@ class RowKeys:
         return len(self.keys)
 
     def find(self, key: int, repeat: int) -> int | None:
-        """The number of the row that has these inputs after `repeat` others have had them."""
+        """Finds the row with these inputs that comes after `repeat` others with the same."""
         place = bisect_left(self._sorted, key, key=self.keys.__getitem__) + repeat
         is_there = place < len(self) and self.keys[self._sorted[place]] == key
         return self._sorted[place] if is_there else None
@@ -53,7 +53,7 @@ class Origin(NamedTuple):
 
 
 class BatchFile:
-    """Holds a few numbers for each row, so its memory stays small however long the outputs are."""
+    """A batch's results on disk. It holds a few numbers for each row, and never the outputs."""
 
     def __init__(self, path: Path, rows: RowKeys) -> None:
         self.path, self._rows = path, rows
@@ -174,7 +174,7 @@ class BatchFile:
             self.notes.append("the Python has changed, so finished rows run again from their calls")
 
     def _row_for(self, key: int, repeat: int, repeats: dict[int, int]) -> int | None:
-        """The row that a result belongs to now: the same draw of its inputs, or else any other."""
+        """Finds the row that a result now belongs to: the same repeat of its inputs, or another."""
         if (found := self._rows.find(key, repeat)) is not None and not self.done[found]:
             return found
         while (found := self._rows.find(key, repeats.get(key, 0))) is not None and self.done[found]:
@@ -182,7 +182,7 @@ class BatchFile:
         return found
 
     def _lines(self, file: BinaryIO) -> Iterator[tuple[str, int, dict[str, Any]]]:
-        """Each result with its place and offset. A line that a kill cut short is removed."""
+        """Yields each result with its place and offset. A line that a kill cut short is removed."""
         offset = file.seek(0)
         for number, raw in enumerate(file, 1):
             place = f"{self.path}, line {number}"
@@ -213,5 +213,5 @@ def _checked(line: dict[str, Any], place: str) -> dict[str, Any]:
 
 
 def _is_final(line: dict[str, Any]) -> bool:
-    """A row with a request that the server rejected is tried again, since that costs nothing."""
+    """Tells whether a row is done. One that the server rejected is retried, as that is free."""
     return line["error"] is None and not line.get("rejected")

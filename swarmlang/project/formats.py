@@ -53,7 +53,7 @@ class NewerFormatError(SwarmError):
 
 
 def lay_out(value: Any, indent: str = "") -> str:
-    """JSON with one item a line, except that an item of a list stays on one line where it fits."""
+    """Formats JSON with one item a line. An item of a list stays on one line where it fits."""
     if not (value and isinstance(value, dict | list)):
         return _inline(value)
     inner = indent + "  "
@@ -75,7 +75,7 @@ def _inline(value: Any) -> str:
 
 
 def dump_program(program: Program, folder: Path, destination: Path) -> str:
-    """The IR of a spec in `folder`, for a file in the folder `destination`."""
+    """Serializes the IR of a spec in `folder`, for a file in the folder `destination`."""
     root = Path(os.path.relpath(folder.resolve(), destination.resolve())).as_posix()
     data = program.model_copy(update={"root": root}).model_dump(mode="json", exclude_none=True)
     return lay_out(data) + "\n"

@@ -12,7 +12,7 @@ _INSTALLED = ("node_modules", "site-packages")
 
 
 def read_text(path: Path) -> str:
-    """A UTF-8 file, with or without a byte-order mark, and with `\\n` for any line end."""
+    """Reads a UTF-8 file, with or without a byte-order mark, and turns any line end into `\\n`."""
     try:
         return path.read_text("utf-8-sig")
     except FileNotFoundError:
@@ -51,7 +51,7 @@ class DiskReader:
 
 
 def specs_under(folder: Path) -> list[Path]:
-    """The `.swarm` files at any depth, outside hidden folders and installed packages."""
+    """Finds the `.swarm` files at any depth, outside hidden folders and installed packages."""
     found: list[Path] = []
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if name[0] != "." and name not in _INSTALLED]
@@ -62,6 +62,6 @@ def specs_under(folder: Path) -> list[Path]:
 
 
 def specs_in(paths: Iterable[Path]) -> list[Path]:
-    """The files named, and the specs in the folders named, each once."""
+    """Lists the files named, and the specs in the folders named, each once."""
     files = [file for path in paths for file in (specs_under(path) if path.is_dir() else [path])]
     return list(dict.fromkeys(files))

@@ -1,4 +1,4 @@
-"""A swarm as an HTTP endpoint and as an MCP tool. Keyword arguments are those of `Settings`."""
+"""Serves a swarm over HTTP and as an MCP tool. Keyword arguments are those of `Settings`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ __all__ = ["Settings", "create_app", "serve", "serve_stdio"]
 
 
 def create_app(spec: Spec, **settings: Any) -> Starlette:
-    """An ASGI application, for a server that runs its lifespan."""
+    """Builds an ASGI application, for a server that runs its lifespan."""
     checked = Settings(**settings)
     app: Starlette = require("swarmlang.serve.app", "serve").build(spec.loaded, checked)
     return app

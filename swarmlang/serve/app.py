@@ -87,7 +87,7 @@ async def _from_json(request: Request) -> dict[str, Any]:
 
 
 async def _from_form(request: Request, swarm: Swarm, most_bytes: int) -> dict[str, Any]:
-    """A list comes as a field that is repeated."""
+    """Reads the inputs from a multipart form, in which a list is a repeated field."""
     parts: dict[str, list[str | Upload]] = {}
     async with request.form(max_files=MOST_UPLOADS, max_part_size=most_bytes) as form:
         for name, part in form.multi_items():
@@ -103,7 +103,7 @@ async def _from_form(request: Request, swarm: Swarm, most_bytes: int) -> dict[st
 
 
 async def _while_connected(request: Request, work: Coroutine[Any, Any, Any]) -> Any:
-    """No more calls are paid for once the caller has gone."""
+    """Awaits `work`, and cancels it if the caller hangs up, so that no more calls are paid for."""
 
     async def gone() -> None:
         while (await request.receive())["type"] != "http.disconnect":
@@ -126,6 +126,8 @@ def json_response(body: Any, status: int = 200, headers: Mapping[str, str] = {})
 
 
 class AccessControl:
+    """Middleware that checks a request's origin, token and size, and caps requests at once."""
+
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app, self._settings, self._under_way = app, settings, 0
 
@@ -145,10 +147,11 @@ class AccessControl:
             return None
 
     def _check_source(self, request: Request) -> None:
-        """Any web page can make its visitor's browser post to loopback.
+        """Refuses requests from web pages and, with no token, from anywhere but loopback.
 
-        The browser then sends an Origin, and a page that points its own name at loopback (DNS
-        rebinding) still shows in Host. The peer counts too, since another server may run this app.
+        Any page can make its visitor's browser post to loopback. The browser then sends an Origin,
+        and a page that points its own name at loopback (DNS rebinding) still shows in Host. The
+        peer counts too, since another server may run this app.
         """
         if "origin" in request.headers:
             raise RequestError(403, "requests from web pages are refused")
@@ -171,7 +174,7 @@ class AccessControl:
                 raise RequestError(401, "send the token as `Authorization: Bearer TOKEN`")
 
     async def _admit(self, request: Request, send: Send) -> None:
-        """A request counts while its body is read, so the two limits together bound the memory."""
+        """Runs a request if there is room. It counts while its body is read, to bound memory."""
         if self._under_way >= (most := self._settings.max_requests):
             raise RequestError(503, f"the server is at its limit of {most:,} at once; try again")
         self._under_way += 1
@@ -203,7 +206,7 @@ class AccessControl:
 
 
 def mcp_server(service: Service, settings: Settings) -> Server[Any]:
-    """The low-level server, since `MCPServer` gets schemas only from Python signatures."""
+    """Builds an MCP server with one tool. `MCPServer` takes schemas only from Python signatures."""
     swarm, turns = service.swarm, asyncio.Semaphore(settings.max_requests)
     tool = types.Tool(
         name=swarm.name,
@@ -234,7 +237,7 @@ def mcp_server(service: Service, settings: Settings) -> Server[Any]:
 
 
 def _annotations(swarm: Swarm) -> types.ToolAnnotations:
-    """Models and the standard library change nothing. Other Python and MCP tools may."""
+    """Marks the tool read-only unless it has MCP tools or impure Python of the user's own."""
     ops = [op for graph in swarm.graphs() for op in graph.ops]
     acts = any(op.servers or (op.python and not (op.pure or op.python.library)) for op in ops)
     return types.ToolAnnotations(read_only_hint=not acts, destructive_hint=acts)

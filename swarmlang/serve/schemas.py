@@ -1,4 +1,4 @@
-"""What a served swarm takes and gives, as JSON Schema and as OpenAPI."""
+"""Describes what a served swarm takes and returns, as JSON Schema and as OpenAPI."""
 
 from importlib.metadata import version
 from typing import Any
@@ -41,7 +41,7 @@ def input_schema(swarm: Swarm, file: Schema = _IN_JSON) -> Schema:
 
 
 def _request_schema(type_: Type, file: Schema) -> Schema:
-    """Unlike a model's reply, a request holds whole files, and may leave optional fields out."""
+    """Builds an input's schema. Unlike a reply, a request holds files and may omit fields."""
     match type_.kind:
         case "file":
             return file

@@ -47,13 +47,13 @@ class Upload(NamedTuple):
 
 
 class Uploads:
-    """The files of one request, in a folder that goes when the request ends."""
+    """The files of one request, in a folder that is deleted when the request ends."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._count = folder, 0
 
     def stored(self, value: Any, type_: Type) -> Any:
-        """`value`, with a `File` for each upload where its type has one."""
+        """Saves the uploads in `value`, and returns it with a `File` in place of each."""
         match type_.kind, value:
             case "optional", _:
                 return self.stored(value, type_.inner)
@@ -97,7 +97,7 @@ def _no_paths(value: Any) -> NoReturn:
 
 
 def row_of(given: Mapping[str, Any], swarm: Swarm, uploads: Uploads, lenient: bool) -> Row:
-    """`lenient` is for a form, in which a number or a list comes as text."""
+    """Converts a request's inputs to a row. `lenient` is for forms, where all values are text."""
     values = dict(given)
     for column in swarm.inputs:
         if (name := column.name) in given:
@@ -115,7 +115,7 @@ def row_of(given: Mapping[str, Any], swarm: Swarm, uploads: Uploads, lenient: bo
 
 
 class Service:
-    """The lock file is read once, so that all requests meet the same graph."""
+    """Answers requests. It reads the lock file once, so that all of them run the same graph."""
 
     def __init__(self, loaded: Loaded) -> None:
         self.swarm, self._loaded = loaded.swarm, loaded
@@ -134,7 +134,7 @@ class Service:
                 await asyncio.gather(*self._under_way, return_exceptions=True)
 
     async def answer(self, given: Mapping[str, Any], lenient: bool = False) -> dict[str, Any]:
-        """Raises `RequestError` where there is no output."""
+        """Runs one request and returns its result. Raises `RequestError` if there is no output."""
         self._under_way.add(task := asyncio.create_task(self._answer(given, lenient)))
         task.add_done_callback(self._under_way.discard)
         return await task

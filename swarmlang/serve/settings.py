@@ -13,7 +13,7 @@ _MAKE_ONE = f"""export {TOKEN_VARIABLE}="$(openssl rand -hex 24)\""""
 
 
 def is_loopback(host: str) -> bool:
-    """No name is looked up: what DNS says of one can change."""
+    """Tells whether a host is loopback. It looks up no name, since DNS answers can change."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -25,7 +25,7 @@ GRACE_SECONDS = 30
 
 
 def listen(loaded: Loaded, settings: Settings, on_ready: Callable[[str], None]) -> None:
-    """The port and the lifespan are opened here, since uvicorn would only log their errors."""
+    """Serves on a port. It opens the port and lifespan itself, as uvicorn would only log errors."""
     app = build(loaded, settings)
     config = uvicorn.Config(
         app, lifespan="off", ws="none", log_level="warning", timeout_graceful_shutdown=GRACE_SECONDS
@@ -78,7 +78,7 @@ def on_stdio(loaded: Loaded, settings: Settings) -> None:
 
 
 async def cancel_on_signal(work: Awaitable[None], *signals: signal.Signals) -> None:
-    """One of `signals` cancels `work`, and has its usual effect once that has ended."""
+    """Awaits `work`. One of `signals` cancels it, and takes its usual effect after the cleanup."""
     if threading.current_thread() is not threading.main_thread():  # which alone gets signals
         return await work
     loop, task, caught = asyncio.get_running_loop(), asyncio.current_task(), list[int]()

@@ -1,1 +1,1 @@
-"""Teams of agents on task DAGs, on a virtual clock."""
+"""Simulates teams of agents on task DAGs, on a virtual clock."""

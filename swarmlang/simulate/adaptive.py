@@ -36,7 +36,7 @@ _CROWD_PENALTY = 0.0025  # the penalty for each agent already there, likewise
 
 @inner
 def work_in_halves(dags: Dags, state: State, rules: Rules, agents: int, values: Floats) -> None:
-    """Share the agents among the parts, and keep the better half at each of the values.
+    """Shares the agents among the parts, and keeps the better half at each of the values.
 
     With no values the team keeps its shape: a standard or recursive swarm in each part.
     """
@@ -87,7 +87,7 @@ def new_evidence(dags: Dags, parts: int) -> Evidence:
 
 @inner
 def race(dags: Dags, state: State, rules: Rules, evidence: Evidence, enough: float) -> None:
-    """Run one agent for each part.
+    """Runs a racing team, which starts with one agent in each part.
 
     `enough` only saves computing: the run ends once a value has reached it and some part is
     finished, after which neither score can change. No decision depends on it.
@@ -142,14 +142,14 @@ def _learn(dags: Dags, state: State, evidence: Evidence, part: int, finished: in
 
 @inner
 def _advantage(evidence: Evidence, part: int) -> float:
-    """How much more a step gains in this part than in others, shrunk towards zero."""
+    """Estimates how much more a step gains in this part than in others, shrunk towards zero."""
     advantage: float = evidence.excess[part] / (evidence.weight[part] + _PRIOR_STEPS)
     return advantage
 
 
 @inner
 def _most_promising(state: State, evidence: Evidence, home: int) -> int:
-    """The most promising part with a ready step, for an agent that is now in `home`."""
+    """Picks the most promising part with a ready step, for an agent that is now in `home`."""
     deviation = math.sqrt(evidence.spread[0] / max(1.0, evidence.spread[1]))
     chosen, highest = NOBODY, -np.inf
     for part in range(len(state.parts)):

@@ -26,7 +26,7 @@ _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default
 
 
 def compiled(function: _Function) -> _Function:
-    """Compile on first use, keep the machine code on disk, and let other threads run meanwhile."""
+    """Compiles a function on first use, caches the machine code, and releases the GIL in it."""
     # numba notices edits to a function's own file only, and would go on using old copies of
     # what it takes from others. It names cache files after the function, so this renews them all.
     function.__qualname__ += f"_{_DIGEST:08x}"
@@ -54,7 +54,7 @@ def _caching_in(folder: str | Path) -> Iterator[None]:
 
 
 def inner(function: _Function) -> _Function:
-    """A function that only compiled code calls, and that allocates nothing.
+    """Compiles a function that only compiled code calls, and that allocates nothing.
 
     Counting references to its arrays would take longer than the work itself, so that is off.
     """
@@ -68,7 +68,7 @@ def inner(function: _Function) -> _Function:
 
 @contextmanager
 def thread_map(threads: int) -> Iterator[Callable[..., Iterator[Any]]]:
-    """A `map` on that many threads. Leaving it, as on Ctrl-C, ends the jobs that are left."""
+    """Yields a `map` on that many threads. Leaving it, as on Ctrl-C, cancels the remaining jobs."""
     cancelled = threading.Event()
     pool = ThreadPoolExecutor(threads, initializer=_cancelled.set, initargs=(cancelled,))
     with event.install_listener("numba:compile", _WhileCompiling()):
@@ -80,17 +80,17 @@ def thread_map(threads: int) -> Iterator[Callable[..., Iterator[Any]]]:
 
 
 def checkpoint() -> None:
-    """End this thread's job if nobody waits for it any more."""
+    """Ends this thread's job if it has been cancelled."""
     if (cancelled := _cancelled.get()) and cancelled.is_set():
         raise _Cancelled
 
 
 class _Cancelled(BaseException):
-    """Not an `Exception`, which numba's compiler would take for an error in the code."""
+    """Ends a job. It is no `Exception`, which numba's compiler would take for a type error."""
 
 
 class _WhileCompiling(event.Listener):  # type: ignore[misc]
-    """The first job compiles the simulator, which takes seconds."""
+    """Lets the first job be cancelled during the seconds in which it compiles the simulator."""
 
     def on_start(self, _: event.Event) -> None:
         checkpoint()

@@ -1,4 +1,4 @@
-"""Scores over time, on one grid of times that all runs share."""
+"""Records scores over time, on one grid of times that all runs share."""
 
 from dataclasses import dataclass
 
@@ -35,7 +35,7 @@ class Curves:
 
 
 def best_of(copies: int, gains: Floats, earliest: Floats, latest: Floats) -> Curves:
-    """The mean of the best among `copies` runs, over every way to choose that many.
+    """Averages the best among `copies` runs, over every way to choose that many.
 
     `gains` has how much each score rose, by run, cell and measure.
     """
@@ -48,7 +48,7 @@ def best_of(copies: int, gains: Floats, earliest: Floats, latest: Floats) -> Cur
 
 
 def rank_weights(chosen: int, pool: int) -> Floats:
-    """The chance that each of a sorted pool is the highest of `chosen` drawn from it."""
+    """Returns the chance that each of a sorted pool is the highest of `chosen` drawn from it."""
     ranks = np.arange(pool, 1, -1)
     falls = np.maximum(0, ranks - chosen) / (ranks - 1)
     weights: Floats = chosen / pool * np.cumprod(np.append(1.0, falls))
@@ -56,7 +56,7 @@ def rank_weights(chosen: int, pool: int) -> Floats:
 
 
 def crossings(scores: Floats, earliest: Floats, latest: Floats, level: float) -> Floats:
-    """When each row of scores first reaches the level; infinity where it never does."""
+    """Returns the time at which each row of scores first reaches the level, or infinity."""
     times = np.full(len(scores), np.inf)
     rows = np.flatnonzero(scores[:, -1] >= level - _ROUNDING)
     cells = np.argmax(scores[rows] >= level - _ROUNDING, axis=1)

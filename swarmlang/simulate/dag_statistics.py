@@ -1,4 +1,4 @@
-"""What task DAGs look like, by the measures that the post fits its generator to."""
+"""Measures the shape of task DAGs, by the statistics that the post fits its generator to."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ _MOST_DRAWN = 20_000  # steps and edges
 
 
 def statistics_of(tasks: Tasks) -> DagStatistics:
-    """Of the first tasks' own DAGs."""
+    """Measures the DAGs of the first tasks, as many as fit in memory."""
     count = min(tasks.count, _MOST_TASKS, max(1, HELD_STEPS // tasks.steps))
     return measure([tasks.own(task) for task in range(count)], tasks.valued)
 
@@ -35,7 +35,7 @@ def measure(samples: Sequence[Dags], valued: bool = True) -> DagStatistics:
 
 
 def best_depths(dags: Dags) -> Floats:
-    """For each DAG, the layer of its best step as a share of its last layer."""
+    """Returns, for each DAG, the layer of its best step as a share of its last layer."""
     steps = dags.steps.reshape(-1, dags.size)
     layers = steps["layer"][np.arange(len(steps)), steps["value"].argmax(axis=1)]
     depths: Floats = layers / np.maximum(1, steps["layer"][:, -1])
@@ -43,7 +43,7 @@ def best_depths(dags: Dags) -> Floats:
 
 
 def sample_dag_of(tasks: Tasks) -> SampleDag | None:
-    """The first task's own DAG, unless it is too large to draw."""
+    """Returns the first task's own DAG, unless it is too large to draw."""
     if tasks.steps > _MOST_DRAWN:
         return None
     dag = tasks.own(0)
@@ -64,14 +64,14 @@ def _parent_counts(dags: Dags) -> Ints:
 
 
 def _spans(dags: Dags) -> Ints:
-    """How many layers each edge goes down."""
+    """Counts how many layers each edge goes down."""
     layers = dags.steps["layer"].astype(np.int32)
     spans: Ints = np.repeat(layers, _parent_counts(dags)) - layers[dags.parents]
     return spans
 
 
 def _joins_siblings(dags: Dags) -> np.ndarray:
-    """For merges spread over the DAGs, whether two of the parents have a parent in common."""
+    """Tells, for a sample of the merges, whether two of the parents have a parent in common."""
     merges, count = np.flatnonzero(_parent_counts(dags) > 1), len(dags.steps)
     if not len(merges):
         return np.zeros(0, bool)
@@ -83,7 +83,7 @@ def _joins_siblings(dags: Dags) -> np.ndarray:
 
 
 def _gini(counts: np.ndarray) -> float | None:
-    """0 where all are equal, and nearly 1 where one has everything."""
+    """Returns the Gini coefficient: 0 if all are equal, and nearly 1 if one has everything."""
     if not counts.any():
         return None
     ranks = np.arange(1 - len(counts), len(counts), 2)

@@ -1,4 +1,4 @@
-"""Task DAGs as flat arrays."""
+"""Stores task DAGs as flat arrays."""
 
 from typing import Any, NamedTuple
 
@@ -37,7 +37,7 @@ class Dags(NamedTuple):
 
 
 def link(size: int, steps: Records, parents: Indexes, median_cost: Floats) -> Dags:
-    """DAGs from steps that lack only their children."""
+    """Builds `Dags` from steps that list their parents, by filling in their children."""
     children = np.empty_like(parents)
     _list_children(steps, parents, np.zeros(len(steps), np.uint32), children)
     return Dags(size, steps, parents, children, median_cost)
@@ -59,6 +59,6 @@ def _list_children(steps: Records, parents: Indexes, places: Indexes, children: 
 
 
 def ceilings(dags: Dags) -> Floats:
-    """The highest value in each DAG."""
+    """Returns the highest value in each DAG."""
     highest: Floats = dags.steps["value"].reshape(-1, dags.size).max(axis=1)
     return highest

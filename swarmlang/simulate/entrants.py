@@ -1,4 +1,4 @@
-"""From the teams of a block to the named entrants that are run and reported."""
+"""Expands the teams of a block into entrants: the named teams that are run and compared."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ Kind = Literal["solo", "standard", "recursive", "independent", "adaptive", "raci
 
 @dataclass(frozen=True)
 class Entrant:
-    """One way to organise agents."""
+    """One team that is run: its name, its kind and how its agents are organised."""
 
     name: str
     kind: Kind
@@ -32,7 +32,7 @@ class Entrant:
 
     @property
     def copies(self) -> int:
-        """Parts that never affect each other, and so can be run one at a time."""
+        """The number of parts that never affect each other, and so can be run one at a time."""
         return self.parts if self.kind == "independent" else 1
 
 
@@ -40,7 +40,7 @@ SOLO = Entrant("solo", "solo", 1)
 
 
 def entrants_of(teams: Iterable[Team]) -> list[Entrant]:
-    """Arenas spread out, and each entrant once, in the order written."""
+    """Expands arenas, and lists each entrant once, in the order written."""
     return list({entrant.name: entrant for team in teams for entrant in _entrants(team)}.values())
 
 
@@ -88,7 +88,7 @@ def _changed_settings(team: Frozen) -> str:
 
 
 def _halving_levels(team: Adaptive) -> tuple[float, ...]:
-    """Evenly spread scores, one for each halving that leaves at least `keep` parts."""
+    """Returns evenly spread scores, one for each halving that leaves at least `keep` parts."""
     halvings = max(0, (team.agents // team.keep).bit_length() - 1)
     gap = (team.last_level - team.first_level) / max(1, halvings - 1)
     return tuple(team.first_level + index * gap for index in range(halvings))

@@ -116,7 +116,7 @@ class Experiment:
         return totals
 
     def sample_run(self, entrant: Entrant) -> tuple[Dags, Replications]:
-        """One more run of the first task, with all of the entrant's parts side by side."""
+        """Runs the first task once more, with all of the entrant's parts, for a timeline."""
         dags = self.tasks.others(0, 0, entrant.parts)
         picks = np.arange(entrant.parts, dtype=np.int32)[np.newaxis]
         rng = self._stream("sample", entrant)
@@ -139,7 +139,7 @@ class Experiment:
         ]
 
     def _measure(self, task: int) -> tuple[float, dict[Entrant, Floats]]:
-        """A task's scale, and when single swarms finish its own DAG, in units of cost."""
+        """Returns a task's scale, and the times at which one-part teams finish its own DAG."""
         dag, picks = self.tasks.own(task), np.zeros((self.finish_runs, 1), np.int32)
         finish = {
             entrant: run_entrant(
@@ -151,7 +151,11 @@ class Experiment:
         return self.tasks.scale(task), finish
 
     def _clocks(self, solo_finish: Floats) -> Floats:
-        """Every task takes one agent as long, but for its stretch; a family's slowest run is 1."""
+        """Returns each task's factor from cost to time.
+
+        Every task takes one agent equally long, apart from its stretch, and the slowest run in a
+        family of tasks takes 1.
+        """
         stretch = np.array([self.tasks.stretch(task) for task in range(self.tasks.count)])
         clocks: Floats = stretch / solo_finish.mean(axis=1)
         slowest = clocks * [_slowest(times) for times in solo_finish]
@@ -160,7 +164,7 @@ class Experiment:
         return clocks
 
     def _pool(self, entrant: Entrant, runs: int) -> int:
-        """How many of a batch's DAGs an entrant draws its parts from."""
+        """Counts the DAGs of a batch that an entrant draws its parts from."""
         if entrant.parts == 1:
             return runs
         return max(runs, min(_POOL_PER_PART * entrant.parts, MAX_HELD_STEPS // self.tasks.steps))
@@ -191,10 +195,10 @@ class Experiment:
 
 
 def _slowest(times: Floats) -> float:
-    """The mean of the slowest among FINISH_RUNS of the times."""
+    """Returns the expected slowest of `FINISH_RUNS` times drawn from these."""
     return float(np.sum(np.sort(times) * rank_weights(FINISH_RUNS, len(times))))
 
 
 def _draw(rng: Generator, pool: int, runs: int, parts: int) -> Ints:
-    """For each run, `parts` different DAGs of the pool."""
+    """Draws `parts` different DAGs of the pool for each run."""
     return np.array([rng.choice(pool, parts, replace=False) for _ in range(runs)], np.int32)

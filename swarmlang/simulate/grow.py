@@ -41,7 +41,7 @@ class Shape(NamedTuple):
 
 
 def draw_shape(spec: Synthetic, rng: Generator) -> Shape:
-    """One task, varied around the spec."""
+    """Draws one task's shape, varied around the spec."""
     z = rng.standard_normal(4).tolist()
     usual = Synthetic()
     steps = _vary(spec.steps, spec.steps_spread * z[0], usual.steps, _STEP_BOUNDS)
@@ -64,7 +64,7 @@ def _vary(asked: int, exponent: float, usual: int, bounds: tuple[int, int]) -> i
 
 
 def grow(shape: Shape, count: int, rng: Generator) -> Dags:
-    """`count` DAGs of a task. Asking for more leaves the first ones as they were."""
+    """Grows `count` DAGs of a task. Asking for more leaves the first ones as they were."""
     checkpoint()
     size = shape.steps
     # numpy asks the system for huge pages and numba doesn't, so large arrays are made out here.
@@ -119,7 +119,7 @@ def _grow(
     merge_odds: Floats,
     rng: Generator,
 ) -> int:
-    """Fill `steps` and `parents`, and return the number of edges."""
+    """Fills `steps` and `parents`, and returns the number of edges."""
     edges = 0
     for first in range(0, len(steps), shape.steps):
         own, first_edge = steps[first : first + shape.steps], edges
@@ -206,7 +206,7 @@ def _lay_out_weights(scratch: _Scratch, layer: int) -> None:
 
 @inner
 def _owner(scratch: _Scratch, layer: int, point: float) -> int:
-    """The step of a layer whose stretch holds the point."""
+    """Finds the step of a layer whose interval of weight holds the point."""
     first, end = scratch.layer_from[layer], scratch.layer_from[layer + 1]
     cut = int((point - layer) * (end - first))
     index: int = scratch.guide[first + min(end - first - 1, max(0, cut))]
@@ -241,7 +241,7 @@ def _draw_parents(
     merge_odds: Floats,
     rng: Generator,
 ) -> int:
-    """Write a step's parents, the main one first, and return where they end."""
+    """Writes a step's parents, the main one first, and returns where they end."""
     layer, first = steps[index]["layer"], steps[index]["parents_from"]
     parents[first] = scratch.main[index]
     end: int = first + 1
@@ -272,7 +272,7 @@ def _draw_parents(
 
 @inner
 def _draw_candidate(shape: Shape, scratch: _Scratch, layer: int, main: int, rng: Generator) -> int:
-    """An extra parent. An only child has no sibling and gives itself, which is then skipped."""
+    """Draws an extra parent. For an only child it returns `main`, which is then skipped."""
     if rng.random() < shape.sibling:
         first, end = (
             scratch.children_from[scratch.main[main]],
@@ -294,7 +294,7 @@ def _draw_candidate(shape: Shape, scratch: _Scratch, layer: int, main: int, rng:
 
 @inner
 def _inherit(scratch: _Scratch, steps: Records, parents: Indexes, index: int) -> float:
-    """Take on the parents' marks, and return the best of their values."""
+    """Copies the parents' ancestor marks to a step, and returns the best of their values."""
     for word in range(_MARK_WORDS):
         scratch.marks[index, word] = 0
     scratch.marks[index, (index >> 6) % _MARK_WORDS] = np.uint64(1) << np.uint64(index & 63)
@@ -309,7 +309,7 @@ def _inherit(scratch: _Scratch, steps: Records, parents: Indexes, index: int) ->
 
 @inner
 def _leads_to(scratch: _Scratch, steps: Records, parents: Indexes, upper: int, lower: int) -> bool:
-    """Whether `upper` is `lower` or an ancestor of it.
+    """Tells whether `upper` is `lower` or an ancestor of it.
 
     Exact sets of ancestors would take memory quadratic in the steps. This searches upwards
     instead, and the marks rule out nearly every wrong turn.

@@ -1,4 +1,4 @@
-"""Replications a `simulate` block."""
+"""Runs a `simulate` block."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -37,7 +37,7 @@ def simulate(
     detail: bool = False,
     elsewhere: Mapper | None = None,
 ) -> SimulationResult:
-    """Run every team of the block.
+    """Runs every team of the block.
 
     A recorded DAG's path is relative to `folder`, and `graphs` has each swarm's DAG by name.
     `progress` is told how many jobs are done, and of how many. `detail` adds what only the
@@ -81,7 +81,7 @@ def _teams(summary: GoalTimes) -> tuple[TeamResult, ...]:
 
 
 def _other_widths(simulation: Simulation, seed: int) -> dict[int, Experiment]:
-    """The same teams on one family of tasks, regrown at each width that they have steps for."""
+    """Sets up the same teams on one family of tasks, regrown at each width that its size allows."""
     spec = simulation.tasks
     if not isinstance(spec, Synthetic) or max(map(dags_explored, simulation.teams)) == 1:
         return {}

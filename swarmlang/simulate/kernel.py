@@ -25,7 +25,7 @@ from swarmlang.simulate.state import (
 
 @inner
 def begin(dags: Dags, state: State, picks: Ints) -> None:
-    """Start a run, with no agents yet, with each part on its pick of the DAGs."""
+    """Starts a run, with no agents yet, with each part on its pick of the DAGs."""
     totals = state.totals[0]
     totals["now"], totals["best"] = 0.0, -np.inf
     totals["agents"] = len(state.parts)
@@ -55,7 +55,7 @@ def begin(dags: Dags, state: State, picks: Ints) -> None:
 
 @inner
 def open_part(dags: Dags, state: State, part: int) -> None:
-    """Start a part's first agent, which holds every step that is ready there."""
+    """Starts a part's first agent, which holds every step that is ready there."""
     record = state.parts[part]
     if record["ready"] == 0:
         return
@@ -69,7 +69,7 @@ def open_part(dags: Dags, state: State, part: int) -> None:
 
 @inner
 def hire(state: State, rules: Rules, part: int, step: int) -> None:
-    """Start an agent on a ready step: forked by its holder if it may, or else dispatched."""
+    """Starts an agent on a ready step: forked by its holder if that may, or else dispatched."""
     holder = state.progress[step]["holder"]
     own = state.agents[holder]
     forks = (own["level"] < rules.layers) & (own["step"] != NOBODY)
@@ -78,7 +78,7 @@ def hire(state: State, rules: Rules, part: int, step: int) -> None:
 
 @inner
 def fill(state: State, rules: Rules, part: int) -> None:
-    """Give each free slot of a part to a random ready step."""
+    """Gives each free slot of a part to a random ready step."""
     record = state.parts[part]
     while (record["active"] < record["budget"]) & (record["ready"] > 0):
         hire(state, rules, part, any_ready(state, part))
@@ -86,7 +86,7 @@ def fill(state: State, rules: Rules, part: int) -> None:
 
 @inner
 def take_next_step(state: State, agent: int) -> None:
-    """An agent takes the deepest step on its list, or stops if there is none."""
+    """Gives an agent the deepest step on its list, or retires it if there is none."""
     step = pop_deepest(state, agent)
     if step == NOBODY:
         retire(state, agent)
@@ -114,7 +114,7 @@ def retire(state: State, agent: int) -> None:
 
 @inner
 def interrupt(state: State) -> None:
-    """Stop every agent. Steps under way become ready again, and their time is lost."""
+    """Stops every agent. Steps under way become ready again, and their time is lost."""
     while state.totals[0]["active"] > 0:
         agent = state.seats[next_seat(state)]["agent"]
         add_ready(state, state.agents[agent]["part"], state.agents[agent]["step"])
@@ -123,7 +123,7 @@ def interrupt(state: State) -> None:
 
 @inner
 def launch(dags: Dags, state: State, rules: Rules) -> None:
-    """Fix when the steps just taken will end. Agents that start together count each other."""
+    """Schedules the ends of the steps just taken. Agents that start together count each other."""
     totals = state.totals[0]
     for index in range(totals["unscheduled"]):
         agent = state.unscheduled[index]
@@ -146,7 +146,7 @@ def launch(dags: Dags, state: State, rules: Rules) -> None:
 
 @inner
 def finish_next(dags: Dags, state: State) -> int:
-    """Finish the step that ends first, and return its agent, which must carry on or retire."""
+    """Finishes the step that ends first, and returns its agent, which must go on or retire."""
     totals, seat = state.totals[0], state.seats[next_seat(state)]
     agent: int = seat["agent"]
     own = state.agents[agent]
@@ -178,7 +178,7 @@ def finish_next(dags: Dags, state: State) -> int:
 
 @inner
 def work(dags: Dags, state: State, rules: Rules, until: float) -> bool:
-    """Run each part within its budget until a value reaches `until`.
+    """Runs each part within its budget until a value reaches `until`.
 
     Returns whether one did; if not, those parts have finished every step.
     """
@@ -197,7 +197,7 @@ def work(dags: Dags, state: State, rules: Rules, until: float) -> bool:
 
 @inner
 def _release(dags: Dags, state: State, agent: int, step: int) -> None:
-    """A step is ready, and joins the list of each active agent that finished a parent of it."""
+    """Marks a step ready, and lists it for each active agent that finished a parent of it."""
     add_ready(state, state.agents[agent]["part"], step)
     state.progress[step]["holder"] = agent
     record = dags.steps[step]
@@ -230,7 +230,7 @@ def _enlist(state: State, part: int, superior: int) -> int:
 
 @inner
 def _count(state: State, agent: int, change: int) -> None:
-    """Count an agent into, or out of, its team, its part and its two groups."""
+    """Counts an agent into, or out of, its team, its part and its two groups."""
     own = state.agents[agent]
     state.totals[0]["active"] += change
     state.parts[own["part"]]["active"] += change

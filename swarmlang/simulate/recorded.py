@@ -37,7 +37,7 @@ _CYCLE_SHOWN = 8
 
 
 def read_graph(path: Path, source: str) -> Graph:
-    """The format goes by the extension. `source` names the file in messages."""
+    """Reads a graph in the format of its extension. `source` names the file in messages."""
     suffix = path.suffix.lower()
     if suffix in _OTHER_FORMATS:
         hint = "save it as node-link JSON (.json), GraphML (.graphml) or an edge list (.csv)"
@@ -106,7 +106,7 @@ def _name(item: Any, key: str, place: str) -> str:
 
 
 def read_edge_list(text: str, source: str) -> Graph:
-    """A line's cost and value are its target's. A line with no source declares a root."""
+    """Parses an edge list. A line's cost and value are its target's, and no source means a root."""
     graph: Graph = nx.DiGraph()
     header: list[str] = []
     columns: list[str | None] = []
@@ -135,14 +135,14 @@ def read_edge_list(text: str, source: str) -> Graph:
 
 
 def _refuse_unknown_header(graph: Graph, source: str) -> None:
-    """Column names that we don't know would pass for an edge that touches no other."""
+    """Raises where the first line may be unknown column names, which would pass for an edge."""
     first = list(graph)[:2]
     if graph.has_edge(*reversed(first)) and all(graph.degree[name] == 1 for name in first):
         raise DataError(f"{source}: can't tell whether the first line is a header", _LAYOUT)
 
 
 def _refuse_misspellings(graph: Graph, targets: set[str], source: str) -> None:
-    """A name that is spelt two ways would pass for two steps."""
+    """Raises where a name seems to be spelt two ways, which would pass for two steps."""
     declares_roots = any(not graph.pred[name] for name in targets)
     spellings: dict[str, str] = {}
     for name in graph:
@@ -161,7 +161,7 @@ def _refuse_misspellings(graph: Graph, targets: set[str], source: str) -> None:
 
 
 def _add(graph: Graph, row: dict[str | None, str], place: str) -> str:
-    """Add a line's edge and figures, and return its target."""
+    """Adds a line's edge and figures, and returns its target."""
     parent, child = row.get("source"), row.get("target")
     if not child:
         raise DataError(f"{place} has no target", "for a step with no parent leave out the source")
@@ -180,7 +180,7 @@ def _add(graph: Graph, row: dict[str | None, str], place: str) -> str:
 
 
 def _rows(text: str, source: str) -> Iterator[tuple[int, list[str]]]:
-    """The line number and cells of each line that is neither blank nor a `#` comment."""
+    """Yields the line number and cells of each line that is neither blank nor a `#` comment."""
     lines = ["\n" if line.lstrip().startswith("#") else line for line in io.StringIO(text)]
     first = next((line for line in lines if line.strip()), "")
     separator = max(_SEPARATORS, key=first.count)
@@ -199,7 +199,7 @@ def _rows(text: str, source: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def flatten(graph: Graph, source: str, *, minimize: bool = False) -> Dags:
-    """A step lies one layer below its deepest parent. `source` names the graph in messages."""
+    """Turns a graph into a task DAG, with each step one layer below its deepest parent."""
     if not graph:
         raise DataError(f"{source} has no steps")
     if len(graph) > MAX_STEPS:
@@ -240,7 +240,7 @@ def _a_cycle(graph: Graph) -> str:
 
 
 def _column(graph: Graph, names: list[Hashable], key: str, source: str) -> Floats:
-    """An attribute of every step, NaN where it has none."""
+    """Returns an attribute of every step, with NaN where it has none."""
     column = np.array([_number(graph.nodes[name], key, name, source) for name in names])
     if np.isnan(column).all() and any(key in edge for *_, edge in graph.edges(data=True)):
         raise DataError(
@@ -280,7 +280,7 @@ def _costs(costs: Floats, names: list[Hashable], source: str) -> Floats:
 
 
 def _scores(values: Floats, roots: int) -> Floats:
-    """0 for the best root, the baseline, and 1 for the best step; 0 for a step with no value."""
+    """Rescales values: 1 for the best step, and 0 for the best root or a step with no value."""
     if np.isnan(values).all():
         return np.zeros(len(values))
     top, baseline = np.nanmax(values), np.fmax.reduce(values[:roots])

@@ -1,4 +1,4 @@
-"""Replications one entrant on some DAGs."""
+"""Runs one entrant many times on some DAGs, and sums up the scores."""
 
 from functools import partial
 from typing import NamedTuple
@@ -41,7 +41,7 @@ class Replications(NamedTuple):
 def run_entrant(
     entrant: Entrant, dags: Dags, picks: Ints, rules: Rules, units: Units, rng: Generator
 ) -> Replications:
-    """One run for each row of `picks`, which names a DAG for each part that works in that run."""
+    """Makes one run for each row of `picks`, which names a DAG for each part in that run."""
     runs, parts = picks.shape
     agents = entrant.agents * parts // entrant.parts
     state = new_state(dags, parts, agents, rules, rng)

@@ -108,6 +108,8 @@ class SampleDag(NamedTuple):
 
 @dataclass(frozen=True)
 class SimulationResult:
+    """The result of one `simulate` block: each team's times and speedups, and the winner."""
+
     name: str
     tasks: str  # in words
     runs: int  # per team
@@ -125,7 +127,7 @@ class SimulationResult:
 
     @property
     def goals(self) -> tuple[Goal, ...]:
-        """Steps with no values have no best score."""
+        """The goals that apply: steps with no values have no best score."""
         return (HALF, ALL) if self.solo.final_best is None else GOALS
 
     def team(self, name: str) -> TeamResult:

@@ -19,7 +19,7 @@ _NORMAL = ndtri((np.arange(4_096) + 0.5) / 4_096)
 
 
 def _record(floats: str = "", counts: str = "", signed: str = "") -> np.dtype[np.void]:
-    """Unsigned fields make faster indexes, as they can't count from the end."""
+    """Builds a record dtype. Counts are unsigned, which numba indexes with faster."""
     kinds = ((floats, "f8"), (counts, "u4"), (signed, "i4"))
     return np.dtype([(name, kind) for names, kind in kinds for name in names.split()], align=True)
 
@@ -73,7 +73,7 @@ class State(NamedTuple):
 
 
 def new_state(dags: Dags, parts: int, agents: int, rules: Rules, rng: Generator) -> State:
-    """Room for runs of a team on `parts` of the DAGs."""
+    """Allocates the arrays for runs of a team on `parts` of the DAGs."""
     steps = parts * dags.size
     last_steps = dags.steps[dags.size - 1 :: dags.size]
     edges = parts * int(np.diff(last_steps["parents_to"], prepend=0).max())
@@ -102,7 +102,7 @@ def new_state(dags: Dags, parts: int, agents: int, rules: Rules, rng: Generator)
 
 @inner
 def random_index(rng: Generator, count: int) -> Any:
-    """A random whole number under `count`, unsigned so that it makes a quick index."""
+    """Draws a random whole number under `count`, unsigned so that it makes a quick index."""
     return np.uint32(rng.random() * count)
 
 
@@ -135,7 +135,7 @@ def any_ready(state: State, part: int) -> int:
 
 @inner
 def add_to_list(state: State, agent: int, step: int, layer: int) -> None:
-    """A new step is nearly always the deepest, so it goes on the end in constant time."""
+    """Inserts a step in an agent's list, by layer. It is nearly always last, which is quick."""
     lists, own = state.lists, state.seats[state.agents[agent]["seat"]]
     if own["list_to"] == own["list_end"]:
         length, start = np.int64(own["list_to"] - own["list_from"]), state.totals[0]["listed"]
@@ -159,7 +159,7 @@ def add_to_list(state: State, agent: int, step: int, layer: int) -> None:
 
 @inner
 def pop_deepest(state: State, agent: int) -> int:
-    """A random one of the deepest steps on an agent's list that nobody has taken, or NOBODY."""
+    """Pops a random one of the deepest untaken steps on an agent's list, or returns `NOBODY`."""
     lists, own = state.lists, state.seats[state.agents[agent]["seat"]]
     while own["list_to"] > own["list_from"]:
         own["list_to"] -= 1
@@ -176,7 +176,7 @@ def pop_deepest(state: State, agent: int) -> int:
 
 @inner
 def schedule(state: State, seat: int, end: float) -> None:
-    """Note when a seat's step ends.
+    """Records when a seat's step ends.
 
     Floats above zero sort as their bits do, so a time with the seat in its lowest bits is one
     integer. Each node of the tree holds the least below it, which takes no branch to keep up.
@@ -192,7 +192,7 @@ def unschedule(state: State, seat: int) -> None:
 
 @inner
 def next_seat(state: State) -> int:
-    """The seat whose step ends first."""
+    """Returns the seat whose step ends first."""
     seat: int = state.events[1] & (len(state.events) // 2 - 1)
     return seat
 

@@ -57,7 +57,7 @@ class GoalTimes:
         )
 
     def lead(self, entrant: Entrant, other: Entrant, goal: Goal) -> Estimate:
-        """How many times sooner an entrant reaches the goal than another."""
+        """Returns how many times sooner an entrant reaches the goal than another."""
         return self._estimate(self._ratio(other, entrant, goal))
 
     def _ratio(self, slower: Entrant, faster: Entrant, goal: Goal) -> Floats:
@@ -107,13 +107,13 @@ def _finite(number: float) -> float | None:
 
 
 def decide(summary: GoalTimes) -> tuple[Entrant, Goal]:
-    """The post's rule: first to 0.95, or else first to 0.8. Failing both, first to finish."""
+    """Picks the winner by the post's rule: first to 0.95, else to 0.8, else first to finish."""
     goal = next(goal for goal in (GREAT, GOOD, ALL) if _ranking(summary, goal))
     return _ranking(summary, goal)[0], goal
 
 
 def recommend(summary: GoalTimes) -> tuple[str, ...]:
-    """A paragraph for each kind of work: finding one best result, and finishing every step."""
+    """Writes a paragraph of advice for finding one best result, and one for finishing all steps."""
     _, goal = decide(summary)
     paragraphs = []
     if summary.experiment.tasks.valued:
@@ -128,7 +128,7 @@ def _time(summary: GoalTimes, entrant: Entrant, goal: Goal) -> float:
 
 
 def _ranking(summary: GoalTimes, goal: Goal) -> list[Entrant]:
-    """Those that reach the goal, soonest first; a tie goes to the smaller team."""
+    """Ranks the entrants that reach the goal, soonest first. A tie goes to the smaller team."""
     reached = [e for e in summary.experiment.listed if _time(summary, e, goal) < math.inf]
     if goal == ALL:
         # Parts don't share the steps of one task, so they are no way to finish it.
@@ -168,7 +168,7 @@ def _too_close(summary: GoalTimes, first: Entrant, other: Entrant, goal: Goal) -
 
 
 def _ceiling(summary: GoalTimes) -> Iterator[str]:
-    """Why single swarms fall short on generated tasks."""
+    """Explains why single swarms fall short on generated tasks."""
     if _time(summary, SOLO, GREAT) < math.inf:
         return
     final = summary.team(SOLO).final_best

@@ -1,4 +1,4 @@
-"""The tasks of a simulation, generated or given, and the export of generated ones as files."""
+"""Provides a simulation's tasks, generated or given, and exports generated ones as files."""
 
 import json
 import math
@@ -47,13 +47,13 @@ class Tasks(Protocol):
     def own(self, task: int) -> Dags: ...
 
     def others(self, task: int, batch: int, count: int) -> Dags:
-        """`count` fresh DAGs, or the one DAG where there is no other."""
+        """Returns `count` fresh DAGs, or the one DAG where there is no other."""
 
     def scale(self, task: int) -> float:
-        """The value that scores 1."""
+        """Returns the value that scores 1."""
 
     def stretch(self, task: int) -> float:
-        """How much slower this task's clock runs."""
+        """Returns the factor by which this task's clock runs slower."""
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ def load_tasks(
 
 
 def export_dags(simulation: Simulation, folder: Path, *, seed: int = 0) -> list[Path]:
-    """Each task's own DAG as node-link JSON. Tasks that aren't generated give no files."""
+    """Writes each task's own DAG as node-link JSON. Tasks that aren't generated give no files."""
     if not isinstance(simulation.tasks, Synthetic):
         return []
     tasks = GrownTasks(simulation.tasks, seed)

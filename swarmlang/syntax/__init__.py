@@ -1,1 +1,1 @@
-"""From text to a syntax tree."""
+"""Parses a spec's text into a syntax tree, and formats it."""

@@ -110,7 +110,7 @@ def _wanted(expected: Set[str], opener: Token | None, in_block: bool) -> str:
 
 
 def _misspelt_keyword(tokens: list[Token], position: int, found: Token | None) -> Diagnostic | None:
-    """`gathr notes: text` fails at `notes`, but the mistake is the word before."""
+    """Detects a misspelt keyword: `gathr notes: text` fails at `notes`, one word too late."""
     word = tokens[position - 1]
     if tokens[position - 2] not in ("\n", "{") or not (found and found.isidentifier()):
         return None

@@ -84,7 +84,7 @@ _COMMA = Word(",")
 
 
 def format_source(text: str, file: str) -> str:
-    """`text`, whose line ends are `\\n`, formatted. Raises `SpecError` where it does not parse."""
+    """Formats `text`, whose line ends are `\\n`. Raises `SpecError` if it does not parse."""
     declarations, errors = parse(text, file)
     if errors:
         raise SpecError(errors, {file: text})
@@ -101,7 +101,7 @@ def format_source(text: str, file: str) -> str:
 
 
 def _statements(text: str, declarations: list[tree.Declaration]) -> tuple[list[list[Piece]], Word]:
-    """The statements of a file with no syntax error, and a word that holds its last comments."""
+    """Splits a valid file into statements, and returns them with a word for its last comments."""
     names = {node.span[1:3] for node in walk(declarations) if isinstance(node, tree.Name)}
     statements, end, _ = _Nesting(_words(text, names)).parts("\n", "")
     return statements, end
@@ -139,7 +139,7 @@ def _spelling(token: Token) -> str:
 
 
 def _after_gap(text: str, gap: str, first: bool) -> Word:
-    """Between two tokens there are only spaces, line breaks and comments."""
+    """Makes a word, with the comments and blank lines from the gap before its token."""
     word, lines = Word(text, starts_line="\n" in gap), gap.split("\n")
     for number, line in enumerate(lines):
         if comment := line.strip():
@@ -194,7 +194,7 @@ class _Nesting:
             following.comments = dropped.comments + kept
 
     def parts(self, separator: str, end: str) -> tuple[list[list[Piece]], Word, bool]:
-        """The parts up to `end`, that word, and whether a separator came last."""
+        """Reads the parts up to `end`. Also returns that word, and if a separator came last."""
         parts: list[list[Piece]] = [[]]
         while (text := self.pending[-1].text) != end:
             if text == separator:
@@ -330,7 +330,7 @@ class _Printer:
         self.start_line(group.closer.text, after_blank=False)
 
     def fits(self, group: Group, rest: list[Piece]) -> bool:
-        """Whether the group, and what must follow it on its line, end within the width."""
+        """Tells whether the group, and what must follow it on its line, end within the width."""
         fresh = self.fresh or bool(group.opener.comments)
         width = len(INDENT) * self.depth - group.opener.spaced if fresh else len(self.lines[-1])
         # A signature that is too long is split at its parameters, not inside its result.
@@ -345,7 +345,7 @@ class _Printer:
 
 
 def _same_line(pieces: list[Piece], whole: bool) -> Iterator[Piece]:
-    """The pieces up to the first place where the line can end; with `whole`, where it must."""
+    """Yields the pieces up to where the line can first end or, with `whole`, where it must."""
     for piece in pieces:
         if isinstance(piece, MultilineEnum):
             return

@@ -31,7 +31,7 @@ _BLOCK_START = re.compile(
 
 
 class _KeepStrayText(PostLex):
-    """Lark drops the terminals that no rule uses, unless a post-lexer asks for them."""
+    """Keeps the terminals that no rule uses. Lark drops them unless a post-lexer asks for them."""
 
     always_accept = ("OPEN_LONG_STRING", "OPEN_CODE", "STRAY")
 
@@ -74,7 +74,7 @@ def _save(parser: Lark, path: Path) -> None:
 
 
 def parse(text: str, file: str) -> Parsed:
-    """The declarations of `text`, whose line ends are `\\n`, and its syntax errors."""
+    """Parses `text`, whose line ends are `\\n`, into its declarations and its syntax errors."""
     if len(text) > MAX_SOURCE_CHARACTERS:
         message = f"this file is past the limit of {MAX_SOURCE_CHARACTERS:,} characters"
         return [], [Diagnostic("error", message, Span(file))]
@@ -125,7 +125,7 @@ def _parse_chunk(chunk: layout.Chunk, errors: list[Diagnostic]) -> list[tree.Dec
 
 
 def _statement_around(chunk: layout.Chunk, position: int) -> range | None:
-    """The line of a block that holds `position`, where the rest can be read without it."""
+    """Finds the line of a block that holds `position`, if the rest can be parsed without it."""
     tokens = chunk.tokens
     breaks = [i for i, token in enumerate(tokens) if token.type == "_NL"]
     start = max((i for i in breaks if i < position), default=None)
@@ -144,7 +144,7 @@ def _placeholder(chunk: layout.Chunk) -> list[tree.Declaration]:
 
 
 def reparse(text: str, file: str) -> Parsed:
-    """The same as `parse`. The trees are shared between calls, so they must not be changed."""
+    """Parses as `parse` does, reusing unchanged declarations. Don't change the shared trees."""
     if len(text) > MAX_SOURCE_CHARACTERS:
         return parse(text, file)
     declarations: list[tree.Declaration] = []
@@ -162,7 +162,7 @@ def reparse(text: str, file: str) -> Parsed:
 
 
 def _runs_on(piece: str, file: str) -> bool:
-    """Whether the cut after a piece may lie inside a string, an expression or an enum."""
+    """Tells whether the cut after a piece may lie inside a string, an expression or an enum."""
     if not _cached_parse(piece, file)[1]:
         return False
     tokens = tokenize(piece)

@@ -41,7 +41,7 @@ class String(Syntax):
     """The text between the quotes, where escapes make it differ from the value."""
 
     def span_at(self, offset: int, length: int = 1) -> Span:
-        """The place in the file of a stretch of the value."""
+        """Returns the place in the file of a stretch of the value."""
         file, line, column, _ = self.start
         if self.escaped is not None:
             column += sum(map(len, _SPELLED.findall(self.escaped)[:offset]))
@@ -260,7 +260,7 @@ Declaration = Import | Let | Model | Alias | Op | Agent | Swarm | Optimize | Sim
 
 
 def children(node: Any) -> Iterator[Syntax]:
-    """The nodes directly inside a node, or inside a list of them."""
+    """Yields the nodes directly inside a node, or inside a list of them."""
     for part in vars(node).values() if isinstance(node, Syntax) else node:
         if isinstance(part, Syntax):
             yield part
@@ -269,7 +269,7 @@ def children(node: Any) -> Iterator[Syntax]:
 
 
 def walk(root: Any) -> Iterator[Syntax]:
-    """Every node inside `root`, parents first. It takes no stack, since `a + b + ...` is deep."""
+    """Yields every node inside `root`, parents first, without recursion: `a + b + ...` is deep."""
     pending = [*children(root)][::-1]
     while pending:
         yield (node := pending.pop())
@@ -277,7 +277,7 @@ def walk(root: Any) -> Iterator[Syntax]:
 
 
 def meaning(declarations: list[Declaration]) -> list[Any]:
-    """A file without its places: equal for two texts that differ only in layout."""
+    """Reduces a file to a value that is equal for two texts that differ only in layout."""
     found: list[Any] = []
     padded: set[Syntax] = set()
     for node in walk(declarations):

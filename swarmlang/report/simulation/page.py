@@ -1,4 +1,4 @@
-"""Simulations as one HTML page that needs no other file."""
+"""Renders simulations as one HTML page that needs no other file."""
 
 import math
 import re
@@ -31,7 +31,7 @@ _GROUPS = {
 
 
 def render(results: Sequence[SimulationResult]) -> str:
-    """Results made with `detail=True` also show a DAG, the arena by width and a timeline."""
+    """Renders the page. Results with `detail=True` also show a DAG, widths and a timeline."""
     return render_page(
         "simulation",
         results=results,
@@ -72,7 +72,7 @@ def _pictures(result: SimulationResult) -> Iterator[Picture]:
 
 
 def _leaders(result: SimulationResult) -> list[TeamResult]:
-    """The soonest team of each kind, where some explore several DAGs."""
+    """Picks the fastest team of each kind, if some teams explore several DAGs."""
     if all(team.parts == 1 for team in result.teams):
         return []
     leaders: dict[str, TeamResult] = {}
@@ -84,7 +84,7 @@ def _leaders(result: SimulationResult) -> list[TeamResult]:
 
 
 def _series(result: SimulationResult) -> dict[str, list[TeamResult]]:
-    """Teams whose names differ only in their last size, where there are two or more."""
+    """Groups teams whose names differ only in their last size, where there are two or more."""
     series: dict[str, list[TeamResult]] = {}
     for team in sorted(result.teams, key=lambda team: team.agents):
         series.setdefault(re.sub(r"@\d+(?=[^@]*$)", "@n", team.name), []).append(team)

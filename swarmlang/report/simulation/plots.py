@@ -1,4 +1,4 @@
-"""The figures of a simulation's report."""
+"""Draws the figures of a simulation's report."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -32,7 +32,7 @@ _MOST_TICKS = 30  # in a row; more would hide the bars
 
 
 def score_curves(result: SimulationResult, teams: Sequence[TeamResult]) -> Figure:
-    """Coverage and best score over time, beside one agent's."""
+    """Plots coverage and best score over time, beside one agent's."""
     titles = {"coverage": "Coverage", "best": "Best score"}
     measures = list(dict.fromkeys(goal.measure for goal in result.goals))
     canvas, panels = new_canvas(len(measures), 3.5)
@@ -68,7 +68,7 @@ def score_curves(result: SimulationResult, teams: Sequence[TeamResult]) -> Figur
 
 
 def scaling(result: SimulationResult, series: dict[str, list[TeamResult]]) -> Figure:
-    """Speedup against the number of agents, with a line for each kind of team."""
+    """Plots speedup against the number of agents, with a line for each kind of team."""
     goals = [goal for goal in (HALF, ALL, GOOD) if result.solo.time_to[goal].value is not None]
     canvas, panels = new_canvas(len(goals), 3.4)
     most = max(team.agents for teams in series.values() for team in teams)
@@ -93,7 +93,7 @@ def scaling(result: SimulationResult, series: dict[str, list[TeamResult]]) -> Fi
 
 
 def arena_by_width(result: SimulationResult) -> Figure:
-    """Each team's time to each best score, at each width, shaded by how far it is behind."""
+    """Plots each team's time to each best score, at each width, shaded by how far it is behind."""
     names = [team.name for team in result.teams]
     canvas, panels = new_canvas(2, 1.2 + 0.29 * len(names))
     for axes, goal in zip(panels, (GOOD, GREAT), strict=True):
@@ -124,7 +124,7 @@ def arena_by_width(result: SimulationResult) -> Figure:
 
 
 def timeline(run: Timeline) -> Figure:
-    """A row for each seat and a bar for each step, coloured by part if there are several."""
+    """Plots one run: a row for each seat and a bar for each step, coloured by part or by layer."""
     seats, agents, parts, layers, starts, ends = np.array(run.spans).T
     rows = int(seats.max()) + 1
     canvas, (axes,) = new_canvas(1, min(7.5, 1.6 + 0.16 * rows))
@@ -151,7 +151,7 @@ def timeline(run: Timeline) -> Figure:
 
 
 def _part_colours(axes: Axes, parts: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """A colour each for the parts that got the most time, and grey for the rest."""
+    """Gives a colour each to the parts that got the most time, and grey to the rest."""
     spent = np.bincount(parts, times)
     palette = np.tile([0.78, 0.8, 0.82, 1.0], (len(spent), 1))
     for rank, part in enumerate(np.argsort(-spent)[:_MOST_NAMED_PARTS]):
@@ -165,14 +165,14 @@ def _part_colours(axes: Axes, parts: np.ndarray, times: np.ndarray) -> np.ndarra
 
 
 def _first_visible(team: TeamResult) -> float:
-    """A little before either of a team's scores leaves the bottom of the plot."""
+    """Returns a time just before either of a team's scores leaves the bottom of the plot."""
     scores = np.max([*team.curves.values()], axis=0)
     times = np.array(team.times)
     return 0.7 * float(times[(scores >= 0.02) & (times > 0)].min(initial=times[-1]))
 
 
 def task_dag(dag: SampleDag) -> Figure:
-    """Layers run from left to right. Steps are coloured by score, or by cost if they have none."""
+    """Draws a DAG from left to right. Steps are coloured by score, or by cost if they have none."""
     canvas, (axes,) = new_canvas(1, 4.6)
     points = np.column_stack([dag.layers, _heights(dag)])
     edges = [points[[above, step]] for step, parents in enumerate(dag.parents) for above in parents]
@@ -195,7 +195,7 @@ def task_dag(dag: SampleDag) -> Figure:
 
 
 def _heights(dag: SampleDag) -> np.ndarray:
-    """Each layer is centred, and sorted by where its parents are, so that few edges cross."""
+    """Places each layer's steps, centred and sorted by their parents, so that few edges cross."""
     heights = np.zeros(len(dag.layers))
     for _, layer in groupby(range(len(heights)), key=dag.layers.__getitem__):
         steps = np.array(list(layer))

@@ -39,7 +39,7 @@ def notes(result: SimulationResult) -> str:
 
 
 def team_tables(result: SimulationResult) -> list[TeamTable]:
-    """A table for each score, narrow enough for a terminal of 80 columns."""
+    """Builds a table for each score, narrow enough for a terminal of 80 columns."""
     titles = {
         "coverage": "Coverage: time to finish a share of the steps",
         "best": "Best score: time until its mean reaches a level",
@@ -52,7 +52,7 @@ def team_tables(result: SimulationResult) -> list[TeamTable]:
 
 
 def dag_rows(result: SimulationResult) -> list[tuple[str, str]]:
-    """What the tasks' DAGs are like, without the measures that don't apply to them."""
+    """Describes the tasks' DAGs as (name, figure) rows, without the measures that don't apply."""
     dags = result.statistics
     rows = [
         ("steps with 1, 2, 3 and more parents", "{:.0%}", dags.parents[1:]),
@@ -70,7 +70,7 @@ def dag_rows(result: SimulationResult) -> list[tuple[str, str]]:
 
 
 def three_digits(number: float) -> str:
-    """Three significant digits, with no exponent."""
+    """Formats a number to three significant digits, with no exponent."""
     return f"{number:,.{_decimals(number)}f}"
 
 
@@ -113,7 +113,7 @@ def _cell(estimate: Estimate, missing: str, decimals: int | None = None) -> Cell
 
 
 def for_terminal(result: SimulationResult) -> RenderableType:
-    """Tables of times and speedups, then the recommendation."""
+    """Renders tables of times and speedups, then the recommendation."""
     return Group(
         Text.assemble((result.name, "bold"), f": {heading(result)}"),
         *(part for team_table in team_tables(result) for part in (Text(), _table(team_table))),
