@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -9,10 +11,26 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+# torch and numpy start a thread for each core. Parallel workers, and the commands that they start,
+# get a share each. This runs before any test imports those libraries.
+if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (cores or 1) // int(workers))))
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects by the marks
+def pytest_collection_modifyitems(items):
+    """Marks the tests of real models as slow, and starts them first, since they take longest."""
+    for item in items:
+        if item.get_closest_marker("real_model"):
+            item.add_marker(pytest.mark.slow)
+    items.sort(key=lambda item: not item.get_closest_marker("real_model"))
+
 
 @pytest.fixture(autouse=True)
 def _no_real_account(monkeypatch):
-    """No test can reach a real service with a developer's key."""
+    """Keeps tests from a developer's key, and from a cache that other tests would share."""
+    monkeypatch.delenv("SWARM_CACHE_DIR", raising=False)
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
 

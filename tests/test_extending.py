@@ -45,6 +45,7 @@ def write(project, body=ECHO, node="ask", change="{}", tools=""):
     project.spec(source.replace("TOOLS", tools), "")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="its commands are for a POSIX shell")
 def test_the_page_does_what_it_says(project):
     printed = run_page("docs/extending.md")
@@ -56,6 +57,7 @@ def test_the_page_does_what_it_says(project):
     assert project.ok("plan sums.swarm --json").json["optimize"]["calls"] > 500
 
 
+@pytest.mark.slow
 def test_a_provider_gets_retries_prices_and_a_cache_that_follows_its_code(project):
     write(project, f"if len(tries) < 3: raise TransientError('busy', 0)\n        {ECHO}")
     first = project.ok("run s.swarm q=a --cache --json").json

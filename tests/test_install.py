@@ -13,6 +13,8 @@ import pytest
 
 from tests.support.project import ROOT
 
+pytestmark = pytest.mark.slow
+
 SHIPPED = ("swarmlang", "stdlib", "grammar")
 LITTER = shutil.ignore_patterns("__pycache__", "*.lock", ".swarm")
 
@@ -135,5 +137,5 @@ def test_ci_runs_the_readmes_commands_in_their_order(project, monkeypatch):
         "ruff format --check .",
         "mypy",
         "lint-imports",
-        "pytest --edited",
+        "pytest --edited -n auto",
     ]

@@ -121,6 +121,7 @@ def test_a_worker_killed_mid_job_costs_no_row_and_no_call(job, server, cluster):
     assert len(server.calls) == 60
 
 
+@pytest.mark.slow
 def test_a_row_that_kills_its_workers_fails_alone(job, cluster):
     job.rows("rows.jsonl", [{"q": "poison"}] + [{"q": f"row {n}"} for n in range(8)])
     job.swarm(f"{BATCH} out.jsonl {cluster}")
@@ -148,6 +149,7 @@ def test_eval_fills_the_drivers_cache_with_replies_and_python_results(job, serve
     assert (len(server.calls), len(pids(job))) == (60, 30)
 
 
+@pytest.mark.slow
 def test_optimize_learns_the_same_lock_file(project, cluster):
     project.spec(VOTE, "")
     project.rows("rows.jsonl", [{"q": str(n), "answer": "ABC"[n % 3]} for n in range(40)])
@@ -158,6 +160,7 @@ def test_optimize_learns_the_same_lock_file(project, cluster):
     assert locks[0] == locks[1] and json.loads(locks[0])
 
 
+@pytest.mark.slow
 def test_simulate_gives_the_same_figures(project, cluster):
     project.spec("""
         simulate T { tasks = synthetic(count = 2)

@@ -101,6 +101,7 @@ def test_results_of_another_job_are_never_mixed_in_or_lost(echo, change, phrase)
     echo.ok(f"{BATCH} --overwrite")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("how", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_a_batch_that_is_stopped_goes_on_where_it_was(echo, server, how, code):
     reached, release = threading.Event(), threading.Event()

@@ -7,6 +7,8 @@ import pytest
 from tests.examples.copies import copy_example
 from tests.support.panel import section
 
+pytestmark = pytest.mark.slow
+
 BLANK = {"words": 10 * ["_____"], "rejected": [], "passed": False}
 
 

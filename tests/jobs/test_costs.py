@@ -42,6 +42,7 @@ def fail_twice(server, fault):
     server.answer = answer
 
 
+@pytest.mark.slow
 def test_max_usd_covers_a_batch_that_is_killed_three_times(project, server):
     server.answer = echo
     project.spec(ONE_STEP, PRICED)
@@ -155,6 +156,7 @@ def test_a_row_whose_python_raises_after_a_call_shows_what_it_paid(project, serv
     assert (report["calls_per_row"], report["usd_per_row"]) == (1, pytest.approx(CENT))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("usd_per_million", "reply_tokens"), [(10, 15_000), (150, 200), (600, 2)])
 def test_optimize_keeps_enough_for_testing_where_replies_may_be_long(
     project, server, usd_per_million, reply_tokens

@@ -44,6 +44,7 @@ def post(address, q):
         return response.status, json.load(response)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [400, 401])
 def test_under_serve_one_callers_error_reaches_no_other_and_no_log(project, server, status):
     pytest.importorskip("uvicorn")
@@ -116,6 +117,7 @@ def test_a_session_counts_what_its_runs_spent(project, server):
     assert (spent.calls, spent.usd) == (6, pytest.approx(6 * CENT))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("door", ["open", "arun"])
 def test_concurrent_runs_share_rpm(project, server, door):
     server.answer = echo

@@ -26,6 +26,8 @@ from tests.support.jobs import (
 from tests.support.panel import PANEL, number, play, write_panel
 from tests.support.project import Project
 
+pytestmark = pytest.mark.slow
+
 SEEDS = int(os.environ.get("SWARM_TEST_SEEDS", "2"))
 FAULT_RATE = 0.15
 LIMITS = ["no limit", "roomy max_usd", "roomy max_calls", "tight max_usd", "tight max_calls"]

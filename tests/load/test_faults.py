@@ -14,6 +14,8 @@ import pytest
 from tests.support.project import KEY
 from tests.support.server import Raw, error
 
+pytestmark = pytest.mark.slow
+
 ECHO = 'op Ask { prompt = "{{ input.q }}" }\nswarm S { input q: text\n a = Ask()\n output a }'
 TWO_STEPS = """
     op First { prompt = "first {{ input.q }}" }

@@ -15,6 +15,8 @@ import swarmlang
 from swarmlang.project.sources import specs_in
 from tests.support.project import ROOT
 
+pytestmark = pytest.mark.slow
+
 CASES = int(os.environ.get("SWARM_FUZZ_CASES", 1_200))
 TOKEN = re.compile(r'"""|\{\{|\}\}|\{%|%\}|->|~>|\w+|\s+|.', re.DOTALL)
 ARGUMENT = re.compile(r'(?:(?<== )|(?<=\())("[^"\n]*"|[\w.]+(\([^()]*\))?)')

@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.server import completion
 
+pytestmark = pytest.mark.slow
+
 # One process tries every case, since starting each by itself would take most of the time.
 UNDER_CAP = """
 import json, resource, sys

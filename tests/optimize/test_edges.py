@@ -28,6 +28,8 @@ from tests.support.panel import (
 )
 from tests.support.server import completion, error
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _panel_plays(server):

@@ -64,6 +64,7 @@ def test_comments_layout_order_and_unrelated_python_leave_it_valid(locked):
     assert locked.ok("check s.swarm --json").json == {"diagnostics": []}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "old", "new", "phrase"),
     [

@@ -13,6 +13,8 @@ from swarmlang.optimize.stages.gptswarm.ucb1 import Bandit
 from swarmlang.semantics.estimates import likely_tokens
 from tests.support.panel import PANEL, coin, kept_edges, key, number, section, write_panel
 
+pytestmark = pytest.mark.slow
+
 SOLO = """
 type Letter = "A" | "B" | "C" | "D"
 

@@ -42,6 +42,7 @@ def assert_scaled(found, plain, factor, shift, within=1e-6):
             assert [(end - moved) / factor for end in ends] == pytest.approx(expected, abs=within)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "score", "stages", "answer", "rows"),
     [

@@ -110,6 +110,7 @@ def random_body(rng):
     return "\n".join([*lines, *(f"n{index} -> last" for index in range(len(recipes)))])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_no_form_of_it_reaches_a_lock_file_or_a_report(project, server, seed):
     rng, server.answer = random.Random(seed), gossip

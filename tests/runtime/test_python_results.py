@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 SPEC = """
     op Price -> int { python = "t.py:price" }
     swarm S { input n: int

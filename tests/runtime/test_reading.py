@@ -244,6 +244,7 @@ def test_any_text_is_read_or_refused(type_, text):
         assert coerce(value, type_) == value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("piece", [*PIECES, "{a:", '["a", ', "- x\n", "<think></think>"])
 def test_a_long_run_of_anything_does_not_freeze_the_reader(piece):
     """A guard against quadratic time, which would take minutes here, and not a speed target."""

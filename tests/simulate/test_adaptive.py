@@ -13,6 +13,8 @@ from swarmlang.simulate.result import GREAT
 from swarmlang.simulate.tasks import stream
 from tests.simulate.support import FREE, POST, one_run, shape, simulated
 
+pytestmark = pytest.mark.slow
+
 
 def busy(log, time):
     """The agents at work in each part."""

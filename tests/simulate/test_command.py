@@ -10,6 +10,8 @@ import swarmlang
 from swarmlang.simulate import replications
 from tests.examples.copies import copy_example
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_arena_and_its_exported_dags(project):
     copy_example(project, "scaling")

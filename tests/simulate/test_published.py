@@ -7,6 +7,8 @@ from swarmlang.simulate.result import ALL, GOOD, GREAT, HALF
 from tests.simulate.family import family_statistics
 from tests.simulate.support import ALIKE, simulated
 
+pytestmark = pytest.mark.slow
+
 SIZES = (4, 8, 16, 32, 64)
 
 

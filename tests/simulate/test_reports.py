@@ -70,6 +70,7 @@ def test_the_page_stands_alone_with_every_figure(result):
     assert f"edges that skip a layer</th><td>{result.statistics.cross_layer:.0%}" in page
 
 
+@pytest.mark.slow
 def test_the_arena_shows_the_soonest_team_of_each_kind(result):
     page = simulation_page.render([result])
     svg = base64.b64decode(re.search(r'alt="The arena" src="[^,]*,([^"]*)', page)[1]).decode()

@@ -110,6 +110,7 @@ def test_ranking_a_pool_agrees_with_running_the_parts_side_by_side():
         assert pooled.time_to[goal].value == pytest.approx(direct.time_to[goal].value, rel=0.03)
 
 
+@pytest.mark.slow
 def test_the_seed_alone_decides_the_result():
     def result(seed, threads):
         return simulated(EVERY_KIND, tasks=SMALL, runs=60, seed=seed, threads=threads, detail=True)

@@ -16,6 +16,8 @@ from swarmlang.syntax import layout
 from swarmlang.syntax.parser import tokenize
 from tests.support.project import ROOT
 
+pytestmark = pytest.mark.slow
+
 SPECS = specs_in([ROOT / "examples"])
 
 

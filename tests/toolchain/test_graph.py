@@ -57,6 +57,7 @@ def test_agents_are_clusters_and_fixed_edges_are_solid(project, monkeypatch):
     assert {"pairs[0]", "first", "Say(begin)", "judge"} <= set(texts(project.read("g.svg")))
 
 
+@pytest.mark.slow
 def test_the_picture_agrees_with_the_lock_file(project, server):
     server.answer = play
     write_panel(project, "stages = [edges(steps = 20)]", rows=40)

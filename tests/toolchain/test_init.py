@@ -10,6 +10,7 @@ import pytest
 WITH_SWARM = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
+@pytest.mark.slow
 def test_the_project_works_as_its_files_say(project, monkeypatch):
     printed = project.ok("init 'my swarm'").out
     assert "cd 'my swarm'" in printed

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -5,6 +6,8 @@ from swarmlang.diagnostics import Span
 from swarmlang.syntax.parser import parse, reparse
 from swarmlang.syntax.tree import meaning, walk
 from tests.support.project import ROOT
+
+pytestmark = pytest.mark.slow
 
 SOURCE = (ROOT / "examples/triage/triage.swarm").read_text("utf-8")
 TYPED = ['"""', '"', "{{", "}}", "{", "}", "(", "[", "|\n", "\n", "#", "\nop Inner {\n", "\nop A"]

@@ -259,6 +259,7 @@ async def use_tool(target):
         return (await client.call_tool("Greeter", {"name": "Ada"})).structured_content
 
 
+@pytest.mark.slow
 def test_the_command_serves_both_doors_and_stops_on_ctrl_c(project, server):
     project.spec(GREET)
     with project.start("serve s.swarm --port 0") as process:
@@ -285,6 +286,7 @@ time.sleep(60)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("door", ["--port 0", "--stdio"])
 def test_sigterm_stops_the_programs_that_it_started(project, server, door):
     project.write("stubborn.py", STUBBORN)

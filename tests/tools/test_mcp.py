@@ -15,6 +15,8 @@ from tests.support.project import ROOT
 from tests.support.server import ChatServer, Raw
 from tests.tools.scripts import asking, call_then_repeat, offered
 
+pytestmark = pytest.mark.slow
+
 SHOP = Path(__file__).with_name("shop_server.py")
 TOKEN = "tok-0123456789"
 NAILS = ("stock_count", {"item": "nail"})
