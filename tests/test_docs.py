@@ -122,3 +122,10 @@ def test_links_lead_to_files_and_headings(page):
             assert anchor in [
                 re.sub(r"[^\w\- ]", "", h.lower()).replace(" ", "-") for h in headings
             ]
+
+
+def test_the_architecture_names_only_files_that_exist():
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    paths = re.findall(r"`([\w/]+(?:\.py|/))`", page)
+    homes = (ROOT, ROOT / "swarmlang")
+    assert paths and [p for p in paths if not any((home / p).exists() for home in homes)] == []
