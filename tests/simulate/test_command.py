@@ -108,9 +108,13 @@ def test_ctrl_c_ends_the_jobs_that_are_under_way(project, monkeypatch):
           teams = [standard(n) for n in range(1, 101)]
         }
     """)
-    threads = threading.active_count()
+    before = set(threading.enumerate())
     assert project.swarm("simulate s.swarm").code == 130
-    assert len(started) < 50 and threading.active_count() <= threads
+    # The pool can't wait for a thread that it was still starting when the signal came.
+    for thread in set(threading.enumerate()) - before:
+        thread.join(timeout=10)
+        assert not thread.is_alive()
+    assert len(started) < 50
 
 
 def test_with_nowhere_to_keep_machine_code_it_is_compiled_afresh(project, monkeypatch):
