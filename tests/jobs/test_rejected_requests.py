@@ -191,6 +191,7 @@ def test_a_summary_counts_the_rows_with_warnings(project, server, command):
     assert any("7" in line and "warn" in line for line in finished.err.splitlines())
 
 
+@pytest.mark.slow
 def test_a_rate_limit_with_no_retry_after_slows_the_batch_and_fails_no_row(project, server):
     minute = 60 * 0.004  # the `server` fixture shortens waits by that factor
     left, opens = 20, 0.0

@@ -256,6 +256,7 @@ def test_an_unknown_cost_is_null_and_never_zero(project, server, model, usage, u
     assert project.ok("run s.swarm --json").json["usd"] == pytest.approx(usd)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", ["rpm = 1200", "tpm = 1200000"])
 def test_a_rate_is_shared_by_all_nodes_and_counts_the_tokens_of_replies(project, server, limit):
     """Either limit allows 20 calls at once, and then 20 a second."""

@@ -43,6 +43,7 @@ def chosen_model(project):
     return section(project).get("nodes", {}).get("answer", {}).get("model", "first")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("prices", "cost"),
     [
@@ -304,6 +305,7 @@ def test_controls_that_repeat_another_are_left_out(project, server):
     assert report["same_as"] == {"random": "optimized", "full": "optimized"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows_won", "rivals", "kept"),
     [(2, 1, "first"), (3, 1, "first"), (4, 1, "second"), (4, 4, "first"), (7, 4, "second")],

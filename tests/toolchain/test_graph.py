@@ -101,6 +101,7 @@ def test_text_stays_text(project, hint):
     assert re.sub(r"#(\d+);", lambda code: chr(int(code[1])), label) == shown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agents", [100, 1000])
 def test_a_crowd_is_a_heat_map(project, agents):
     crowd(project, agents)
