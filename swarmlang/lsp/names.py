@@ -59,6 +59,8 @@ class Names:
         self.module, self.scopes = module, scopes
         self.declared = scopes.declared(module)
         self.uses: list[Use] = []
+        self.conditions: dict[tree.String, Scope] = {}
+        """The names that each `when` can read besides `value` and `input`."""
         for declaration in module.declarations:
             with suppress(RecursionError):  # the compiler reports it
                 self._declaration(declaration)
@@ -105,6 +107,8 @@ class Names:
         for item in block.body:
             if isinstance(item, tree.Field | tree.Port | tree.Reply):
                 self._type(item.type, scope)
+            if isinstance(item, tree.Field):
+                self._expression(item.teacher, scope)
         if isinstance(block, tree.Agent | tree.Swarm):
             words = ["input"] if isinstance(block, tree.Swarm) else ["about"]
             self._graph(block.body, scope, [*words, "output", "for", "let"], about_of(block))
@@ -143,6 +147,8 @@ class Names:
                     self._expression(end, whole, partial(ends, [] if position else words))
                 for modifier in item.modifiers:
                     self._expression(modifier, whole)
+                    if isinstance(modifier, tree.Code):
+                        self.conditions[modifier.body] = {**self.declared, **whole}
 
     def _visible(self, scope: Scope) -> Completions:
         return {**_BUILT_IN, **self.declared, **scope}

@@ -1,7 +1,7 @@
 """The pages of `run`, `eval` and `optimize`. Each begins with its verdict."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from swarmlang.diagnostics import plural
@@ -87,14 +87,22 @@ class Pages:
         return self._page("batch", verdict, not failed, notes, sections)
 
     def evaluation(
-        self, summary: Summary, by: Mapping[str, Summary] | None, spent: Spending, view: GraphView
+        self,
+        summary: Summary,
+        by: Mapping[str, Summary] | None,
+        spent: Spending,
+        view: GraphView,
+        about_labels: str | None,
     ) -> str:
         (low, high), calls, by = summary.interval, f"{summary.calls_per_row:,.4g}", by or {}
         text = summary.scale.text
         verdict = (
-            f"The score is {text(summary.score, 1)} on {plural(summary.rows, 'row')} (95% interval "
-            f"{text(low)} to {text(high)}), at {calls} call{'s' * (calls != '1')} a row."
+            f"The {summary.scale.noun} is {text(summary.score, 1)} on "
+            f"{plural(summary.rows, 'row')} (95% interval {text(low)} to {text(high)}), "
+            f"at {calls} call{'s' * (calls != '1')} a row."
         )
+        if about_labels:
+            verdict += f" {about_labels}"
         largest = sorted(sorted(by, key=lambda name: -by[name].rows)[:MOST_GROUPS])
         shown = {"all rows": summary} | {f"“{clipped(name, 80)}”": by[name] for name in largest}
         columns = scores.score_columns(shown) | {"rows": [f"{s.rows:,}" for s in shown.values()]}
@@ -104,7 +112,7 @@ class Pages:
 
             pictures.append(plots.groups(shown))
         section = Section(
-            "Score",
+            summary.scale.noun.capitalize(),
             f"The {MOST_GROUPS} largest of {len(by):,} groups." if len(by) > MOST_GROUPS else "",
             Table(list(shown), columns),
             pictures,
@@ -117,7 +125,7 @@ class Pages:
         from swarmlang.report.job import plots
 
         wiring, kept, optimized = self.wiring, result.kept, result.test["optimized"]
-        before = GraphView(wiring, Overlay(edges=wiring.start_edges()))
+        before = GraphView(wiring, wiring.start())
         listed, _, rest = kept.odds.listed(kept.overlay.edges) if kept.odds else ({}, 0, None)
         after = GraphView(wiring, kept.overlay, listed, rest, True, result.simulated)
         abouts = {"what it is": [tested.about for tested in result.tested.values()]}
@@ -135,7 +143,9 @@ class Pages:
             Section("The graph", pictures=[_drawn("Before", before), _drawn("After", after)]),
             Section("The search", pictures=list(plots.search(result, after))),
             self._prompts(kept.overlay),
-            self._failing(optimized, "Of the optimized graph, on the test rows. "),
+            replace(self, wiring=after.wiring)._failing(
+                optimized, "Of the optimized graph, on the test rows. "
+            ),
         ]
         notes = [
             f"Learned{'' if result.written else ', but not written'}: "
@@ -176,7 +186,7 @@ class Pages:
         return Section("Failing rows", note, parts=parts)
 
     def _prompts(self, overlay: Overlay) -> Section:
-        swarm, parts = self.wiring.swarm, []
+        swarm, parts = self.wiring.under(overlay.choices).swarm, []
         ops = {node.name: swarm.ops[node.op] for node in swarm.nodes}
         for name, tuning in list(overlay.tunings.items())[:MOST_PROMPTS]:
             op, blocks, changes = ops[name], [], []
