@@ -82,9 +82,9 @@ def forget() -> None:
     _modules.clear()
     for name, module in list(sys.modules.items()):
         top, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and top not in ("swarmlang", "__main__"):
-            homes = (home for folder in folders for home in (folder / top, folder / f"{top}.py"))
-            if any(map(Path(file).is_relative_to, homes)):
+        if folders and isinstance(file, str) and top not in ("swarmlang", "__main__"):
+            homes = (Path(file), *Path(file).parents)
+            if any(home.name in (top, f"{top}.py") and home.parent in folders for home in homes):
                 del sys.modules[name]
     sys.path[:] = [entry for entry in sys.path if entry not in _added_folders]
     _added_folders.clear()
