@@ -141,6 +141,7 @@ def random_spec(rng):
     return options, body + "\n".join([rng.choice(edges), *ends, "output join"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(25))
 def test_any_options_run_as_if_they_were_written_in_place(project, server, seed):
     rng = random.Random(seed)
@@ -221,6 +222,7 @@ def test_a_condition_reads_constants_as_data(project, server):
     project.swarm("run s.swarm n=-3").failed_with("skipped")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("top", "body", "phrases"),
     [
