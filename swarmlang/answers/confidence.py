@@ -42,7 +42,7 @@ def confidence_in(
     offset: Callable[[int], int],
     constrained: bool = False,
 ) -> float | None:
-    """The probability of the value that a reply gives, or None where its tokens can't be told.
+    """Returns the probability of a reply's value, or None if its tokens can't be told.
 
     `offset(n)` is how many whole characters of the text its first `n` tokens spell. Where decoding
     was `constrained` to one layout, the tokens at a value's two ends count too: all that they
@@ -61,7 +61,7 @@ def confidence_in(
 
 
 def value_spans(text: str, type_: Type) -> list[Span]:
-    """Where a reply spells its value. Empty where it gives none, or not in its own letters."""
+    """Finds where a reply spells its value: nowhere if it gives none, or in other letters."""
     try:
         value = read_reply(text, type_)
         place = type_.kind != "text" and json_place(text, type_)
@@ -97,7 +97,7 @@ def _leaves(text: str, start: int, end: int) -> Iterator[_Leaf]:
 
 
 def _is_answer(keys: tuple[str, ...], type_: Type, is_alone: bool) -> bool:
-    """Whether what stands under these keys is part of the answer.
+    """Tells whether what stands under these keys is part of the answer.
 
     `is_alone` says that the outermost record has one key, which may then be a wrapper of any name.
     """
@@ -115,7 +115,7 @@ def _is_answer(keys: tuple[str, ...], type_: Type, is_alone: bool) -> bool:
 
 
 def _answering_fields(record: Type) -> dict[str, Type]:
-    """A record's fields, without the free text that leads up to its answer."""
+    """Returns a record's fields, without the free text that leads up to its answer."""
     fields = {fold(name): field for name, field in record.fields}
     kept = {
         name: field
@@ -134,7 +134,7 @@ def _innermost(type_: Type) -> Type:
 
 
 def _in_prose(text: str, value: Value, is_verbatim: bool) -> Span | None:
-    """Where a reply states a value: alone on its first line, or else at its last mention."""
+    """Finds where a reply states a value: alone on its first line, or else at its last mention."""
     if is_verbatim:
         start = text.rfind(value)
         return (start, start + len(value)) if start >= 0 else None

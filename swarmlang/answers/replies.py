@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 
 from swarmlang.answers.fitting import SCALARS, fit, read_scalar
 from swarmlang.answers.loose_json import BrokenJsonError, parse_at, parse_strictly
-from swarmlang.answers.reasoning import TAG, after_reasoning, end_of_block, without_reasoning
-from swarmlang.answers.sameness import answer_key
+from swarmlang.answers.normalization import answer_key
 from swarmlang.answers.statements import REFUSES, RETRACTS, stated_value
 from swarmlang.ir.types import Type
 from swarmlang.semantics.coercion import MisfitError, describe
@@ -22,7 +21,13 @@ from swarmlang.semantics.schema import ANSWER
 from swarmlang.semantics.values import Value, shorten
 
 _CONTEXT = 200
-_BRACKET_OR_TAG = re.compile(rf"{TAG.pattern}|[{{\[]", re.IGNORECASE)
+_REASONING_TAG = re.compile(
+    r"<(?P<closes>/?)(?:think|thinking|thoughts?|reasoning|scratchpad)>|\[(?P<ends>/?)THINK\]",
+    re.IGNORECASE,
+)
+# Some chat templates open the thought themselves. A tag that is talked about is spaced or quoted.
+_UNOPENED_END = re.compile(r"""(?<![ "'`(\[])</think>(?!["'`)\]])""")
+_BRACKET_OR_TAG = re.compile(rf"{_REASONING_TAG.pattern}|[{{\[]", re.IGNORECASE)
 _FENCE_START = re.compile(r"```\w*+\s*+")
 _IN_OTHER_JSON = re.compile(r"""(?:[,\[{]|["']\s*:)\s*\Z""")
 _INTRODUCES = re.compile(r"(?:\A|\n|:|```\w*|\b(?:is|are)|<\w+>)[ *`]*\Z")
@@ -36,7 +41,7 @@ _BULLET = re.compile(r"([ \t]*+)(?:[-*•]|\d++[.)])[ \t]++(\S.*)")
 _BROKEN = object()
 
 
-class _Span(NamedTuple):
+class _Bracketed(NamedTuple):
     """A list or a record inside a reply."""
 
     start: int
@@ -47,10 +52,10 @@ class _Span(NamedTuple):
 
 
 def read_reply(text: str, type_: Type, prompts: Iterable[str] = ()) -> Value:
-    """The value that a reply gives. `prompts` are what was asked, in case they ask for tags."""
+    """Reads the value that a reply gives. `prompts` are what was asked, which may name tags."""
     text = text.strip()
     if type_.kind == "text":
-        return _not_empty(after_reasoning(text, prompts))
+        return _not_empty(_after_reasoning(text, prompts))
     if text in type_.options:
         return text
     try:
@@ -64,11 +69,11 @@ def read_reply(text: str, type_: Type, prompts: Iterable[str] = ()) -> Value:
 
 
 def json_place(text: str, type_: Type) -> tuple[int, int] | None:
-    """Where the list or the record that `read_reply` takes starts and ends, if it takes one."""
+    """Returns the start and end of the list or record that `read_reply` takes, if any."""
     spans = _spans(text)
     if len(spans) != 1 or text[: spans[0].start].strip() or text[spans[0].end :].strip():
         # What follows the reasoning is read as a reply of its own.
-        start = len(text.rstrip()) - len(after_reasoning(text.strip()))
+        start = len(text.rstrip()) - len(_after_reasoning(text.strip()))
         spans = [
             span for span in _spans(text[start:]) if _may_be_the_value(text[start:], span, type_)
         ]
@@ -84,14 +89,14 @@ def _not_empty(text: str) -> str:
 
 def _read_loosely(text: str, type_: Type) -> Value:
     core = type_.present
-    if TAG.match(text) or core.kind in ("text", "any"):
-        answer = _not_empty(after_reasoning(text))
-        if answer != text and not TAG.search(answer):
+    if _REASONING_TAG.match(text) or core.kind in ("text", "any"):
+        answer = _not_empty(_after_reasoning(text))
+        if answer != text and not _REASONING_TAG.search(answer):
             return read_reply(answer, type_)
         text = answer
     if spans := [span for span in _spans(text) if _may_be_the_value(text, span, type_)]:
         return _last_span(text, spans, type_)
-    prose = text if core.kind in ("text", "any") else without_reasoning(text)
+    prose = text if core.kind in ("text", "any") else _without_reasoning(text)
     if type_.kind == "optional" and answer_key(prose) in ("null", "none"):
         return next((o for o in core.options if answer_key(o) == answer_key(prose)), None)
     if core.kind in ("text", "any"):
@@ -103,15 +108,15 @@ def _read_loosely(text: str, type_: Type) -> Value:
     raise MisfitError(f"expected {describe(core)}, found {shorten(prose)}")
 
 
-def _spans(text: str) -> list[_Span]:
-    """What stands in brackets outside the reasoning. No character is parsed twice."""
-    spans, at = list[_Span](), 0
+def _spans(text: str) -> list[_Bracketed]:
+    """Parses what stands in brackets outside the reasoning. No character is parsed twice."""
+    spans, at = list[_Bracketed](), 0
     while found := _BRACKET_OR_TAG.search(text, at):
         if found["closes"] or found["ends"]:
             spans, at = [], found.end()
         elif len(found[0]) > 1:
             try:
-                at = end_of_block(text, found)
+                at = _end_of_block(text, found)
             except MisfitError:
                 break
         else:
@@ -120,12 +125,12 @@ def _spans(text: str) -> list[_Span]:
                 data, at = parse_at(text, found.start())
             except BrokenJsonError as error:
                 data, at = _BROKEN, max(error.position, found.end())
-            spans.append(_Span(found.start(), at, data, lead))
+            spans.append(_Bracketed(found.start(), at, data, lead))
     return spans
 
 
-def _may_be_the_value(text: str, span: _Span, type_: Type) -> bool:
-    """False for the brackets of prose, such as a citation or a set."""
+def _may_be_the_value(text: str, span: _Bracketed, type_: Type) -> bool:
+    """Tells whether brackets may hold the value, or are only prose, such as a citation or a set."""
     core, opener = type_.present, text[span.start]
     opens_reply = span.start == (fence.end() if (fence := _FENCE_START.match(text[:40])) else 0)
     if core.kind == "any":
@@ -152,7 +157,7 @@ def _key_pattern(names: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile(rf"""(?<!\w)(?:{spellings})["']? ?:""", re.IGNORECASE)
 
 
-def _last_span(text: str, spans: list[_Span], type_: Type) -> Value:
+def _last_span(text: str, spans: list[_Bracketed], type_: Type) -> Value:
     last, rest = spans[-1], text[spans[-1].end :]
     is_cut_short = rest.count("}") > rest.count("{") or rest.count("]") > rest.count("[")
     if last.data is _BROKEN or is_cut_short or _IN_OTHER_JSON.search(last.lead):
@@ -173,7 +178,7 @@ def _last_span(text: str, spans: list[_Span], type_: Type) -> Value:
 
 
 def _bullets(text: str) -> list[str]:
-    """The items of the reply's one list, if each is a single line and none is nested."""
+    """Returns the items of the reply's one list, if each is a single line and none is nested."""
     lines = text.splitlines()
     items = {number: item for number, line in enumerate(lines) if (item := _BULLET.match(line))}
     if not items or len({item[1] for item in items.values()}) > 1:
@@ -184,3 +189,38 @@ def _bullets(text: str) -> list[str]:
     if REFUSES.search("\n".join(lines[:first])) or RETRACTS.search("\n".join(lines[last + 1 :])):
         return []
     return [item[2].strip() for item in items.values()]
+
+
+def _after_reasoning(text: str, prompts: Iterable[str] = ()) -> str:
+    """Strips the reasoning from a reply's start. A tag that `prompts` ask for is left in."""
+    start = 0
+    while tag := _REASONING_TAG.match(text, start):
+        is_wanted = tag[0] != "<think>" and any(tag[0] in prompt for prompt in prompts)
+        if is_wanted or tag["closes"] or tag["ends"]:
+            break
+        start = _end_of_block(text, tag)
+    if not start and (end := _UNOPENED_END.search(text)):
+        before = text[: end.start()]
+        if "<think>" not in before and before.count("```") % 2 == 0:
+            start = end.end()
+    return text[start:].strip()
+
+
+def _without_reasoning(text: str) -> str:
+    """Strips every block of reasoning from prose, wherever it stands."""
+    parts, start = list[str](), 0
+    while tag := _REASONING_TAG.search(text, start):
+        if tag["closes"] or tag["ends"]:
+            parts, start = [], tag.end()
+        else:
+            parts.append(text[start : tag.start()])
+            start = _end_of_block(text, tag)
+    return "\n".join([*parts, text[start:]]).strip()
+
+
+def _end_of_block(text: str, tag: re.Match[str]) -> int:
+    """Returns the position just after the block that `tag` opens."""
+    closing = re.compile(re.escape(f"{tag[0][0]}/{tag[0][1:]}") + r"\s*", re.IGNORECASE)
+    if not (end := closing.search(text, tag.end())):
+        raise MisfitError(f"the reply ends inside {tag[0]}")
+    return end.end()

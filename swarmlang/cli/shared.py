@@ -1,4 +1,4 @@
-"""The flags that commands share, and the job that they describe."""
+"""Defines the flags that commands share, and loads the spec with them."""
 
 from __future__ import annotations
 
@@ -137,7 +137,9 @@ job_options = _options(
 
 
 @dataclass
-class Job:
+class CommandContext:
+    """The loaded spec of a running command, and the ways to print its results."""
+
     spec: Spec
     as_json: bool
     stdout: TextIO
@@ -161,8 +163,10 @@ class Job:
 
 
 @contextmanager
-def job(file: Path, overrides: dict[str, str], as_json: bool, **options: Any) -> Iterator[Job]:
-    """Loads the spec.
+def job(
+    file: Path, overrides: dict[str, str], as_json: bool, **options: Any
+) -> Iterator[CommandContext]:
+    """Loads the spec, and yields the command's context.
 
     What users' Python prints goes to stderr, so that stdout holds only results.
     """
@@ -177,13 +181,13 @@ def job(file: Path, overrides: dict[str, str], as_json: bool, **options: Any) ->
         say(warning.render(compilation.sources) + "\n")
     try:
         with redirect_stdout(sys.stderr):
-            yield Job(spec, as_json, stdout, progress.note, progress.finish)
+            yield CommandContext(spec, as_json, stdout, progress.note, progress.finish)
     finally:
         progress.finish()
 
 
 def read_inputs(words: tuple[str, ...], spec: Spec) -> dict[str, str]:
-    """`name=value`, where `@path` stands for a file's text and `-` for standard input."""
+    """Parses `name=value` words. `@path` stands for a file's text, and `-` for standard input."""
     from swarmlang.project.sources import read_text
 
     files = {

@@ -1,4 +1,4 @@
-"""One file as the editor has it, compiled with its imports."""
+"""Compiles one file as the editor has it, with its imports."""
 
 import os
 from collections.abc import Mapping
@@ -12,8 +12,7 @@ from swarmlang.compiler.program import compile_file
 from swarmlang.diagnostics import Span, SwarmError
 from swarmlang.lsp.code_names import CodeNames
 from swarmlang.lsp.names import Names
-from swarmlang.lsp.scopes import Scopes
-from swarmlang.lsp.symbols import Use
+from swarmlang.lsp.symbols import Scopes, Use
 from swarmlang.project.sources import DiskReader
 from swarmlang.syntax.parser import reparse
 
@@ -41,14 +40,14 @@ def is_library(file: str) -> bool:
 
 
 def path_of(file: str) -> str:
-    """Where a file that the compiler names is on disk."""
+    """Returns the path on disk of a file that the compiler names."""
     if is_library(file):
         return os.path.normpath(str(resources.files("swarmlang.stdlib") / f"{file[5:-1]}.swarm"))
     return file
 
 
 def covers(span: Span, place: Span) -> bool:
-    """Whether a cursor is in a word, or at its end."""
+    """Tells whether a cursor is in a word, or at its end."""
     return span[:2] == place[:2] and span.column <= place.column <= span.column + span.length
 
 
@@ -77,7 +76,7 @@ class Analysis:
         return next((use for use in self.uses if covers(use.span, place)), None)
 
     def learned(self, swarm: str) -> tuple[Loaded, Learned] | None:
-        """What a valid lock file holds: the real one, or else that of simulated models."""
+        """Returns what a valid lock file holds, for real models or else for simulated ones."""
         for backend in ("real", "simulate") if self.compilation.program else ():
             loaded = Loaded(Path(self.file), self.compilation, Options(swarm, backend=backend))
             try:

@@ -13,22 +13,31 @@ from swarmlang.compiler.types import resolve
 from swarmlang.compiler.values import Module
 from swarmlang.compiler.values import Scope as CompilerScope
 from swarmlang.ir.types import ANY, Type, record
-from swarmlang.lsp.names import offered
-from swarmlang.lsp.scopes import FAILURES, fields_of, header_of, ports_of
-from swarmlang.lsp.symbols import Offers, Scope, Symbol, Use, define
+from swarmlang.lsp.names import completions_of
+from swarmlang.lsp.symbols import (
+    FAILURES,
+    Completions,
+    Scope,
+    Symbol,
+    Use,
+    define,
+    fields_of,
+    header_of,
+    ports_of,
+)
 from swarmlang.semantics.templates import environment
 from swarmlang.syntax import tree
 from swarmlang.syntax.tree import walk
 
 _ROW = ("input", "label")
-_UNSEEN = [CodeScope(dict.fromkeys(_ROW, ANY), None)]
+_FALLBACK_SCOPES = [CodeScope(dict.fromkeys(_ROW, ANY), None)]
 """For code that the compiler did not come to, such as a model's `truth`."""
 
 
 def code_in(
     declaration: tree.Declaration, semantic_index: SemanticIndex
 ) -> Iterator[tuple[tree.String, bool]]:
-    """The templates and expressions of a declaration, each with whether it is an expression."""
+    """Yields a declaration's templates and expressions, each with whether it is an expression."""
     bodies = set()
     for node in walk(declaration):
         if isinstance(node, tree.Code):
@@ -40,7 +49,7 @@ def code_in(
 
 
 def type_of(symbol: Symbol) -> Type:
-    """The type of an input or a label."""
+    """Returns the type of an input or a label."""
     assert isinstance(symbol.source, tree.Field)
     with suppress(*FAILURES):
         return resolve(symbol.source.type, CompilerScope(symbol.module))
@@ -72,7 +81,7 @@ class CodeNames:
     def of(
         self, string: tree.String, bare: bool, around: tree.Declaration, text: str | None = None
     ) -> list[Use]:
-        """The names in `string`, or in a `text` that stands in its place."""
+        """Finds the names in `string`, or in a `text` that stands in its place."""
         written = string if text is None else tree.String(string.span, text, string.start)
         constants = self.conditions.get(string, {}).items()
         own = {name: symbol for name, symbol in constants if name not in ("value", "input")}
@@ -82,20 +91,20 @@ class CodeNames:
         uses: dict[object, Use] = {}
         with suppress(*FAILURES):
             code = parse_code(written, bare)
-            for code_scope in self.semantic_index.code_scopes.get(string) or _UNSEEN:
+            for code_scope in self.semantic_index.code_scopes.get(string) or _FALLBACK_SCOPES:
                 rows = {
                     name: self._row(name, code_scope)
                     for name in _ROW
                     if name in code_scope.variables
                 }
-                for use in _Recorder(written, code_scope, self.module, own, rows).uses_in(code):
+                for use in _UseCollector(written, code_scope, self.module, own, rows).uses_in(code):
                     first = uses.setdefault(use.span, use)
                     joined = tuple(dict.fromkeys(first.symbols + use.symbols))
                     uses[use.span] = replace(first, symbols=joined)
         return list(uses.values())
 
     def _row(self, name: str, code_scope: CodeScope) -> list[Symbol]:
-        """The inputs or the labels; those of every swarm, for code that none uses yet."""
+        """Lists the inputs or the labels: those of every swarm, if none uses the code yet."""
         kind = tree.Swarm if name == "input" else tree.Optimize
         return [
             symbol
@@ -106,7 +115,7 @@ class CodeNames:
         ]
 
 
-class _Recorder(Checker):
+class _UseCollector(Checker):
     def __init__(
         self,
         string: tree.String,
@@ -146,15 +155,15 @@ class _Recorder(Checker):
         node: nodes.Node,
         name: str,
         symbols: tuple[Symbol, ...],
-        offers: Offers,
+        completions: Completions,
         type_: Type | None,
     ) -> None:
-        self.uses.append(Use(self.place(node, name), name, symbols, lambda: offers, type_))
+        self.uses.append(Use(self.place(node, name), name, symbols, lambda: completions, type_))
 
     def name(self, node: nodes.Name, scope: Variables) -> Type:
         visible = {name: type_ for name, type_ in scope.items() if not name.startswith("_tool")}
-        offers = {**offered(environment.globals, "function"), **visible}
-        self.note(node, node.name, self._symbols(node.name), offers, scope.get(node.name))
+        completions = {**completions_of(environment.globals, "function"), **visible}
+        self.note(node, node.name, self._symbols(node.name), completions, scope.get(node.name))
         return scope.get(node.name, ANY)
 
     def field(self, node: nodes.Node, owner: nodes.Node, type_: Type, name: str) -> Type:
@@ -165,5 +174,7 @@ class _Recorder(Checker):
 
     def filter(self, node: nodes.Filter | nodes.Test, scope: Variables) -> Type:
         known = environment.tests if isinstance(node, nodes.Test) else environment.filters
-        self.note(node, node.name, (), offered(filter(str.isidentifier, known), "function"), None)
+        self.note(
+            node, node.name, (), completions_of(filter(str.isidentifier, known), "function"), None
+        )
         return super().filter(node, scope)

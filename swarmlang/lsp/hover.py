@@ -14,8 +14,7 @@ from swarmlang.diagnostics import Span, listing, plural
 from swarmlang.ir.overlay import Edge, Tuning
 from swarmlang.ir.types import Type
 from swarmlang.lsp.analysis import Analysis, covers
-from swarmlang.lsp.scopes import value_of
-from swarmlang.lsp.symbols import Symbol, Use
+from swarmlang.lsp.symbols import Symbol, Use, value_of
 from swarmlang.semantics.cases import option_text
 from swarmlang.semantics.values import shorten
 from swarmlang.syntax import tree
@@ -37,20 +36,20 @@ def hover(analysis: Analysis, place: Span) -> tuple[Span, str] | None:
 def _of_use(analysis: Analysis, use: Use) -> str:
     sources = analysis.sources
     if use.type:
-        comments = [prose(symbol, sources) for symbol in use.symbols[:1]]
+        comments = [documentation(symbol, sources) for symbol in use.symbols[:1]]
         return joined([_code(f"{use.text}: {use.type}"), *comments])
     if not use.symbols:
-        is_function = use.text in BUILTINS and use.offers().get(use.text) == "function"
+        is_function = use.text in BUILTINS and use.completions().get(use.text) == "function"
         named = parameters_of(use.text) if is_function else []
         return _code(f"{use.text}({', '.join(named)})") if named else ""
     symbol = use.symbols[0]
     more = _of_node(analysis, symbol) if symbol.kind == "node" else []
     chosen = _of_choices(analysis, symbol)
-    return joined([_code(heading(symbol, sources)), prose(symbol, sources), *chosen, *more])
+    return joined([_code(heading(symbol, sources)), documentation(symbol, sources), *chosen, *more])
 
 
 def _of_choices(analysis: Analysis, symbol: Symbol) -> list[str]:
-    """The options of the choices that a name makes, and those that the lock file has taken."""
+    """Lists the options of the choices that a name makes, and which the lock file took."""
     program, parts = analysis.compilation.program, []
     named = re.compile(rf"(.*\.)?{re.escape(symbol.text)}([.\[ ].*)?")
     for swarm in program.swarms.values() if program and symbol.kind in ("let", "node") else ():
@@ -72,8 +71,8 @@ def _of_node(analysis: Analysis, symbol: Symbol) -> list[str]:
         distinct = {(m.swarm, number) for m in made for number in m.nodes}
         count = max(Counter(swarm for swarm, _ in distinct).values(), default=0)
         parts.append(f"{plural(count, 'node')}, giving {listing(results, 3)}")
-    for origin in analysis.scopes.behind(symbol)[:3]:
-        parts += [_code(heading(origin, sources)), prose(origin, sources)]
+    for origin in analysis.scopes.origins_of(symbol)[:3]:
+        parts += [_code(heading(origin, sources)), documentation(origin, sources)]
     for swarm in dict.fromkeys(node.swarm for node in made):
         if found := analysis.learned(swarm):
             numbers = {number for node in made if node.swarm == swarm for number in node.nodes}
@@ -126,7 +125,7 @@ def _code(text: str) -> str:
 
 
 def heading(symbol: Symbol, sources: Sources) -> str:
-    """A definition, in a line or a few of the language."""
+    """Writes a definition's signature, in a line or a few of the language."""
     name = symbol.text
     match source := symbol.source:
         case tree.Op() | tree.Agent():
@@ -151,8 +150,8 @@ def heading(symbol: Symbol, sources: Sources) -> str:
     return f"{symbol.kind} {name}"
 
 
-def prose(symbol: Symbol, sources: Sources) -> str:
-    """A definition's `about`, and the comment above it."""
+def documentation(symbol: Symbol, sources: Sources) -> str:
+    """Returns a definition's `about`, and the comment above it."""
     about = None
     if isinstance(source := symbol.source, tree.Op):
         settings = {i.name.text: i.value for i in source.body if isinstance(i, tree.Binding)}
@@ -221,7 +220,7 @@ def _rest_of_line(span: Span, sources: Sources) -> str:
 
 
 def _cut(expr: tree.Expr, sources: Sources) -> str:
-    """An expression as it is written, up to the end of its first line."""
+    """Returns an expression as it is written, up to the end of its first line."""
     text = written(expr.span, sources)
     goes_on = _rest_of_line(expr.span, sources)[len(text) :].startswith("(") or text in (
         "[",
