@@ -1,0 +1,1 @@
+"""Quality for the money, on the recorded replies of real models."""
