@@ -9,6 +9,7 @@ from itertools import zip_longest
 
 from swarmlang.data.examples import Example
 from swarmlang.diagnostics import BudgetError, RunError, plural
+from swarmlang.evaluate.summary import badness
 from swarmlang.ir.graph import Column
 from swarmlang.ir.overlay import Demonstration
 from swarmlang.ir.target import DemosStage
@@ -20,6 +21,7 @@ from swarmlang.optimize.demonstrations import (
     size_of,
     successes,
 )
+from swarmlang.optimize.goal import is_about_cost
 from swarmlang.optimize.study import Candidate, Stage, Study
 from swarmlang.semantics.fitting import same
 from swarmlang.semantics.wiring import Graph
@@ -31,6 +33,7 @@ ROWS_FOR_LABELS = 400
 ROWS_TO_RUN = 48
 RACE_ROWS = 100
 FEWEST_RACE_ROWS = 8
+TRIAL_ROWS = 16
 
 
 @dataclass
@@ -60,7 +63,8 @@ class Demos(Stage):
             candidate = current.tuned(f"demos, set {index + 1}", changes)
             if candidate.overlay != current.overlay:
                 field[candidate.overlay.model_dump_json()] = candidate
-        return await _race(study, list(field.values()))
+        sets = list(field.values())
+        return await _race(study, sets) if await _may_help(study, current, sets) else []
 
     def spare_rows(self, study: Study, current: Candidate) -> list[Example]:
         """All the training rows are a fair test, since a row is never shown its own answer."""
@@ -166,6 +170,23 @@ def _spread(
         if (size := size + size_of(demonstration)) <= MAX_SET_CHARACTERS:
             chosen.append(demonstration)
     return tuple(rng.sample(chosen, len(chosen)))
+
+
+async def _may_help(study: Study, current: Candidate, sets: list[Candidate]) -> bool:
+    """Tries one set on the rows that the graph does worst on. If it mends none, the race is off."""
+    if len(sets) < 2 or not study.validation:
+        return True
+    runs, scale = (await study.measure(current, study.validation)).runs, study.scale
+    worst = sorted((run for run in runs if scale.relative(run.score) < 1), key=badness)[:TRIAL_ROWS]
+    # A few rows prove little, but where the goal is a cost there is then little to gain.
+    if len(worst) < FEWEST_RACE_ROWS and not is_about_cost(study.evaluator.target):
+        return True
+    if not worst:
+        return False
+    study.progress.begin("demos: trying one set", len(worst))
+    largest = max(sets, key=lambda candidate: len(candidate.overlay.shown_rows))
+    tried = await study.measure(largest, [run.example for run in worst])
+    return any(scale.share(a.score - b.score) > 0 for a, b in zip(tried.runs, worst, strict=True))
 
 
 async def _race(study: Study, field: list[Candidate]) -> list[Candidate]:

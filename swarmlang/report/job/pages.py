@@ -131,6 +131,8 @@ class Pages:
         abouts = {"what it is": [tested.about for tested in result.tested.values()]}
         columns = abouts | scores.score_columns(result.test) | scores.gain_column(result)
         note = f"All on the same {plural(optimized.rows, 'test row')}."
+        if (sampled := result.test["start"].rows) < optimized.rows:
+            note = f"{note[:-1]}, but start, which is dear, on only {sampled:,} of them."
         if repeats := scores.repeats(result):
             note += f" Left out as repeats: {'; '.join(repeats)}."
         sections = [
@@ -139,6 +141,19 @@ class Pages:
                 note,
                 Table(list(result.test), columns),
                 [plots.controls(result)],
+            ),
+            *(
+                Section(
+                    "The frontier",
+                    scores.frontier_note(found).replace("`", ""),
+                    Table(*scores.frontier_columns(result, found)),
+                    [plots.frontier(result, found)],
+                )
+                for found in result.frontiers
+            ),
+            *(
+                Section(f"The rule of {name}", "Each line is a wave.", Table(*rule))
+                for name, rule in scores.cascades(self.wiring, kept.overlay).items()
             ),
             Section("The graph", pictures=[_drawn("Before", before), _drawn("After", after)]),
             Section("The search", pictures=list(plots.search(result, after))),
@@ -153,7 +168,7 @@ class Pages:
             *map(_sentence, result.notes),
             *self._problems(optimized),
         ]
-        good = True if result.improved else None if result.written else False
+        good = True if result.improved or result.as_good else None if result.written else False
         return self._page("optimization", result.verdict, good, notes, sections)
 
     def _row_report(self, trace: Trace) -> RowReport:
@@ -204,9 +219,10 @@ class Pages:
                     title = f"{call.tool}({to_text(call.arguments)})"
                     blocks.append(Block(clipped(title, 200), clipped(call.result, 1_000)))
                 blocks.append(Block("", clipped(to_text(shown.reply), 1_000), "reply"))
-            parts.append(Part(name, op.name, ", ".join(changes), blocks))
+            if changes:
+                parts.append(Part(name, op.name, ", ".join(changes), blocks))
         note = "" if parts else "None: every prompt is as the spec has it."
-        if len(overlay.tunings) > len(parts):
+        if len(overlay.tunings) > MOST_PROMPTS:
             note = f"{len(parts)} of {len(overlay.tunings):,} nodes; the lock file has them all."
         return Section("Prompt changes", note, parts=parts)
 

@@ -6,12 +6,13 @@ from itertools import groupby
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Bbox
 
 from swarmlang.evaluate.statistics import Interval
 from swarmlang.evaluate.summary import Summary
-from swarmlang.optimize.cost import common_unit
+from swarmlang.optimize.edge_space import Floats
+from swarmlang.optimize.frontier import Frontier, Point
 from swarmlang.optimize.result import Optimization
-from swarmlang.optimize.selection import Judged
 from swarmlang.optimize.study import Step
 from swarmlang.report.graph.heat_map import SHADES
 from swarmlang.report.graph.view import GraphView
@@ -20,6 +21,20 @@ from swarmlang.report.plotting import add_legend, literal, new_canvas, plain_num
 from swarmlang.report.style import BLUE, FADED, GREY, INK, ORANGE
 
 MOST_EDGES = 40
+MOST_NAMES = 24
+_COST_AXES = {
+    "usd": "dollars per 1,000 rows",
+    "compute": "tokens times billions of parameters, for a row",
+    "calls": "model calls a row",
+}
+_SIDES = (
+    ((6, 0), "left", "center"),
+    ((-6, 0), "right", "center"),
+    ((0, -6), "center", "top"),
+    ((0, 6), "center", "bottom"),
+    ((4, -4), "left", "top"),
+    ((4, 4), "left", "bottom"),
+)
 
 
 def controls(result: Optimization) -> Picture:
@@ -64,8 +79,6 @@ def _interval(axes: Axes, row: int, value: float, interval: Interval, colour: st
 def search(result: Optimization, view: GraphView) -> Iterator[Picture]:
     if result.steps:
         yield _score_against_calls(result.steps, result.scale.noun)
-    if result.judged:
-        yield _frontier(result)
     for _, steps in groupby(result.steps, lambda step: step.stage):
         if shots := [step for step in steps if step.probabilities]:
             yield _edges_over_time(shots, view)
@@ -93,39 +106,64 @@ def _score_against_calls(steps: Sequence[Step], noun: str) -> Picture:
     return picture(f"{noun.capitalize()} against calls", caption, canvas)
 
 
-def _frontier(result: Optimization) -> Picture:
-    canvas, (axes,) = new_canvas(1, 3.6)
-    unit = common_unit([entry.cost for entry in result.judged])
-
-    def point(entry: Judged) -> tuple[float, float]:
-        return entry.cost.amount(unit) * (1000 if unit == "usd" else 1), entry.validation.score
-
-    costs, scores = np.array(sorted(map(point, result.judged))).T
-    axes.step(
-        costs, np.maximum.accumulate(scores), where="post", color=GREY, linewidth=1.2, zorder=1
-    )
-    for number, entry in enumerate(result.judged):
-        kept = entry.candidate.overlay == result.kept.overlay
-        cost, score = point(entry)
-        chosen = " (kept)" if result.written else " (chosen)"
-        mark = chosen if kept else "" if entry.allowed else " (over the limit)"
-        (dot,) = axes.plot(
-            cost,
-            score,
-            "*" if kept else "osD^v"[number % 5] if entry.allowed else "x",
-            markersize=15 if kept else 7,
-            zorder=2 if kept else 3,
-            label=literal(entry.candidate.name, 36) + mark,
-        )
-        axes.vlines(cost, *entry.validation.interval, dot.get_color(), linewidth=1, alpha=0.45)
-    axes.set_xlabel("dollars per 1,000 rows" if unit == "usd" else "model calls a row")
-    axes.set_ylabel(f"{result.scale.noun} on validation rows")
-    axes.set_xlim(left=0)
+def frontier(result: Optimization, found: Frontier) -> Picture:
+    canvas, (axes,) = new_canvas(1, 4.6)
+    factor, points = 1000 if found.unit == "usd" else 1, found.points
+    costs, scores = np.array([(point.cost * factor, point.score) for point in points]).T
+    axes.step(costs, np.maximum.accumulate(scores), where="post", color=FADED, zorder=1)
+    most = max(point.rows for point in points)
+    kinds = {
+        "one agent": ("o", GREY, GREY, 5.5),
+        "one agent, mostly predicted": ("o", GREY, "white", 5.5),
+        "a graph": ("s", BLUE, BLUE, 5),
+        "over the limit": ("x", BLUE, BLUE, 6),
+        "kept" if result.written else "chosen": ("*", ORANGE, ORANGE, 16),
+    }
+    for kind, (label, (marker, edge, face, size)) in enumerate(kinds.items()):
+        if shown := [i for i, point in enumerate(points) if _kind(point, most) == kind]:
+            style = {"color": edge, "markerfacecolor": face, "markersize": size, "zorder": 2 + kind}
+            axes.plot(costs[shown], scores[shown], marker, label=label, **style)  # type: ignore[arg-type]
+    if 0 < 8 * costs.min() < costs.max():
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter(plain_numbers())
+    else:
+        axes.set_xlim(left=0)
+    axes.margins(x=0.12, y=0.08)
+    axes.set(xlabel=_COST_AXES[found.unit], ylabel=result.scale.noun)
     add_legend(canvas, axes)
-    caption = (
-        "Each candidate with its 95% interval. The line is the best score at each cost or less."
-    )
+    # Many graphs lie close together, and the table names them.
+    named = [i for i, p in enumerate(points) if p.is_single or (len(points) < 8 or p.is_kept)]
+    named = [i for i in named if len(points[i].name) <= 28][:MOST_NAMES]
+    _name_points(axes, [(points[i].name, costs[i], scores[i]) for i in named], costs, scores)
+    caption = f"It is {found.evidence}. The line is the best at each cost or less."
     return picture("The frontier", caption, canvas)
+
+
+def _kind(point: Point, most_rows: int) -> int:
+    if point.is_kept:
+        return 4
+    return int(2 * point.rows < most_rows) if point.is_single else 2 + (not point.allowed)
+
+
+def _name_points(
+    axes: Axes, names: Sequence[tuple[str, float, float]], costs: Floats, scores: Floats
+) -> None:
+    """Writes each name on the side of its point where it covers the least."""
+    axes.figure.draw_without_rendering()  # type: ignore[union-attr]
+    dots = axes.transData.transform(np.column_stack([costs, scores]))
+    taken = [Bbox.from_bounds(x - 3, y - 3, 6, 6) for x, y in dots]
+    for name, cost, score in names:
+        tried = [
+            axes.annotate(
+                literal(name, 28), (cost, score), offset, textcoords="offset points",
+                ha=across, va=up, fontsize=7.5, color=INK, in_layout=False,
+            )
+            for offset, across, up in _SIDES
+        ]  # fmt: skip
+        best = min(tried, key=lambda text: text.get_window_extent().count_overlaps(taken))
+        taken.append(best.get_window_extent())
+        for text in tried:
+            text.set_visible(text is best)
 
 
 def _edges_over_time(steps: Sequence[Step], view: GraphView) -> Picture:

@@ -77,8 +77,11 @@ def frontier_columns(result: Optimization, frontier: Frontier) -> Columns:
         (p for p in frontier.points if p.is_single and not p.is_kept), key=lambda p: -p.score
     )
     points = [point for point in frontier.points if point not in singles[MOST_SINGLES:]]
+    text, most = result.scale.text, max(point.rows for point in points)
     columns = {
-        result.scale.noun: [result.scale.text(point.score, 1) for point in points],
+        result.scale.noun: [
+            f"about {text(p.score)}" if 2 * p.rows < most else text(p.score, 1) for p in points
+        ],
         "calls/row": [f"{point.calls:.3g}" for point in points],
     }
     if frontier.unit == "usd":
@@ -96,6 +99,8 @@ def frontier_note(frontier: Frontier) -> str:
     note = f"The frontier is {frontier.evidence}."
     if len({point.rows for point in frontier.points}) > 1:
         note += " `rows` is how many a graph really answered; the rest are predicted."
+    if any(" > " in point.name for point in frontier.points):
+        note += " In `a + b > c`, a and b are asked together, and c only where they leave doubt."
     return note
 
 

@@ -19,7 +19,8 @@ _MOST_PEERS = 12
 _PEER_SPREAD = 0.3
 """The prior spread of such a term, around zero."""
 # The prior means and spreads of the other terms, in the order of their features.
-_QUALITY_PRIOR = (0.0, 1.0, 0.0), (1.5, 0.4, 0.7)
+_QUALITY_PRIOR = (0.3, 1.1, 0.0), (1.2, 0.2, 0.5)
+"""The slope on ease is held near 1, as in a Rasch model: hard rows alone can't tell it."""
 _REPEAT_PRIOR = (0.0, 1.0, 0.0), (0.7, 0.4, 0.7)
 
 
@@ -71,10 +72,11 @@ class Imputer:
         source = np.arange(len(known)) % len(self._good)
         answer, score, confidence, _ = self._table.cells.at(source)
         good, voters = self._good[source], len(self._order)
+        trust = self._table.bought.mean(axis=0)
         for turn, voter in enumerate(self._order):
             earlier, is_fitted = self._order[:turn], turn < len(self._quality)
             seen, gaps = np.flatnonzero(known[:, voter]), np.flatnonzero(~known[:, voter])
-            quality = _quality_options(answer[:, earlier], good[:, earlier])
+            quality = _quality_options(answer[:, earlier], good[:, earlier], trust[earlier])
             if not is_fitted:
                 fit = _fit(_rows(quality, seen), good[seen, voter].astype(int), *_QUALITY_PRIOR)
                 self._quality.append(fit)
@@ -116,10 +118,11 @@ def _rows(options: _Options, rows: Ints) -> _Options:
     return _Options(options.features[rows], options.is_open[rows])
 
 
-def _quality_options(answer: Ints, good: Flags) -> _Options:
+def _quality_options(answer: Ints, good: Flags, trust: Floats) -> _Options:
     """A bad answer or a good one, given the row's ease, how alike its errors are, and each peer."""
     rows, count = good.shape
-    ease = (good.sum(axis=1, keepdims=True) + 0.5) / (count + 1)
+    # A voter counts for the share of its answers that are real, or guesses would feed on guesses.
+    ease = (good @ trust[:, None] + 0.25) / (trust.sum() + 0.5)
     largest = _camps(np.where(good, NO_ANSWER, answer)).sum(axis=2).max(axis=1, initial=1)
     features = [
         np.ones(rows),

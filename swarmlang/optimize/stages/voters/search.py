@@ -61,11 +61,15 @@ class Search:
         self._fit(table)
         return _greatest(self._doubt, np.full(table.bought.shape[1], FIRST_ROWS))
 
-    def next_round(self, table: Table) -> Flags:
-        """The doubtful cells that the best rules may rest on. Where there are none, it is done."""
+    def next_round(self, table: Table) -> tuple[Flags, float]:
+        """The doubtful cells that the best rules may rest on, and the best score that is hoped for.
+
+        Where there are no such cells, the search is done.
+        """
         replay = self._replay(table, 1, 1, OPTIMISM)
         best, points = self.best_single(replay), self._evolve(replay, *_ROUND).points
-        return self.doubtful(replay, [best.rule, *_spaced(points, best.cost)], GROWTH)
+        rules = [best.rule, *_spaced(points, best.cost)]
+        return self.doubtful(replay, rules, GROWTH), points[-1].score
 
     def doubtful(self, replay: Replay, rules: Iterable[Rule], growth: float) -> Flags:
         """The cells that these rules ask, and that are worth their price. `replay` is the latest."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from swarmlang.diagnostics import BudgetError, plural
+from swarmlang.evaluate.statistics import TOLERANCE
 from swarmlang.ir.overlay import Edge
 from swarmlang.optimize import goal
 from swarmlang.optimize.controls import best_single
@@ -15,7 +16,7 @@ from swarmlang.optimize.frontier import Frontier, Point
 from swarmlang.optimize.stages.voters.choice import Choice, choose, is_allowed
 from swarmlang.optimize.stages.voters.evolution import ParetoSet
 from swarmlang.optimize.stages.voters.panel import Panel
-from swarmlang.optimize.stages.voters.rules import Estimate, Rule
+from swarmlang.optimize.stages.voters.rules import NEVER, Estimate, Rule
 from swarmlang.optimize.stages.voters.search import FIRST_ROWS, Search
 from swarmlang.optimize.stages.voters.table import CALLS, USD, Flags
 from swarmlang.optimize.study import Candidate, Reference, Study, Survey
@@ -23,7 +24,7 @@ from swarmlang.semantics.values import seed_of
 
 _PILOT_ROWS = 3
 _MOST_ROUNDS, _MOST_CHECKS = 20, 3
-_SHOWN_STEP = 0.005
+_SHOWN_STEP = 0.0075
 """The frontier shows a rule only if it adds this share of the score's range."""
 
 
@@ -60,7 +61,7 @@ async def survey(study: Study, current: Candidate, node: int, most_rows: int) ->
     kept, width = choice.estimate, study.scale.width
     merit = (choice.allowed, choice.is_as_good, -kept.cost if choice.is_as_good else kept.score)
     frontier = _frontier(study, panel, found, search.singles(replay), choice)
-    candidate = panel.candidate(_name(panel, kept.rule), kept.rule, replay)
+    candidate = panel.candidate(_name(panel, replay.simplified(kept.rule)), kept.rule, replay)
     return replace(
         candidate,
         odds=_VoterOdds(current, _shares(panel, found, kept)),
@@ -87,10 +88,9 @@ async def _explore(study: Study, panel: Panel, search: Search, most_rows: int) -
     for first in (search.screening, search.hard_rows):
         await _buy(study, panel, first(panel.table()))
     for number in range(1, _MOST_ROUNDS + 1):
-        table = panel.table()
-        score = table.cells.score[table.bought].mean()
-        study.record("voters", number, study.scale.ends[0] + score * study.scale.width)
-        if not await _buy(study, panel, search.next_round(table)):
+        wanted, top = search.next_round(panel.table())
+        study.record("voters", number, study.scale.ends[0] + top * study.scale.width)
+        if not await _buy(study, panel, wanted):
             break
 
 
@@ -116,8 +116,12 @@ def _name(panel: Panel, rule: Rule) -> str:
         labels = [column.name for column in panel.columns]
     if len(rule.voters) == 1:
         return labels[rule.voters[0]]
-    kind, names = "cascade" if panel.is_cascade else "vote", [labels[v] for v in rule.voters]
-    return f"{kind} of {', '.join(names[:6])}" + f" and {len(names) - 6} more" * (len(names) > 6)
+    if not panel.is_cascade:
+        more = f" and {len(rule.voters) - 5} more" * (len(rule.voters) > 5)
+        return f"a vote of {', '.join(labels[voter] for voter in rule.voters[:5])}{more}"
+    joints = [" + " if lead == NEVER else " > " for lead in rule.leads[:-1]]
+    steps = [labels[voter] + joint for voter, joint in zip(rule.voters, [*joints, ""], strict=True)]
+    return "".join(steps[:6]) + f"{len(steps) - 6} more" * (len(steps) > 6)
 
 
 def _frontier(
@@ -133,7 +137,7 @@ def _frontier(
         rule, is_kept = estimate.rule, estimate.rule == kept.rule
         guessed = replay.reached(rule) * ~replay.table.bought[:, rule.voters]
         return Point(
-            _name(panel, rule),
+            _name(panel, replay.simplified(rule)),
             scale.ends[0] + estimate.score * scale.width,
             estimate.cost,
             float(estimate.costs[CALLS]),
@@ -153,7 +157,7 @@ def _frontier(
 
 def _shares(panel: Panel, found: ParetoSet, kept: Estimate) -> dict[Edge, float]:
     """For each edge, the share of the good rules that use it: those that tie with the kept one."""
-    close = [p.rule for p in found.points if abs(p.score - kept.score) <= 2 * _SHOWN_STEP]
+    close = [p.rule for p in found.points if abs(p.score - kept.score) <= TOLERANCE]
     asked = [{panel.sources[voter] for voter in rule.voters} for rule in {kept.rule, *close}]
     return {edge: sum(edge.source in team for team in asked) / len(asked) for edge in panel.edges}
 
