@@ -85,13 +85,13 @@ class EdgeSpace:
             dag.connect(fan.source, targets[wanted[start:end] & free[start:end]].tolist())
         return wanted & free, free
 
-    def forward_edges(self, honoured: Iterable[Edge], rng: np.random.Generator) -> Flags:
+    def forward_edges(self, required: Iterable[Edge], rng: np.random.Generator) -> Flags:
         """The edges that run forward in a random order of the nodes: any subset of them is acyclic.
 
-        The order agrees with the fixed edges and the `honoured` ones, and has the output last.
+        The order agrees with the fixed edges and the `required` ones, and has the output last.
         """
         children, waiting = defaultdict(list), [0] * self.nodes
-        for source, target in [*self._fixed, *(edge[1:] for edge in honoured)]:
+        for source, target in [*self._fixed, *(edge[1:] for edge in required)]:
             children[source].append(target)
             waiting[target] += 1
         priority = rng.random(self.nodes).tolist()

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from swarmlang.compiler.program import compile_file
 from swarmlang.optimize.edge_space import EdgeSpace
 from swarmlang.optimize.stages.edge_policy import EdgePolicy
-from swarmlang.optimize.stages.edges.credit import Trial, gradients
+from swarmlang.optimize.stages.edges.trials import Trial, gradients
 from swarmlang.optimize.stages.gptswarm.reinforce import reinforce_gradient
 from swarmlang.project.sources import DiskReader
 from swarmlang.semantics.fitting import fits

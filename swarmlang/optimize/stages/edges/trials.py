@@ -1,23 +1,55 @@
-"""Runs one drawn graph on a row, and takes every score that costs nothing more."""
+"""Runs drawn graphs on a row, and estimates from their scores the gradient for each edge.
 
-from collections.abc import Mapping
+A graph is drawn by ordering the nodes at random and then tossing a coin for every forward edge.
+No coin can block another, as one can under a cycle check. So whether an edge's target leads to
+some node doesn't depend on the edge itself, and an edge may be credited with only the scores of
+the nodes that it leads to. That is unbiased, and far less noisy than giving it all of them.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from swarmlang.data.examples import Example
 from swarmlang.ir.overlay import Tuning
 from swarmlang.optimize.edge_space import EdgeSpace, Flags, Floats
-from swarmlang.optimize.stages.edges.credit import Trial
 from swarmlang.optimize.study import Study
 from swarmlang.runtime.results import Outcome
-from swarmlang.runtime.scheduler import SharedNodes
+from swarmlang.runtime.scheduler import Plan, SharedNodes
 from swarmlang.semantics.fitting import fits
 from swarmlang.semantics.values import Value, canonical
+from swarmlang.semantics.wiring import Graph
+
+
+class Trial(NamedTuple):
+    """One drawn graph, and its scores on one row."""
+
+    chances: Floats | Flags
+    """The probability with which each edge was drawn: 0 where it ran against the order."""
+    on: Flags
+    graph: Graph
+    scores: dict[int, float]
+    """By node: the output's score, and that of each node that was scored as if it were the output.
+    A node that didn't run, such as a source that a lazy port never asked, has none."""
+    redraws: tuple[Flags, Floats] | None = None
+    """Other draws of the edges into the output, one a row of the array, and the score of each."""
+    calls: int = 0
+
+    def rescaled(self, convert: Callable[[float], float]) -> "Trial":
+        """Returns the same trial with every score converted."""
+        scores = {node: convert(score) for node, score in self.scores.items()}
+        if self.redraws is None:
+            return self._replace(scores=scores)
+        on, redrawn = self.redraws
+        converted = np.array([convert(score) for score in redrawn.tolist()])
+        return self._replace(scores=scores, redraws=(on, converted))
 
 
 @dataclass
-class Sitting:
+class RowCache:
     """What the trials of one row share, so that nothing is run or scored twice."""
 
     example: Example
@@ -31,77 +63,109 @@ class Sitting:
 
 
 class TrialRunner:
+    """Runs a graph on a row, and takes every score that needs no further model call."""
+
     def __init__(self, study: Study, space: EdgeSpace, tunings: Mapping[str, Tuning]) -> None:
         self._study, self._space, self._tunings = study, space, tunings
-        swarm, scorer = study.swarm, study.evaluator.scorer
-        output = swarm.op(swarm.output)
+        swarm, is_free = study.swarm, study.evaluator.scorer.is_free
         self.can_redraw = (
-            scorer.is_free
-            and study.runner.ops[swarm.output].is_inline
-            and bool(space.into_output.any())
+            is_free and study.runner.ops[swarm.output].is_inline and bool(space.into_output.any())
         )
-        self._feeds = [study.wiring.feed(edge) for edge in space.edges(space.into_output)]
-        self.answering = {
+        """Whether the output can be run and scored again on other edges, with no model call."""
+        self.scored_nodes = {
             node
             for node in range(len(swarm.nodes))
-            if scorer.is_free
+            if is_free
             and node != swarm.output
-            and fits(swarm.op(node).result, output.result)
+            and fits(swarm.op(node).result, swarm.op(swarm.output).result)
         }
-        """The nodes whose own values can be scored, for free, as if they were the output."""
+        """The nodes whose own values can be scored as if they were the output."""
+        self._feeds = [study.wiring.feed(edge) for edge in space.edges(space.into_output)]
 
     async def run(
-        self, sitting: Sitting, chances: Floats | Flags, on: Flags, redrawn: Flags | None
+        self, row: RowCache, chances: Floats | Flags, on: Flags, redrawn: Flags | None
     ) -> Trial:
-        """`redrawn` has a row of coins for the edges into the output, for each redraw."""
-        study, space, output = self._study, self._space, self._space.output
+        """Runs the edges that are `on`. Each row of `redrawn` is a draw of the output's edges."""
+        study, space = self._study, self._space
         if redrawn is not None:
             on[space.into_output] = redrawn.any(axis=0)
         plan = study.runner.plan_of(space.edges(on), self._tunings)
-        outcome = await study.evaluator.run(plan, sitting.example, study.seed, sitting.nodes)
-        scores = {}
-        for node in sorted(self.answering & outcome.results.keys()):
+        outcome = await study.evaluator.run(plan, row.example, study.seed, row.nodes)
+        scores, redraws = {}, None
+        for node in sorted(self.scored_nodes & outcome.results.keys()):
             values = outcome.results[node].values
             if study.swarm.output_many:
-                scores[node] = await self._grade_value(values, outcome, sitting)
+                scores[node] = await self._grade_value(values, outcome, row)
             elif values:
-                scores[node] = await self._grade_value(values[0], outcome, sitting)
+                scores[node] = await self._grade_value(values[0], outcome, row)
         if redrawn is None:
-            scores[output] = await self._grade(outcome, sitting)
-            return Trial(chances, on, plan.graph, scores, None, outcome.calls)
-        fixed = [feed for feed in plan.graph[output] if feed.fixed]
-        state = study.runner.state(sitting.example.row, study.seed)
-        redraws = []
-        for coins in redrawn:
-            feeds = tuple(
-                sorted(
-                    [
-                        *fixed,
-                        *filter(None, (self._feeds[i] for i in np.flatnonzero(coins).tolist())),
-                    ]
-                )
-            )
-            if all(feed.source in outcome.results for feed in feeds):
-                redraws.append(
-                    await self._grade(
-                        study.runner.rerun_output(plan, outcome, feeds, state), sitting
-                    )
-                )
-            else:
-                redraws.append(study.evaluator.on_failure)  # one of its sources failed
-        scores[output] = float(np.mean(redraws))
-        return Trial(chances, on, plan.graph, scores, (redrawn, np.array(redraws)), outcome.calls)
+            scores[space.output] = await self._grade(outcome, row)
+        else:
+            found = np.array([await self._redraw(plan, outcome, coins, row) for coins in redrawn])
+            scores[space.output], redraws = float(found.mean()), (redrawn, found)
+        return Trial(chances, on, plan.graph, scores, redraws, outcome.calls)
 
-    async def _grade(self, outcome: Outcome, sitting: Sitting) -> float:
+    async def _redraw(self, plan: Plan, outcome: Outcome, coins: Flags, row: RowCache) -> float:
+        """Scores a finished run as if only these potential edges had led into the output."""
+        study = self._study
+        fixed = [feed for feed in plan.graph[self._space.output] if feed.fixed]
+        drawn = filter(None, (self._feeds[index] for index in np.flatnonzero(coins).tolist()))
+        feeds = tuple(sorted([*fixed, *drawn]))
+        if any(feed.source not in outcome.results for feed in feeds):  # a source failed
+            return study.evaluator.on_failure
+        state = study.runner.state(row.example.row, study.seed)
+        return await self._grade(study.runner.rerun_output(plan, outcome, feeds, state), row)
+
+    async def _grade(self, outcome: Outcome, row: RowCache) -> float:
         if outcome.error:
             return self._study.evaluator.on_failure
-        return await self._grade_value(outcome.output, outcome, sitting)
+        return await self._grade_value(outcome.output, outcome, row)
 
-    async def _grade_value(self, value: Value, outcome: Outcome, sitting: Sitting) -> float:
-        evaluator, example = self._study.evaluator, sitting.example
+    async def _grade_value(self, value: Value, outcome: Outcome, row: RowCache) -> float:
+        evaluator, seed = self._study.evaluator, self._study.seed
         key = canonical([value, *(getattr(outcome, name) for name in evaluator.scorer.costs)])
-        if key not in sitting.grades:
-            sitting.grades[key] = await evaluator.grade_value(
-                value, outcome, example, self._study.seed
-            )
-        return sitting.grades[key][0]
+        if key not in row.grades:
+            row.grades[key] = await evaluator.grade_value(value, outcome, row.example, seed)
+        return row.grades[key][0]
+
+
+def advantages(trials: Sequence[Trial]) -> list[dict[int, float]]:
+    """Returns each score less its leave-one-out baseline: the node's mean in the other trials."""
+    scores = defaultdict(list)
+    for trial in trials:
+        for node, score in trial.scores.items():
+            scores[node].append(score)
+    return [
+        {
+            node: (score * len(seen) - sum(seen)) / (len(seen) - 1)
+            for node, score in trial.scores.items()
+            if len(seen := scores[node]) > 1
+        }
+        for trial in trials
+    ]
+
+
+def gradients(space: EdgeSpace, trials: Sequence[Trial]) -> Iterator[Floats]:
+    """Yields each trial's REINFORCE estimate of the gradient of the scores' sum, by logit."""
+    for trial, by_node in zip(trials, advantages(trials), strict=True):
+        credit = np.zeros(space.nodes, np.float32)
+        for node, advantage in by_node.items():
+            if abs(advantage) > 1e-9:
+                credit[_upstream(trial.graph, node)] += advantage
+        term = credit[space.target] * np.subtract(trial.on, trial.chances, dtype=np.float32)
+        if trial.redraws is not None:
+            on, scores = trial.redraws
+            centred = (scores - scores.mean()) / (len(scores) - 1)
+            term[space.into_output] = centred @ (on - trial.chances[space.into_output])
+        yield term
+
+
+def _upstream(graph: Graph, node: int) -> list[int]:
+    """Lists the node and all that lead to it."""
+    seen, pending = {node}, [node]
+    while pending:
+        for feed in graph[pending.pop()]:
+            if feed.source not in seen:
+                seen.add(feed.source)
+                pending.append(feed.source)
+    return list(seen)
