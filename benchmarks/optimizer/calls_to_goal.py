@@ -1,10 +1,10 @@
 """Paid calls to one held-out score: edges(), reinforce(), and REINFORCE with a moving baseline.
 
-    python -m benchmarks.optimizer.calls_to_goal [--seeds 10] [TASK ...]
+    python -m benchmarks.optimizer.calls_to_goal [--seeds 10] [--reach 3] [TASK ...]
 
-The agents are mocks. A rival is stopped at a cap and counted as if it had arrived there, so its
-figure and the ratio are then lower bounds, marked ">". A run of edges() that never arrives counts
-as twice its own cap.
+The agents are mocks. A run of edges() that hasn't arrived by its cap counts as twice the cap. A
+rival is stopped at `--reach` times the figure of edges(), and counted as if it had arrived there.
+Its figure and the ratio are then lower bounds, marked ">".
 """
 
 import argparse
@@ -14,51 +14,43 @@ from statistics import geometric_mean
 import torch
 
 from benchmarks.optimizer import racing
-from benchmarks.optimizer.world import TASKS, World
+from benchmarks.optimizer.world import FAMILIES, FIRST_SEED, TASKS, World
 
-RATES = (0.1, 0.3, 0.9)
-OUR_CAP = 30_000
-TARGETS = {"liars": 10, "experts": 10, "composition": 5, "key edge": 5, "pair of edges": 1}
-TARGET_AGAINST_TUNED = 2
+BASELINE_RATES = (0.1, 0.3, 0.9)
+OUR_CAP, LEAST_RIVAL_CAP = 15_000, 2_000
 
 
 def measure(worlds: list[World], method: racing.Method, cap: int, missed: int) -> tuple[float, int]:
-    """The geometric mean of the calls, and how many seeds did not arrive."""
-    found = [asyncio.run(racing.calls_to_goal(world, method, cap)) for world in worlds]
+    """Returns the geometric mean of the calls, and how many seeds did not arrive."""
+    found = []
+    for world in worlds:
+        study = world.study()
+        found.append(asyncio.run(racing.calls_to_goal(world, study, method(study, world), cap)))
     return geometric_mean(min(calls or missed, missed) for calls in found), found.count(None)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", default=list(TASKS))
+    parser.add_argument("tasks", nargs="*", default=[*FAMILIES, "liars, 100 agents"])
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--reach", type=float, default=3)
+    parser.add_argument("--no-baseline", action="store_true", help="it takes most of the time")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    print(
-        "| Task | edges() | reinforce() | ratio (target) | tuned baseline | ratio |\n"
-        + "| --- " * 6
-        + "|"
-    )
-    ratios = []
+    print("| Task | edges() | reinforce() | ratio | tuned baseline | ratio |")
+    print("| --- " * 6 + "|")
     for name in arguments.tasks:
-        worlds = [World(TASKS[name], seed) for seed in range(arguments.seeds)]
-        target = TARGETS[name.partition(",")[0]]
-        ours, failed = measure(worlds, racing.ours, OUR_CAP, 2 * OUR_CAP)
-        cap = int(max(2_000, ours * max(2.5, 2 * target)))
-        paper, paper_failed = measure(worlds, racing.published, cap, cap)
-        cap = int(max(2_000, ours * 3))
-        tuned, tuned_failed = min(measure(worlds, racing.tuned(lr), cap, cap) for lr in RATES)
-        a, b = (">" * bool(count) for count in (paper_failed, tuned_failed))
-        ratios.append(tuned / ours)
-        print(
-            f"| {name} | {ours:,.0f}{f' ({failed} never)' * bool(failed)} | {a}{paper:,.0f} "
-            f"| {a}{paper / ours:.1f} ({target}) | {b}{tuned:,.0f} | {b}{tuned / ours:.1f} |",
-            flush=True,
-        )
-    print(
-        f"\nAgainst the tuned baseline: "
-        f"{geometric_mean(ratios):.1f} (target {TARGET_AGAINST_TUNED})"
-    )
+        worlds = [World(TASKS[name], FIRST_SEED + n) for n in range(arguments.seeds)]
+        ours, missed = measure(worlds, racing.ours, OUR_CAP, 2 * OUR_CAP)
+        cap = int(max(LEAST_RIVAL_CAP, ours * arguments.reach))
+        rivals = [measure(worlds, racing.published, cap, cap)]
+        if not arguments.no_baseline:
+            rivals.append(min(measure(worlds, racing.tuned(r), cap, cap) for r in BASELINE_RATES))
+        cells = [name, f"{ours:,.0f}" + f" ({missed} never)" * bool(missed)]
+        for calls, capped in rivals:
+            bound = ">" * bool(capped)
+            cells += [f"{bound}{calls:,.0f}", f"{bound}{calls / ours:.1f}"]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

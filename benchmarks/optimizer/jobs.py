@@ -15,11 +15,12 @@ from typing import Any
 import torch
 
 from benchmarks.optimizer import racing, tasks
-from benchmarks.optimizer.world import TASKS, Task, World
+from benchmarks.optimizer.world import FAMILIES, FIRST_SEED, TASKS, Task, World
 from swarmlang.ir.target import EdgesStage, ReinforceStage, Stage
 from swarmlang.optimize.result import Optimization
 
-SEEDS = range(10)
+SEEDS = range(FIRST_SEED, FIRST_SEED + 10)
+AGAINST_REINFORCE = ("liars", "experts")
 
 
 def job(world: World, stage: Stage, max_calls: int | None = None) -> Optimization:
@@ -31,9 +32,9 @@ def job(world: World, stage: Stage, max_calls: int | None = None) -> Optimizatio
 
 def kept() -> None:
     """Target: at most half of reinforce()'s calls a row, at no lower score."""
-    for name in ("liars", "experts"):
+    for name in FAMILIES:
         worlds = [World(TASKS[name], seed) for seed in SEEDS]
-        for stage in (EdgesStage(), ReinforceStage()):
+        for stage in [EdgesStage(), *[ReinforceStage()] * (name in AGAINST_REINFORCE)]:
             results = [job(world, stage) for world in worlds]
             found = [w.held_out(r.kept.overlay.edges) for w, r in zip(worlds, results, strict=True)]
             first = fmean(world.held_out(world.wiring.start_edges())[0] for world in worlds)
@@ -78,7 +79,7 @@ def hundred() -> None:
 
 def thousand() -> None:
     """Target: under 2 GB."""
-    world = World(Task("panel", {"size": 1000}, tasks.Liars, 0), 0)
+    world = World(Task("panel", {"size": 1000}, tasks.Liars, 0), FIRST_SEED)
     study, steps = world.study(), 20
     learner, started = racing.ours(study, world), time.process_time()
 
@@ -110,7 +111,7 @@ class _Alike:
 def null() -> None:
     """Target: `improved` in at most 5% of the seeds."""
     task = Task("panel", {"size": 4, "judged": 1}, _Alike, 0)
-    results = [job(World(task, seed), EdgesStage(steps=32)) for seed in range(100)]
+    results = [job(World(task, FIRST_SEED + n), EdgesStage(steps=32)) for n in range(100)]
     moved = sum(result.kept.name != "start" for result in results)
     print(
         f"no graph is better: improved in {sum(r.improved for r in results)} "

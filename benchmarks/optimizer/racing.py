@@ -56,22 +56,25 @@ def tuned(lr: float) -> Method:
     return lambda study, world: MovingBaseline(study, ReinforceStage(lr=lr), _START)
 
 
-async def calls_to_goal(world: World, method: Method, cap: int) -> int | None:
-    """None where `cap` calls were not enough. The goal must then hold for as many calls again."""
-    study = world.study()
-    learner, gateway = method(study, world), study.evaluator.gateway
+async def calls_to_goal(world: World, study: Study, learner: Learner, cap: int) -> int | None:
+    """Returns the calls paid when the learner's graph reached the goal for good, or None at `cap`.
+
+    The graph is checked whenever the calls have grown by a quarter or the steps by half. Once at
+    the goal, it must stay there until the calls double or reach `cap`, or the steps quadruple.
+    """
     reached, check_at = None, (0.0, 0.0)
     for number in range(1, MOST_STEPS):
         await learner.step(number)
-        if gateway.ledger.spent.calls < check_at[0] and number < check_at[1]:
+        calls = int(study.budget.used.calls)
+        if calls < check_at[0] and number < check_at[1]:
             continue
-        check_at = (1.25 * gateway.ledger.spent.calls, 1.5 * number)
+        check_at = (1.25 * calls, 1.5 * number)
         if not world.reaches_goal(learner.kept()):
             reached = None
         elif reached is None:
-            reached = (gateway.ledger.spent.calls, number)
-        elif gateway.ledger.spent.calls >= 2 * reached[0] or number >= 4 * reached[1]:
+            reached = (calls, number)
+        elif calls >= min(cap, 2 * reached[0]) or number >= 4 * reached[1]:
             return reached[0]
-        if reached is None and (gateway.ledger.spent.calls >= cap or number > cap / 8):
+        if reached is None and (calls >= cap or number > cap / 8):
             break
     return None

@@ -49,6 +49,10 @@ def plurality(letters: Sequence[str], rng: random.Random) -> str:
     return rng.choice(sorted(letter for letter, count in counts.items() if count == most))
 
 
+def letter_of(answer: str | dict[str, str]) -> str:
+    return answer if isinstance(answer, str) else answer["letter"]
+
+
 def vote(votes: list[dict[str, str]], ctx: Context) -> dict[str, str] | None:
     return {"letter": plurality([v["letter"] for v in votes], ctx.rng), "by": ""} if votes else None
 

@@ -1,7 +1,7 @@
 """One task with one seed: its compiled spec, its mock model, and the true score of any graph."""
 
 import random
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
@@ -23,9 +23,14 @@ from swarmlang.optimize.job import optimize
 from swarmlang.optimize.result import Optimization
 from swarmlang.optimize.study import Study
 from swarmlang.semantics.values import seed_of, to_text
-from swarmlang.semantics.wiring import in_order
+from swarmlang.semantics.wiring import Graph, in_order
 
 HERE = Path(__file__).parent
+
+Order = list[tuple[int, list[int]]]
+"""Each node with its sources, after all of them."""
+Replier = Callable[[str, int, list[Any]], Any]
+"""Gives a reply, from a node's name, the number of its call in the row, and what it heard."""
 
 
 class Task(NamedTuple):
@@ -53,10 +58,14 @@ TASKS = {
     "key edge, 12 agents": Task("signed", {"size": 12}, tasks.KeyEdge, 0.75),
     "pair of edges, 6 agents": Task("signed", {"size": 6}, tasks.KeyPair, 0.75),
 }
+FAMILIES = [name for name in TASKS if "," not in name]
+"""One task of each kind. The others change its size or its output."""
+FIRST_SEED = 2000
+"""Seeds from here on are for reported figures. Tune on lower ones."""
 
 
 class World(Provider):
-    """It is its own model.
+    """A task with one seed, which is also the mock model that its spec calls.
 
     A reply changes with the draw and with the prompt, as a real one would.
     """
@@ -68,6 +77,7 @@ class World(Provider):
         self.loaded = swarmlang.load(HERE / f"{task.spec}.swarm", set=task.settings).loaded
         self.wiring, swarm = self.loaded.wiring, self.loaded.swarm
         self.names = [node.name for node in swarm.nodes]
+        self._calls_model = [swarm.op(node).calls_model for node in range(len(swarm.nodes))]
         self.agents = task.agents(
             [n for n in self.names if n.startswith("agents")], random.Random(seed)
         )
@@ -104,11 +114,10 @@ class World(Provider):
         return 0.0
 
     def held_out(self, edges: Iterable[Edge], rows: int | None = None) -> tuple[float, float]:
-        """The score and the calls per row on fresh rows. It skips the runtime, to afford many."""
+        """Returns the score and the calls per row on fresh rows, which skip the runtime."""
         rows = rows or self._rows
         if (key := (tuple(sorted(edges)), rows)) not in self._scores:
-            graph, rng = self.wiring.graph(key[0]), random.Random(0)
-            order = [(node, [feed.source for feed in graph[node]]) for node in in_order(graph)]
+            order, rng = self.in_order(self.wiring.graph(key[0])), random.Random(0)
             results = [self._row(order, tasks.question(10**6 + row), rng) for row in range(rows)]
             self._scores[key] = (
                 fmean(score for score, _ in results),
@@ -123,28 +132,39 @@ class World(Provider):
             and self.held_out(edges)[0] >= self.goal
         )
 
-    def _row(
-        self, order: list[tuple[int, list[int]]], asked: tasks.Question, rng: random.Random
-    ) -> tuple[float, int]:
-        swarm, values, calls = self.loaded.swarm, dict[int, list[Any]](), 0
+    def _row(self, order: Order, asked: tasks.Question, rng: random.Random) -> tuple[float, int]:
+        values, calls = self.run(
+            order, lambda name, _, heard: self.agents.reply(name, asked, heard, rng)
+        )
+        output = values.get(self.loaded.swarm.output)
+        return 0.0 if output is None else self.score(output, asked, rng), calls
+
+    def in_order(self, graph: Graph) -> Order:
+        return [(node, [feed.source for feed in graph[node]]) for node in in_order(graph)]
+
+    def run(self, order: Order, reply: Replier) -> tuple[dict[int, list[Any]], int]:
+        """Returns each node's values and the calls of one row. It stops at the runtime's limit."""
+        values, calls = dict[int, list[Any]](), 0
         for node, sources in order:
-            heard, name = (
-                [value for source in sources for value in values[source]],
-                self.names[node],
-            )
-            if swarm.op(node).calls_model:
-                sights = [[board] for board in heard] if swarm.output_many else [heard]
-                if (calls := calls + len(sights)) > 2000:
-                    return 0.0, calls
-                values[node] = [self.agents.reply(name, asked, sight, rng) for sight in sights]
-            else:
+            heard, name = [v for source in sources for v in values[source]], self.names[node]
+            if not self._calls_model[node]:
                 values[node] = ["." * 10] if name == "blank" else heard
-        if swarm.output_many:
-            return tasks.best_board(values[swarm.output]), calls
+            elif self.task.spec != "boards":
+                values[node], calls = [reply(name, 0, heard)], calls + 1
+            elif (calls := calls + len(heard)) > 2000:
+                break
+            else:
+                values[node] = [reply(name, item, [board]) for item, board in enumerate(heard)]
+        return values, calls
+
+    def score(self, values: list[Any], asked: tasks.Question, rng: random.Random) -> float:
+        """Returns the score of a row whose output has these values, or is a vote among them."""
+        if self.task.spec == "boards":
+            return tasks.best_board(values)
         if self.task.spec == "drafts":
-            return values[swarm.output][0], calls
-        letters = [v if isinstance(v, str) else v["letter"] for v in values[swarm.output]]
-        return float(bool(letters) and tasks.plurality(letters, rng) == asked.answer), calls
+            return values[0]
+        letters = [tasks.letter_of(value) for value in values]
+        return float(bool(letters) and tasks.plurality(letters, rng) == asked.answer)
 
     @cached_property
     def goal(self) -> float:

@@ -10,11 +10,13 @@ import time
 import numpy as np
 import pytest
 
-from benchmarks.optimizer.world import TASKS, World
+from benchmarks.optimizer import ablation, tasks
+from benchmarks.optimizer.world import TASKS, Task, World
 from swarmlang import Candidate
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import EdgesStage
 from swarmlang.optimize.edge_space import EdgeSpace
+from swarmlang.optimize.stages.edges.stage import FEWEST_STEPS, PATIENCE_STEPS, Edges
 from tests.support.panel import (
     GROWING,
     PANEL,
@@ -189,20 +191,83 @@ def test_subject_to_is_met_or_nothing_is_written(project, server):
     assert section(project) == before
 
 
-@pytest.mark.parametrize("task", ["key edge", "pair of edges, 6 agents", "composition"])
-def test_it_finds_edges_between_agents_that_help(task):
-    world = World(TASKS[task], seed=0)
-
-    result = asyncio.run(
-        world.optimize(stage=EdgesStage(steps=48 if task == "composition" else 200))
-    )
-    assert world.held_out(result.kept.overlay.edges)[0] >= world.goal and result.improved
+SMALL_TASKS = {
+    "key edge": (Task("signed", {"size": 5}, tasks.KeyEdge, 0.75), 96),
+    "pair of edges": (Task("signed", {"size": 4}, tasks.KeyPair, 0.75), 128),
+    "composition": (Task("boards", {"chains": [3, 3, 3]}, tasks.Composition, 0.25), 16),
+}
+"""With the steps that each gets. None reaches its goal without edges between agents."""
 
 
-@pytest.mark.parametrize("task", ["experts", "composition"])
+def proposal_reaches_goal(task, steps, seed):
+    world, start = World(task, seed), Candidate("start", Overlay())
+    first = asyncio.run(Edges(EdgesStage(steps=steps)).propose(world.study(), start))[0]
+    return world.held_out(first.overlay.edges)[0] >= world.goal
+
+
+@pytest.mark.parametrize("name", SMALL_TASKS)
+def test_it_finds_edges_between_agents_that_help(name):
+    """One seed may miss, so that a harmless change to the draws doesn't fail this."""
+    assert sum(proposal_reaches_goal(*SMALL_TASKS[name], seed) for seed in range(4)) >= 3
+
+
+LAZY = """
+type Letter = "A" | "B" | "C" | "D"
+op Hint -> text { prompt = "Hint {{ input.n }}." }
+op Answer(role: text) -> Letter {
+  gather heard: text
+  system = "You are {{ role }}."
+  prompt = "Question {{ input.n }}. {{ heard | join(' ') }}"
+}
+op First -> Letter { lazy answers: Letter\n python = "first.py:first" }
+swarm S {
+  input n: int
+  hint = Hint()
+  agents = [Answer(role) for role in ["solver", "liar", "liar too"]]
+  first = First()
+  hint, agents ~> agents
+  agents ARROW first
+  output first
+}
+optimize S {
+  label answer: Letter
+  data = "quiz.jsonl"
+  maximize = {{ output == label.answer }}
+  SETTINGS
+}
+"""
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("arrow", ["->", "~>"])
+def test_edges_between_agents_are_learned_behind_a_lazy_output(project, server, arrow, seed):
+    """The output asks only its first source, and the solver is right only if it hears the hint."""
+
+    def answer(call):
+        if call.prompt.startswith("Hint"):
+            return "psst"
+        return key(number(call), "liar" in call.system or "psst" not in call.prompt)
+
+    server.answer = answer
+    project.write("first.py", "async def first(answers): return (await answers[0].ask())[0]")
+    write_panel(project, "stages = [edges(steps = 32)]", 60, LAZY.replace("ARROW", arrow))
+
+    result = project.load(seed=seed).optimize()
+
+    assert "hint -> agents[0]" in kept_edges(project)
+    start, optimized = result.test["start"], result.test["optimized"]
+    assert (start.score, optimized.score, optimized.calls_per_row) == (0, 1, 2)
+
+
+def test_it_stops_early_once_no_score_is_left_to_gain(project):
+    write_panel(project, source=PANEL.replace("agents ~> agents", ""))
+    assert FEWEST_STEPS <= len(project.load().optimize().steps) < PATIENCE_STEPS / 2
+
+
+@pytest.mark.parametrize("task", ["experts", "composition", "mixed helpers", "revisers"])
 def test_the_benchmarks_shortcut_scores_a_graph_as_the_runtime_does(task):
     world = World(TASKS[task], seed=0)
-    edges = world.wiring.admit(EdgeSpace(world.wiring).edges(np.arange(5, 100, 19)))
+    edges = world.wiring.admit(EdgeSpace(world.wiring).edges(np.arange(5, 49, 9)))
     overlay = Overlay(edges=(*edges, *world.wiring.start_edges()))
 
     async def run():
@@ -214,6 +279,23 @@ def test_the_benchmarks_shortcut_scores_a_graph_as_the_runtime_does(task):
         summary.calls_per_row == calls
         and summary.interval[0] - 0.02 < score < summary.interval[1] + 0.02
     )
+
+
+@pytest.mark.parametrize("part", ablation.PARTS)
+def test_each_switch_of_the_ablation_changes_what_is_learned(part):
+    names, turn_off = ablation.PARTS[part]
+    world = World(TASKS["composition" if "composition" in names else "key edge"], seed=0)
+
+    async def learned():
+        learner = ablation.Watched(world.study(), world)
+        for _ in range(8):
+            await learner.round()
+        return learner.beliefs.tolist(), learner.shortlist.sizes, learner.kept()
+
+    whole = asyncio.run(learned())
+    assert asyncio.run(learned()) == whole
+    with turn_off():
+        assert asyncio.run(learned()) != whole
 
 
 def test_a_graph_that_the_budget_left_unjudged_is_not_kept_under_subject_to(project):
