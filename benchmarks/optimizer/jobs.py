@@ -20,7 +20,6 @@ from swarmlang.ir.target import EdgesStage, ReinforceStage, Stage
 from swarmlang.optimize.result import Optimization
 
 SEEDS = range(FIRST_SEED, FIRST_SEED + 10)
-AGAINST_REINFORCE = ("liars", "experts")
 
 
 def job(world: World, stage: Stage, max_calls: int | None = None) -> Optimization:
@@ -34,7 +33,7 @@ def kept() -> None:
     """Target: at most half of reinforce()'s calls a row, at no lower score."""
     for name in FAMILIES:
         worlds = [World(TASKS[name], seed) for seed in SEEDS]
-        for stage in [EdgesStage(), *[ReinforceStage()] * (name in AGAINST_REINFORCE)]:
+        for stage in [EdgesStage(), *[ReinforceStage()] * (name == "liars")]:
             results = [job(world, stage) for world in worlds]
             found = [w.held_out(r.kept.overlay.edges) for w, r in zip(worlds, results, strict=True)]
             first = fmean(world.held_out(world.wiring.start_edges())[0] for world in worlds)

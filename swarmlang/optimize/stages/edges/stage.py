@@ -45,8 +45,8 @@ class Edges(Stage):
     def estimate(self, outline: Outline) -> Effort:
         wiring, agents = outline.wiring, outline.agents
         has_inner = any(fan.targets & ~(1 << wiring.swarm.output) for fan in wiring.potential)
-        # About half of a drawn graph's calls are shared with another graph of its step.
-        runs_per_step = 1 + graphs_per_step(agents) / 2 * has_inner
+        # On mock agents, 0.7 of a drawn graph's calls are not shared with others of its step.
+        runs_per_step = 1 + 0.7 * graphs_per_step(agents) * has_inner
         patience = min(PATIENCE_STEPS, PATIENCE_CALLS / (runs_per_step * agents))
         steps = min(self.settings.steps, _patience_factor(outline.budget) * patience)
         if not has_inner:  # a row that comes round again is in the cache
