@@ -1,6 +1,6 @@
 """What each part of edges() is worth: it is turned off, and compared seed by seed with the whole.
 
-    python -m benchmarks.optimizer.ablation [--seeds 4] [--first-seed 2000] [PART ...]
+    python -m benchmarks.optimizer.ablation [--seeds 3] [--first-seed 2000] [PART ...]
 
 The agents are mocks. The learner is the real one, but its graphs are run by calling the mocks
 directly, which is several times faster than the runtime.
@@ -187,7 +187,7 @@ def _cells(pairs: list[tuple[Result, Result]]) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS))
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
