@@ -1,4 +1,4 @@
-"""Requests and answers in both directions between the driver and one worker."""
+"""Carries requests and answers in both directions between the driver and one worker."""
 
 import asyncio
 import itertools
@@ -15,7 +15,7 @@ class ChannelLostError(Exception):
 
 
 class Channel:
-    """One end. Whoever owns it carries what `collect` gives to the other end's `receive`."""
+    """One end of a channel. Its owner passes what `collect` returns to the other's `receive`."""
 
     def __init__(self, handle: Callable[..., Awaitable[Any]]) -> None:
         self._handle = handle
@@ -37,10 +37,10 @@ class Channel:
         finally:
             del self._asked[number]
 
-    async def collect(self, patience: float | None = None) -> list[bytes]:
-        """All that is to be sent, as soon as there is any."""
+    async def collect(self, timeout: float | None = None) -> list[bytes]:
+        """Waits for messages to send, for up to `timeout` seconds, and returns all there are."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 await self._posted.wait()
         self._posted.clear()
         batch, self._outbox = self._outbox, []
@@ -54,7 +54,7 @@ class Channel:
             elif (future := self._asked.get(number)) and not future.done():
                 (future.set_result if kind == "result" else future.set_exception)(content)
 
-    def lose(self) -> None:
+    def disconnect(self) -> None:
         self.is_lost = True
         self._posted.set()
         for task in self._answering:

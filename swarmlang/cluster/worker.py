@@ -1,4 +1,4 @@
-"""A job's end on one worker: it runs rows with the usual scheduler, and relays their calls."""
+"""Runs a job's rows on one worker, with the usual scheduler, and relays their calls."""
 
 import asyncio
 import pickle
@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 
 from swarmlang import usercode
 from swarmlang.cluster.channel import Channel
-from swarmlang.contracts import Progress, Provider, Reply, Request, Traits
+from swarmlang.contracts import Progress, Provider, Rate, Reply, Request, Traits
 from swarmlang.diagnostics import SwarmError
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.models import LocalModel
@@ -42,6 +42,7 @@ class Setup(NamedTuple):
     version: str
     folder: Path
     traits: dict[str, Traits]
+    rates: dict[str, Rate]
     concurrency: int
     cached: bool
     offline: bool
@@ -53,8 +54,8 @@ def code_hashes(swarm: Swarm, folder: Path) -> dict[str, str]:
     return {str(function): usercode.code_hash(function, folder) for function in functions}
 
 
-class _Memo(SharedNodes):
-    """A plain dict can't be held weakly."""
+class _WeakSharedNodes(SharedNodes):
+    """`SharedNodes` that can be held by a weak reference, which a plain dict can't."""
 
 
 class WorkerActor:
@@ -71,17 +72,18 @@ class WorkerActor:
         self._channel = Channel(self._handle)
         self._runners: dict[int, Runner] = {}
         self._local: dict[str, asyncio.Task[Provider]] = {}
-        self._memos: WeakValueDictionary[int, _Memo] = WeakValueDictionary()
-        self._heard, self._closed = time.monotonic(), False
+        self._memos: WeakValueDictionary[int, _WeakSharedNodes] = WeakValueDictionary()
+        self._last_poll, self._closed = time.monotonic(), False
         self._closing = AsyncExitStack()
         self._services = Services(
             self._setup.folder,
             self._setup.traits,
             self._call_through_driver,
-            Memo(_DriversEntries(self.ask_driver)) if self._setup.cached else None,
+            Memo(_RemoteEntries(self.ask_driver)) if self._setup.cached else None,
             self._setup.offline,
             self._setup.concurrency,
-            tracer=Tracer([_ToolRuns()]) if self._setup.traced else None,
+            tracer=Tracer([_ToolRunCollector()]) if self._setup.traced else None,
+            rate=self._setup.rates.__getitem__,
         )
         self._rows_loop = asyncio.new_event_loop()
         threading.Thread(target=self._serve, daemon=True).start()
@@ -91,18 +93,18 @@ class WorkerActor:
         self._channel.receive(batch)
 
     async def collect(self) -> list[bytes]:
-        self._heard = time.monotonic()
+        self._last_poll = time.monotonic()
         return await self._channel.collect(POLL_SECONDS)
 
     async def close(self) -> None:
         self._closed = True
-        self._channel.lose()
+        self._channel.disconnect()
 
     def ask_driver(self, *request: Any) -> Future[Any]:
         return asyncio.run_coroutine_threadsafe(self._channel.ask(*request), self._dask_loop)
 
     async def _call_through_driver(self, name: str, request: Request) -> Reply:
-        """The driver keeps the one budget, cache and rate of the job."""
+        """Has the driver make a call, since it holds the job's budget, cache and limits."""
         asked = self.ask_driver("call", _ticket.get(), name, request)
         reply: Reply = await asyncio.wrap_future(asked)
         return reply
@@ -111,7 +113,7 @@ class WorkerActor:
         async def until_the_job_ends() -> None:
             async with self._closing:
                 # A driver that was killed never says that it is done.
-                while not self._closed and time.monotonic() - self._heard < _ABANDONED_SECONDS:
+                while not self._closed and time.monotonic() - self._last_poll < _ABANDONED_SECONDS:
                     await asyncio.sleep(0.2)
 
         with asyncio.Runner(loop_factory=lambda: self._rows_loop) as runner:
@@ -134,10 +136,10 @@ class WorkerActor:
     async def _run(
         self, graph: int, ticket: int, plan: Plan, state: RowState, memo: int | None
     ) -> tuple[Ran, list[RunRecord]]:
-        """Under a trace, the runs of the row's tools go back with it."""
+        """Runs one row, and returns its result with the traced runs of its tools."""
         _ticket.set(ticket)
         _tool_runs.set(tools := list[RunRecord]())
-        shared = None if memo is None else self._memos.setdefault(memo, _Memo())
+        shared = None if memo is None else self._memos.setdefault(memo, _WeakSharedNodes())
         return await self._runners[graph].run_here(plan, state, shared), tools
 
     async def _complete(self, name: str, spec: LocalModel, request: Request) -> Reply:
@@ -152,15 +154,15 @@ class WorkerActor:
         return model
 
 
-class _ToolRuns:
+class _ToolRunCollector:
     def run(self, run: RunRecord) -> None:
         _tool_runs.get().append(run)
 
     def call(self, call: CallRecord) -> None:
-        """The driver makes the calls, and traces them."""
+        """Does nothing, since the driver makes the calls and traces them."""
 
 
-class _DriversEntries:
+class _RemoteEntries:
     """The driver's store. Ops read it without `await`, so the rows' loop waits for each answer."""
 
     def __init__(self, ask: Callable[..., Future[Any]]) -> None:

@@ -1,4 +1,4 @@
-"""Rows with their cells converted to the declared types."""
+"""Reads rows, and converts their cells to the declared types."""
 
 import heapq
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from swarmlang.contracts import Row
-from swarmlang.data.records import Record, Wanted, from_mappings, loosely
+from swarmlang.data.records import Record, Wanted, from_mappings, normalize_header
 from swarmlang.data.sources import records_of
 from swarmlang.diagnostics import DataError, UsageError, plural, suggest
 from swarmlang.ir.graph import Column
@@ -28,6 +28,8 @@ _ONE_OR_THOUSAND = re.compile(r"\s*[+-]?[1-9][0-9]{0,2}\.000\s*")
 
 
 class Example(NamedTuple):
+    """A typed row with its labels, and its place in its file."""
+
     row: Row
     labels: dict[str, Value]
     place: str
@@ -36,7 +38,7 @@ class Example(NamedTuple):
 
     @property
     def family(self) -> str:
-        """The same for rows that only stray spaces, or how accents are encoded, tell apart."""
+        """A key shared by rows that differ only in stray spaces or the encoding of accents."""
         inputs = self.row.inputs
         tidied = {
             name: unicodedata.normalize("NFC", value.strip()) if isinstance(value, str) else value
@@ -65,23 +67,28 @@ class Reader:
     usually: Mapping[str, str] = field(default_factory=dict)
     """Names from another file, which this one may or may not share."""
     note: Callable[[str], None] = lambda text: None
+    taught: tuple[str, ...] = ()
+    """The labels that a teacher makes. A column of such a name is not read, and draws a note."""
 
     def stream(self, source: Source) -> Iterator[Example | Blank | DataError]:
-        """Each row, or what is wrong with it. What is wrong with a whole file is raised."""
-        names = self._names_in_file(source)
+        """Yields each row, or the error in it. An error in a whole file is raised."""
+        names, unmet = self._names_in_file(source), list(self.taught)
         for record, folder in self._records(source):
+            for label in [label for label in unmet if names[label] in record.cells]:
+                unmet.remove(label)
+                self.note(f"the column `{names[label]}` is ignored: a teacher makes that label")
             try:
                 yield self._blank(record, names) or self._example(record, names, folder)
             except DataError as error:
                 yield error
 
     def whole_rows(self, source: Source) -> Iterator[Record]:
-        """The same rows as `stream` gives, unconverted and with all their columns."""
+        """Yields the same rows as `stream`, unconverted and with all their columns."""
         return (record for record, _ in self._records(source, whole=True))
 
     def load(self, source: Source, without: Container[str] = ()) -> list[Example]:
-        """The rows in the order of their hashes, so that a file's own order changes nothing."""
-        bad, blank = _Tally(), {"input": _Tally(), "label": _Tally()}
+        """Returns the rows sorted by hash, so that a file's own order changes nothing."""
+        bad, blank = _Findings(), {"input": _Findings(), "label": _Findings()}
 
         def good() -> Iterator[Example]:
             for found in self.stream(source):
@@ -108,13 +115,13 @@ class Reader:
         return examples
 
     def reads_private(self, column: str, source: Source) -> bool:
-        """Whether `column` is a private input, under its own name or one that it has in a file."""
+        """Tells whether `column` is a private input, by its own name or its name in a file."""
         names = self._names_in_file(source)
         private = [own.name for own in self.inputs if own.private]
-        known = {loosely(spelling) for name in private for spelling in (name, names[name])}
-        return not known.isdisjoint(map(loosely, (column, names.get(column, column))))
+        known = {normalize_header(spelling) for name in private for spelling in (name, names[name])}
+        return not known.isdisjoint(map(normalize_header, (column, names.get(column, column))))
 
-    def _unreadable(self, bad: "_Tally", any_good: bool) -> DataError:
+    def _unreadable(self, bad: "_Findings", any_good: bool) -> DataError:
         if bad.count == 1:
             return DataError(bad.first[0])
         if any_good:
@@ -133,6 +140,8 @@ class Reader:
         layout = source.columns if isinstance(source, Rows) else None
         names = self._names_in_file(source)
         optional = [names[c.name] for c in self.inputs if c.type.kind == "optional"]
+        needed = {names[c.name] for c in self.inputs + self.labels}
+        optional += [names[label] for label in self.taught if names[label] not in needed]
         required = [name for name in dict.fromkeys(names.values()) if name not in optional]
         wanted = Wanted(
             tuple(required),
@@ -147,7 +156,7 @@ class Reader:
         return ((record, Path()) for record in from_mappings(items, wanted, "the rows"))
 
     def _blank(self, record: Record, names: dict[str, str]) -> Blank | None:
-        """Where all the cells may be `none`, having none of them means something."""
+        """Detects a row with no labels or no inputs. Where all may be `none`, it is not blank."""
 
         def lacks(columns: tuple[Column, ...], is_empty: Callable[[Any, Column], bool]) -> bool:
             needed = [names[c.name] for c in columns if c.type.kind not in ("optional", "any")]
@@ -166,7 +175,7 @@ class Reader:
     def _names_in_file(self, source: Source) -> dict[str, str]:
         layout = source.columns if isinstance(source, Rows) else None
         renamed = layout if isinstance(layout, dict) else {}
-        declared = [column.name for column in self.inputs + self.labels]
+        declared = [*(column.name for column in self.inputs + self.labels), *self.taught]
         for name in renamed:
             if name not in declared:
                 message = f"`columns` renames `{name}`, which is neither an input nor a label"
@@ -202,7 +211,7 @@ class GivenRows(NamedTuple):
     source: Source
 
 
-class _Tally:
+class _Findings:
     """A count, and the first few of what was counted."""
 
     def __init__(self) -> None:
@@ -215,7 +224,7 @@ class _Tally:
 
 
 def row_from_arguments(given: Mapping[str, Any], inputs: tuple[Column, ...], swarm: str) -> Row:
-    """The one row of a single run."""
+    """Builds the row of a single run from the caller's arguments."""
     declared = {column.name: column.type for column in inputs}
     for name in given:
         if name not in declared:
@@ -232,7 +241,7 @@ def row_from_arguments(given: Mapping[str, Any], inputs: tuple[Column, ...], swa
 
 
 def read_cell(cell: Any, type_: Type, folder: Path) -> Value:
-    """Raises `MisfitError`. A `file` is looked for from `folder`."""
+    """Converts a cell to its type, or raises `MisfitError`. A `file` is relative to `folder`."""
     kind = type_.present.kind
     if isinstance(cell, Exception):
         raise MisfitError(str(cell))
@@ -250,7 +259,7 @@ def read_cell(cell: Any, type_: Type, folder: Path) -> Value:
 
 
 def is_no_label(cell: Any, column: Column) -> bool:
-    """Empty, or what people type for a label that is still to come, where that is no value."""
+    """Tells whether a label is empty, or a placeholder such as "tbd" that doesn't fit its type."""
     if not isinstance(cell, str) or not _PLACEHOLDER.fullmatch(cell):
         return is_blank(cell)
     try:

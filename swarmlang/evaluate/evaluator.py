@@ -70,10 +70,9 @@ class Evaluator:
         self._begun: set[str] = set()
         self._rejected: dict[str, tuple[str, RejectedError]] = {}
         self.on_failure = target.on_failure or 0.0
-        self.privacy = privacy_of(
-            runner.wiring, target.score, partial(takes_input, runner.services.folder)
-        )
-        self.scale = Scale(self.on_failure)
+        takes = partial(takes_input, runner.services.folder)
+        self.privacy = privacy_of(runner.wiring, target, takes)
+        self.scale = Scale(self.on_failure, noun="agreement" if target.teachers else "score")
         """The score's range before any row is scored."""
         self._simulated = [
             model for model in gateway.models.values() if isinstance(model, Simulated)
@@ -147,7 +146,7 @@ class Evaluator:
 
     async def scored(self, outcome: Outcome, example: Example, seed: int) -> Scored:
         score, error = await self.grade(outcome, example, seed)
-        costs = (outcome.calls, outcome.usd, outcome.tokens, outcome.seconds)
+        costs = (outcome.calls, outcome.usd, outcome.tokens, outcome.seconds, outcome.compute)
         return Scored(example, score, outcome.output, error, *costs, outcome.warnings)
 
     async def score(self, plan: Plan, example: Example, seed: int, trace: bool = True) -> Scored:

@@ -1,6 +1,7 @@
 """Describes a name or an arrow in Markdown, for hovers and completions."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Mapping
 from itertools import takewhile
@@ -13,8 +14,8 @@ from swarmlang.diagnostics import Span, listing, plural
 from swarmlang.ir.overlay import Edge, Tuning
 from swarmlang.ir.types import Type
 from swarmlang.lsp.analysis import Analysis, covers
-from swarmlang.lsp.scopes import value_of
-from swarmlang.lsp.symbols import Symbol, Use
+from swarmlang.lsp.symbols import Symbol, Use, value_of
+from swarmlang.semantics.cases import option_text
 from swarmlang.semantics.values import shorten
 from swarmlang.syntax import tree
 
@@ -35,15 +36,31 @@ def hover(analysis: Analysis, place: Span) -> tuple[Span, str] | None:
 def _of_use(analysis: Analysis, use: Use) -> str:
     sources = analysis.sources
     if use.type:
-        comments = [prose(symbol, sources) for symbol in use.symbols[:1]]
+        comments = [documentation(symbol, sources) for symbol in use.symbols[:1]]
         return joined([_code(f"{use.text}: {use.type}"), *comments])
     if not use.symbols:
-        is_function = use.text in BUILTINS and use.offers().get(use.text) == "function"
+        is_function = use.text in BUILTINS and use.completions().get(use.text) == "function"
         named = parameters_of(use.text) if is_function else []
         return _code(f"{use.text}({', '.join(named)})") if named else ""
     symbol = use.symbols[0]
     more = _of_node(analysis, symbol) if symbol.kind == "node" else []
-    return joined([_code(heading(symbol, sources)), prose(symbol, sources), *more])
+    chosen = _of_choices(analysis, symbol)
+    return joined([_code(heading(symbol, sources)), documentation(symbol, sources), *chosen, *more])
+
+
+def _of_choices(analysis: Analysis, symbol: Symbol) -> list[str]:
+    """Lists the options of the choices that a name makes, and which the lock file took."""
+    program, parts = analysis.compilation.program, []
+    named = re.compile(rf"(.*\.)?{re.escape(symbol.text)}([.\[ ].*)?")
+    for swarm in program.swarms.values() if program and symbol.kind in ("let", "node") else ():
+        choices = [choice for choice in swarm.choices if named.fullmatch(choice.name)]
+        found = analysis.learned(swarm.name) if choices else None
+        taken = found[1].section.choices if found and found[1].section else {}
+        for choice in choices[:MAX_LISTED]:
+            parts.append(f"`{choice.name}` is one of {listing(map(option_text, choice.options))}.")
+            if choice.name in taken:
+                parts[-1] += f" The lock file has `{option_text(taken[choice.name])}`."
+    return list(dict.fromkeys(parts))
 
 
 def _of_node(analysis: Analysis, symbol: Symbol) -> list[str]:
@@ -51,10 +68,11 @@ def _of_node(analysis: Analysis, symbol: Symbol) -> list[str]:
     parts = []
     if made:
         results = dict.fromkeys(f"{'many ' * node.op.many}{node.op.result}" for node in made)
-        count = max(Counter(m.swarm for m in made for _ in m.nodes).values(), default=0)
+        distinct = {(m.swarm, number) for m in made for number in m.nodes}
+        count = max(Counter(swarm for swarm, _ in distinct).values(), default=0)
         parts.append(f"{plural(count, 'node')}, giving {listing(results, 3)}")
-    for origin in analysis.scopes.behind(symbol)[:3]:
-        parts += [_code(heading(origin, sources)), prose(origin, sources)]
+    for origin in analysis.scopes.origins_of(symbol)[:3]:
+        parts += [_code(heading(origin, sources)), documentation(origin, sources)]
     for swarm in dict.fromkeys(node.swarm for node in made):
         if found := analysis.learned(swarm):
             numbers = {number for node in made if node.swarm == swarm for number in node.nodes}
@@ -107,7 +125,7 @@ def _code(text: str) -> str:
 
 
 def heading(symbol: Symbol, sources: Sources) -> str:
-    """A definition, in a line or a few of the language."""
+    """Writes a definition's signature, in a line or a few of the language."""
     name = symbol.text
     match source := symbol.source:
         case tree.Op() | tree.Agent():
@@ -120,6 +138,8 @@ def heading(symbol: Symbol, sources: Sources) -> str:
             return _parameter(source, sources)
         case tree.Port():
             return f"{source.mode} {name}: {_type(source.type)}"
+        case tree.Field(teacher=tree.Syntax() as teacher):
+            return f"label {name}: {_type(source.type)} = {_cut(teacher, sources)}"
         case tree.Field():
             return f"{symbol.kind} {'private ' * source.private}{name}: {_type(source.type)}"
         case tree.Alias():
@@ -130,8 +150,8 @@ def heading(symbol: Symbol, sources: Sources) -> str:
     return f"{symbol.kind} {name}"
 
 
-def prose(symbol: Symbol, sources: Sources) -> str:
-    """A definition's `about`, and the comment above it."""
+def documentation(symbol: Symbol, sources: Sources) -> str:
+    """Returns a definition's `about`, and the comment above it."""
     about = None
     if isinstance(source := symbol.source, tree.Op):
         settings = {i.name.text: i.value for i in source.body if isinstance(i, tree.Binding)}
@@ -200,7 +220,7 @@ def _rest_of_line(span: Span, sources: Sources) -> str:
 
 
 def _cut(expr: tree.Expr, sources: Sources) -> str:
-    """An expression as it is written, up to the end of its first line."""
+    """Returns an expression as it is written, up to the end of its first line."""
     text = written(expr.span, sources)
     goes_on = _rest_of_line(expr.span, sources)[len(text) :].startswith("(") or text in (
         "[",

@@ -1,22 +1,32 @@
-"""How this package's inner loops are compiled."""
+"""Compiles the simulator's inner loops with numba, and runs them on threads that can be cancelled.
 
+Compiled code receives no signal, so jobs call it for a fraction of a second at a time, and call
+`checkpoint` in between.
+"""
+
+import threading
 import zlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 from swarmlang import user_cache
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _DIGEST = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
+_cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
+
 
 def compiled(function: _Function) -> _Function:
-    """Compile on first use, keep the machine code on disk, and let other threads run meanwhile."""
+    """Compiles a function on first use, caches the machine code, and releases the GIL in it."""
     # numba notices edits to a function's own file only, and would go on using old copies of
     # what it takes from others. It names cache files after the function, so this renews them all.
     function.__qualname__ += f"_{_DIGEST:08x}"
@@ -44,7 +54,7 @@ def _caching_in(folder: str | Path) -> Iterator[None]:
 
 
 def inner(function: _Function) -> _Function:
-    """A function that only compiled code calls, and that allocates nothing.
+    """Compiles a function that only compiled code calls, and that allocates nothing.
 
     Counting references to its arrays would take longer than the work itself, so that is off.
     """
@@ -54,3 +64,36 @@ def inner(function: _Function) -> _Function:
         _Function,
         numba.njit(error_model="numpy", fastmath=exact, forceinline=True, **options)(function),
     )
+
+
+@contextmanager
+def thread_map(threads: int) -> Iterator[Callable[..., Iterator[Any]]]:
+    """Yields a `map` on that many threads. Leaving it, as on Ctrl-C, cancels the remaining jobs."""
+    cancelled = threading.Event()
+    pool = ThreadPoolExecutor(threads, initializer=_cancelled.set, initargs=(cancelled,))
+    with event.install_listener("numba:compile", _WhileCompiling()):
+        try:
+            yield pool.map
+        finally:
+            cancelled.set()
+            pool.shutdown(cancel_futures=True)
+
+
+def checkpoint() -> None:
+    """Ends this thread's job if it has been cancelled."""
+    if (cancelled := _cancelled.get()) and cancelled.is_set():
+        raise _Cancelled
+
+
+class _Cancelled(BaseException):
+    """Ends a job. It is no `Exception`, which numba's compiler would take for a type error."""
+
+
+class _WhileCompiling(event.Listener):  # type: ignore[misc]
+    """Lets the first job be cancelled during the seconds in which it compiles the simulator."""
+
+    def on_start(self, _: event.Event) -> None:
+        checkpoint()
+
+    def on_end(self, _: event.Event) -> None:
+        pass

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from tests.support.server import completion, error
+from tests.support.server import completion, error, with_logprobs
 from tests.tools.scripts import asking, call_then_repeat
 
 distributed = pytest.importorskip("distributed")
@@ -104,6 +104,30 @@ def test_a_batch_runs_on_all_workers_and_gives_what_one_machine_gives(job, clust
     assert (kinds.count(("node", True)), kinds.count(("call", True))) == (92, 61)
 
 
+def test_a_lazy_port_on_a_worker_knows_the_costs_and_the_confidences(project, server, cluster):
+    server.answer = lambda call: with_logprobs(call, ("yes", 0.5))
+    project.write(
+        "ops.py",
+        """
+        async def cheapest(sources):
+            source = min(sources, key=lambda source: source.cost)
+            return f"{source.name} {await source.ask()} {source.confidence:.1f}"
+        """,
+    )
+    project.spec("""
+        model dear = openai("x", price = { input = 9, output = 9 })
+        op Ask { prompt = "?" }
+        op Cheapest { lazy sources: text
+          python = "ops.py:cheapest" }
+        swarm S { a = Ask(model = dear)
+          b = Ask(model = m)
+          pick = Cheapest()
+          [a, b] -> pick
+          output pick }
+    """)
+    assert project.ok(f"run s.swarm --json {cluster}").json["output"] == "b ['yes'] 0.5"
+
+
 def test_a_worker_killed_mid_job_costs_no_row_and_no_call(job, server, cluster):
     job.ok(f"{BATCH} here.jsonl")
     job.write("pids", "")
@@ -121,6 +145,7 @@ def test_a_worker_killed_mid_job_costs_no_row_and_no_call(job, server, cluster):
     assert len(server.calls) == 60
 
 
+@pytest.mark.slow
 def test_a_row_that_kills_its_workers_fails_alone(job, cluster):
     job.rows("rows.jsonl", [{"q": "poison"}] + [{"q": f"row {n}"} for n in range(8)])
     job.swarm(f"{BATCH} out.jsonl {cluster}")
@@ -148,6 +173,7 @@ def test_eval_fills_the_drivers_cache_with_replies_and_python_results(job, serve
     assert (len(server.calls), len(pids(job))) == (60, 30)
 
 
+@pytest.mark.slow
 def test_optimize_learns_the_same_lock_file(project, cluster):
     project.spec(VOTE, "")
     project.rows("rows.jsonl", [{"q": str(n), "answer": "ABC"[n % 3]} for n in range(40)])
@@ -158,6 +184,7 @@ def test_optimize_learns_the_same_lock_file(project, cluster):
     assert locks[0] == locks[1] and json.loads(locks[0])
 
 
+@pytest.mark.slow
 def test_simulate_gives_the_same_figures(project, cluster):
     project.spec("""
         simulate T { tasks = synthetic(count = 2)

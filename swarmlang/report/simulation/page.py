@@ -1,4 +1,4 @@
-"""Simulations as one HTML page that needs no other file."""
+"""Renders simulations as one HTML page that needs no other file."""
 
 import math
 import re
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from swarmlang.report.page import Picture, picture, render_page
 from swarmlang.report.simulation import plots
 from swarmlang.report.simulation.plots import task_dag
-from swarmlang.report.simulation.tables import anatomy, heading, notes, sheets
+from swarmlang.report.simulation.tables import dag_rows, heading, notes, team_tables
 from swarmlang.simulate.result import GOOD, HALF, SimulationResult, TeamResult, Timeline
 
 _GROUPS = {
@@ -31,20 +31,20 @@ _GROUPS = {
 
 
 def render(results: Sequence[SimulationResult]) -> str:
-    """Results made with `detail=True` also show a DAG, the arena by width and a timeline."""
+    """Renders the page. Results with `detail=True` also show a DAG, widths and a timeline."""
     return render_page(
         "simulation",
         results=results,
         heading=heading,
         notes=notes,
-        anatomy=anatomy,
-        sheets=sheets,
+        dag_rows=dag_rows,
+        team_tables=team_tables,
         pictures=_pictures,
     )
 
 
 def _pictures(result: SimulationResult) -> Iterator[Picture]:
-    if dag := result.sketch:
+    if dag := result.sample_dag:
         caption = "Each dot is a step, and waits for those that join it from the left."
         if dag.scores:
             caption += " The dark line follows the best parents back from the best step."
@@ -72,7 +72,7 @@ def _pictures(result: SimulationResult) -> Iterator[Picture]:
 
 
 def _leaders(result: SimulationResult) -> list[TeamResult]:
-    """The soonest team of each kind, where some explore several DAGs."""
+    """Picks the fastest team of each kind, if some teams explore several DAGs."""
     if all(team.parts == 1 for team in result.teams):
         return []
     leaders: dict[str, TeamResult] = {}
@@ -84,7 +84,7 @@ def _leaders(result: SimulationResult) -> list[TeamResult]:
 
 
 def _series(result: SimulationResult) -> dict[str, list[TeamResult]]:
-    """Teams whose names differ only in their last size, where there are two or more."""
+    """Groups teams whose names differ only in their last size, where there are two or more."""
     series: dict[str, list[TeamResult]] = {}
     for team in sorted(result.teams, key=lambda team: team.agents):
         series.setdefault(re.sub(r"@\d+(?=[^@]*$)", "@n", team.name), []).append(team)
@@ -96,8 +96,8 @@ def _timeline_caption(run: Timeline) -> str:
         "Each bar is a step, and a gap is time spent idle or on a step that was never finished. "
         "Where there is room, a black tick marks a new agent taking a free seat."
     )
-    if any(stint.part for stint in run.stints):
+    if any(span.part for span in run.spans):
         caption += " The legend gives each part's share of the agents' time."
-    if len(run.stints) < run.steps:
-        caption += f" Only {len(run.stints):,} of the {run.steps:,} steps are drawn."
+    if len(run.spans) < run.steps:
+        caption += f" Only {len(run.spans):,} of the {run.steps:,} steps are drawn."
     return caption

@@ -18,7 +18,7 @@ _STATEMENTS = {
     "op": "`gather name: T`, `each name: T`, `lazy name: T`, `reply: T` or `setting = value`",
     "agent": "`name = Recipe()`, `a -> b`, `a ~> b`, `for` or `output node`",
     "swarm": "`input name: T`, `name = Recipe()`, `a -> b`, `a ~> b`, `for` or `output node`",
-    "optimize": "`label name: T` or `setting = value`",
+    "optimize": "`label name: T`, `label name: T = Recipe()` or `setting = value`",
     "simulate": "`setting = value`",
 }
 _STATEMENT_WORDS = ("gather", "each", "lazy", "input", "output", "label", "for", "let")
@@ -110,7 +110,7 @@ def _wanted(expected: Set[str], opener: Token | None, in_block: bool) -> str:
 
 
 def _misspelt_keyword(tokens: list[Token], position: int, found: Token | None) -> Diagnostic | None:
-    """`gathr notes: text` fails at `notes`, but the mistake is the word before."""
+    """Detects a misspelt keyword: `gathr notes: text` fails at `notes`, one word too late."""
     word = tokens[position - 1]
     if tokens[position - 2] not in ("\n", "{") or not (found and found.isidentifier()):
         return None
