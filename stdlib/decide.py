@@ -2,11 +2,14 @@
 
 import asyncio
 from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from swarmlang import Context, RunError, Source, answer_key
 
 _ROUNDING = 1e-9
+_KeyOf = Callable[[Any], str]
 
 
 def majority(votes: list[Any], ctx: Context) -> Any:
@@ -26,10 +29,11 @@ class _Ballot(NamedTuple):
 
 
 async def cascade(
-    votes: list[Source], waves: list[dict[str, Any]], by_confidence: bool, ctx: Context
+    votes: list[Source], waves: list[dict[str, Any]], by_confidence: bool, exact: bool, ctx: Context
 ) -> Any:
+    ask = partial(_ask, repr if exact else answer_key, ctx)
     if not waves:
-        return await _until_two_agree(sorted(votes, key=lambda source: source.cost), ctx)
+        return await _until_two_agree(sorted(votes, key=lambda source: source.cost), ask)
     sources = {source.name: source for source in votes}
     for wave in waves:
         _check_wave(wave, sources)
@@ -37,7 +41,7 @@ async def cascade(
     tally: dict[str, float] = defaultdict(float)
     asked = 0.0
     for wave in waves:
-        ballots = await _ask([sources[name] for name in wave["ask"]], ctx)
+        ballots = await ask([sources[name] for name in wave["ask"]])
         for ballot, weight in zip(ballots, wave["weights"] or [1.0] * len(ballots), strict=True):
             asked += weight
             if ballot:
@@ -59,33 +63,35 @@ def _check_wave(wave: dict[str, Any], sources: dict[str, Source]) -> None:
         raise ValueError("a wave needs one weight, of 0 or more, for each source that it asks")
 
 
-async def _until_two_agree(sources: list[Source], ctx: Context) -> Any:
+async def _until_two_agree(
+    sources: list[Source], ask: Callable[[list[Source]], Awaitable[list[_Ballot | None]]]
+) -> Any:
     camps: dict[str, list[Any]] = defaultdict(list)
     last = None
     for wave in (sources[:2], *([source] for source in sources[2:])):
-        for ballot in filter(None, await _ask(wave, ctx)):
+        for ballot in filter(None, await ask(wave)):
             camps[ballot.key].append(last := ballot.answer)
             if len(camps[ballot.key]) == 2:
                 return last
     return last
 
 
-async def _ask(sources: list[Source], ctx: Context) -> list[_Ballot | None]:
+async def _ask(key_of: _KeyOf, ctx: Context, sources: list[Source]) -> list[_Ballot | None]:
     if len(sources) == 1:  # a task would cost more than the rest of the cascade does
-        return [await _ballot(sources[0], ctx)]
-    return await asyncio.gather(*(_ballot(source, ctx) for source in sources))
+        return [await _ballot(key_of, ctx, sources[0])]
+    return await asyncio.gather(*(_ballot(key_of, ctx, source) for source in sources))
 
 
-async def _ballot(source: Source, ctx: Context) -> _Ballot | None:
-    """A source's one vote. Of several values it is the commonest, as sure as its share of them."""
+async def _ballot(key_of: _KeyOf, ctx: Context, source: Source) -> _Ballot | None:
+    """Asks a source for its vote. Of several values it is the commonest, as sure as its share."""
     try:
         values = await source.ask()
     except RunError:  # the runtime warns of it, and still fails the row after an outage
         return None
     if not values:
         return None
-    key = answer_key(answer := majority(values, ctx) if values[1:] else values[0])
-    share = sum(answer_key(value) == key for value in values) / len(values) if values[1:] else 1.0
+    key = key_of(answer := majority(values, ctx) if values[1:] else values[0])
+    share = sum(key_of(value) == key for value in values) / len(values) if values[1:] else 1.0
     return _Ballot(answer, key, share if source.confidence is None else source.confidence)
 
 

@@ -85,12 +85,14 @@ class Project:
         path.write_text("\n".join(models) + _SPEC.format(names=names, vote=self._vote, goal=goal))
         for left in ("panel.swarm.lock", "bill.txt"):
             (self.folder / left).unlink(missing_ok=True)
-        began = time.process_time()
-        result = swarmlang.load(path, seed=self._seed).optimize()
+        began, quiet = time.process_time(), swarmlang.Progress()
+        result = swarmlang.load(path, seed=self._seed, progress=quiet).optimize()
         seconds = time.process_time() - began
         bill = sum(map(float, (self.folder / "bill.txt").read_text().split()))
         # With no cache, so that a later job can't read what this paid for.
-        fresh = swarmlang.load(path, cache=False).evaluate(self.folder / "fresh.jsonl")
+        fresh = swarmlang.load(path, cache=False, progress=quiet).evaluate(
+            self.folder / "fresh.jsonl"
+        )
         return self.against_best(fresh.score, fresh.usd_per_row) | {
             "grid": bill / recording.usd[self.labelled].sum(),
             "written": result.written,

@@ -12,7 +12,7 @@ from swarmlang.semantics.templates import expression
 
 LIMIT_MARGIN = 2.5
 """A graph should meet `subject_to` with this many standard errors to spare, to do so on new rows."""
-PRICE_OF_A_MISS = 4.0
+PRICE_OF_A_MISS = 3.5
 """Losing more than the tolerance is taken to be as bad as a cost that is e to this power higher."""
 
 

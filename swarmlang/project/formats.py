@@ -68,7 +68,9 @@ def lay_out(value: Any, indent: str = "") -> str:
 
 
 def _is_short(item: Any) -> bool:
-    return (isinstance(item, dict) and bool(item.keys() & {"edge", "ask"})) or len(_inline(item)) <= _WIDTH
+    return (isinstance(item, dict) and bool(item.keys() & {"edge", "ask"})) or len(
+        _inline(item)
+    ) <= _WIDTH
 
 
 def _inline(value: Any) -> str:

@@ -64,5 +64,5 @@ def stopping_rules(op: Op, tuning: Tuning) -> Iterator[str]:
         elif wave.lead == 1 and not by_confidence:
             yield "if both agree" if len(weights) == 2 else f"if all {len(weights)} agree"
         else:
-            votes = "weight times confidence" if by_confidence else "weight"
-            yield f"if an answer leads by {wave.lead * sum(weights):.3g} in {votes}"
+            votes = " by confidence" * bool(by_confidence)
+            yield f"at a lead of {wave.lead * sum(weights):.3g}{votes}"

@@ -64,7 +64,7 @@ def to_mermaid(view: GraphView) -> str:
     body += _nested(view, box, lambda n, name: f'subgraph a{n} ["{_entities(name)}"]', "end")
     for line in lines:
         arrow = "<" * line.both_ways + ("-.->" if line.state in ("on", "off") else "-->")
-        label = f'|"{_entities(text)}"|' if (text := _edge_text(line)) else ""
+        label = f'|"{_entities(text)}"|' if (text := _edge_text(view, line)) else ""
         body.append(f"n{line.source} {arrow}{label} n{line.target}")
     body += [
         f"linkStyle {number} stroke:{_colour(view, line)},stroke-width:{_width(line):.1f}px"
@@ -138,12 +138,13 @@ def _node_texts(view: GraphView, node: int) -> list[str]:
             shown and plural(shown, "demo"),
         ]
         texts.append(", ".join(str(part) for part in learned if part))
-    return texts
+    return [*filter(None, texts), *view.waves.texts.get(name, ())]
 
 
-def _edge_text(line: Line) -> str:
+def _edge_text(view: GraphView, line: Line) -> str:
+    wave = view.waves.edges.get((view.names[line.source], view.names[line.target]))
     parts = [
-        line.probability is not None and f"{line.probability:.2f}",
+        wave or (line.probability is not None and f"{line.probability:.2f}"),
         line.link.port,
         line.link.when and f"when {printable(line.link.when.code, 28)}",
     ]
@@ -179,7 +180,7 @@ def _dot_node(view: GraphView, node: int) -> str:
 def _dot_edge(view: GraphView, line: Line) -> str:
     colour = _colour(view, line)
     parts = [f'class="{line.state}"', f'color="{colour}"', f"penwidth={_width(line):.1f}"]
-    if text := _edge_text(line):
+    if text := _edge_text(view, line):
         parts += [f"label=<{_markup(text)}>", f'fontcolor="{GREY if colour == FADED else colour}"']
     if line.state in ("on", "off"):
         parts.append("style=dashed")

@@ -1,5 +1,6 @@
 """A swarm with a choice of its edges, as every kind of picture sees it."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,9 +10,10 @@ import numpy as np
 
 from swarmlang.diagnostics import plural
 from swarmlang.ir.graph import Link
-from swarmlang.ir.overlay import Edge, Overlay
+from swarmlang.ir.overlay import UNTUNED, Edge, Overlay
 from swarmlang.optimize.edge_space import EdgeSpace, Flags, Floats
 from swarmlang.semantics.cases import option_text
+from swarmlang.semantics.cascades import stopping_rules, waves_of
 from swarmlang.semantics.wiring import Wiring, members
 
 
@@ -25,6 +27,15 @@ class Line(NamedTuple):
     """A potential edge is `kept` by an optimization, or `on` by its prior before one."""
     probability: float | None = None
     both_ways: bool = False
+
+
+class WaveLabels(NamedTuple):
+    """The rules of the cascades, as they are drawn."""
+
+    texts: dict[str, list[str]]
+    """By a node's name, the lines to add to it."""
+    edges: dict[tuple[str, str], str]
+    """By the names of an edge's ends."""
 
 
 @dataclass
@@ -56,6 +67,22 @@ class GraphView:
         if not self.learned:
             return self.space.prior
         return self.space.spread(dict(self.listed), np.nan if self.rest is None else self.rest)
+
+    @cached_property
+    def waves(self) -> WaveLabels:
+        labels = WaveLabels(defaultdict(list), {})
+        for node, name in enumerate(self.names):
+            op, tuning = self.swarm.op(node), self.overlay.tunings.get(name, UNTUNED)
+            rule = zip(waves_of(op, tuning), stopping_rules(op, tuning), strict=True)
+            for number, (wave, stops) in enumerate(rule, 1):
+                share = "" if wave.reached is None else f", {wave.reached:.0%} of rows"
+                labels.texts[name].append(f"wave {number}{share}")
+                labels.texts[name] += [f"stops {stops}"] * (stops not in ("always", "never"))
+                for source, weight in zip(wave.ask, wave.weighted, strict=False):
+                    labels.edges[source, name] = f"wave {number}, weight {weight:g}"
+                for source, model in zip(wave.ask, wave.models or (), strict=False):
+                    labels.texts[source] += [model] * bool(model)
+        return labels
 
     @property
     def used_count(self) -> int:

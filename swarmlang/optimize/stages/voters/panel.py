@@ -42,6 +42,7 @@ class Column(NamedTuple):
 
 class _Cell(NamedTuple):
     key: str | None
+    spelling: str
     score: float
     """As if the voter were free."""
     charge: float
@@ -146,7 +147,13 @@ class Panel:
         evaluator, seed, column = self._study.evaluator, self._study.seed, self.columns[voter]
         outcome = await evaluator.run(column.plan, example, seed)
         whole = await evaluator.scored(outcome, example, seed)
-        own, key, confidence, score = outcome, None, 1.0, whole.score
+        own, key, spelling, confidence, score = (
+            outcome,
+            None,
+            repr(outcome.output),
+            1.0,
+            whole.score,
+        )
         if column.own:
             own = Outcome(
                 column.own,
@@ -157,7 +164,7 @@ class Panel:
             )
             said, vote = (outcome.results.get(n) for n in (self.sources[voter], self._node))
             if said and said.values and vote and vote.values:
-                key = answer_key(vote.values[0])
+                key, spelling = answer_key(vote.values[0]), repr(vote.values[0])
                 share = fmean(answer_key(value) == key for value in said.values)
                 confidence = share if said.confidence is None else said.confidence
             if evaluator.scorer.costs and not whole.error:
@@ -167,7 +174,9 @@ class Panel:
         elif not outcome.error:
             key = answer_key(outcome.output)
         cost = Cost(own.usd, own.calls, 0, own.tokens, own.compute)
-        return _Cell(key, score, score - whole.score, confidence, cost, own.seconds, whole)
+        return _Cell(
+            key, spelling, score, score - whole.score, confidence, cost, own.seconds, whole
+        )
 
     @property
     def unit(self) -> RankUnit:
@@ -176,6 +185,16 @@ class Panel:
     @property
     def has_prices(self) -> bool:
         return all(cell.whole.usd is not None for cell in self._cells.values())
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether spelling counts: answers that differ only in that often get different scores."""
+        camps: dict[tuple[int, str], dict[str, float]] = defaultdict(dict)
+        for (row, _), cell in self._cells.items():
+            if cell.key is not None:
+                camps[row, cell.key][cell.spelling] = cell.score
+        split = [len(set(scores.values())) > 1 for scores in camps.values() if len(scores) > 1]
+        return self.is_cascade and 4 * sum(split) > len(split)
 
     def price(self, wanted: Flags) -> Amount:
         """What these cells are likely to take from the budget, with their scoring."""
@@ -191,13 +210,14 @@ class Panel:
         cells = Answers(
             np.full(shape, NO_ANSWER), np.zeros(shape), np.ones(shape), np.zeros((*shape, 5))
         )
-        bought, shared = np.zeros(shape, bool), []
+        bought, shared, is_exact = np.zeros(shape, bool), [], self.is_exact
         numbers: dict[int, dict[str, int]] = defaultdict(dict)
         free = _FREE_SHARE * (fmean(cell.own.amount(unit) for cell in self._cells.values()) or 1)
         for (row, voter), cell in self._cells.items():
             own, whole, at = cell.own, cell.whole, (row, voter)
             if cell.key is not None:
-                cells.answer[at] = numbers[row].setdefault(cell.key, len(numbers[row]))
+                key = cell.spelling if is_exact else cell.key
+                cells.answer[at] = numbers[row].setdefault(key, len(numbers[row]))
             cells.score[at], cells.confidence[at] = scale.relative(cell.score), cell.confidence
             rank, charge = own.amount(unit), max(0.0, scale.share(cell.charge))
             cells.cost[at] = (rank or free, charge, own.calls, own.usd or 0, cell.seconds)
@@ -238,7 +258,7 @@ class Panel:
         if not self.is_cascade:
             return found
         waves = [wave._asdict() for wave in self._waves(replay.simplified(rule), replay)]
-        arguments = {"waves": waves, "by_confidence": rule.by_confidence}
+        arguments = {"waves": waves, "by_confidence": rule.by_confidence, "exact": self.is_exact}
         return found.tuned(name, {self.name: {"arguments": arguments}})
 
     def _waves(self, rule: Rule, replay: Replay) -> Sequence[Wave]:

@@ -23,9 +23,9 @@ FIRST_ROWS = 10
 """How many hard rows every voter answers, and how many one may be asked in any round."""
 GROWTH = 0.6
 """A voter may also be asked this share of the rows that it has answered already."""
-OPTIMISM = 0.6
+OPTIMISM = 1.0
 """In standard errors of a voter's log odds."""
-WORTH_BUYING = 0.06
+WORTH_BUYING = 0.05
 """The variance of its score from which an answer as dear as the best voter's is worth buying."""
 WORTH_DOUBLING = 0.02
 """Past the best voter's cost, rules are checked while twice the cost may buy this much score."""
