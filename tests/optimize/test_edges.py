@@ -65,7 +65,7 @@ def test_the_report_sets_the_result_beside_its_controls(project, server):
     )
     assert all(low < high for low, high in (figures["interval"] for figures in test.values()))
     assert test["single"]["gain_interval"][0] < 0 < test["single"]["gain_interval"][1]
-    assert report["calls"] == len(server.calls) and report["verdict"].startswith("The gain is real")
+    assert report["calls"] == len(server.calls) and "The gain is real" in report["verdict"]
     assert project.ok("eval s.swarm --json").json["score"] == 1
     assert project.ok("optimize s.swarm").out.endswith("Paid for 0 calls, $0.\n")
     assert report["calls"] == len(server.calls)
@@ -104,7 +104,8 @@ def test_when_plain_voting_is_better_the_verdict_says_so(project, server):
     )
     verdict = project.load().optimize().verdict
     assert (
-        verdict.startswith("Nothing was gained")
+        verdict.startswith("It scores below the best single agent")
+        and "Nothing was gained" in verdict
         and "Plain voting at the same cost does better" in verdict
     )
 

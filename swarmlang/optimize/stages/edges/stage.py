@@ -14,6 +14,7 @@ from swarmlang.ir.overlay import Edge, Overlay
 from swarmlang.ir.target import EdgesStage
 from swarmlang.optimize.budgeting import Effort, Outline
 from swarmlang.optimize.edge_space import EdgeOdds, Flags
+from swarmlang.optimize.goal import is_about_cost
 from swarmlang.optimize.stages.edges.learner import EdgeLearner, graphs_per_step, round_size
 from swarmlang.optimize.study import Candidate, Stage, Study
 from swarmlang.runtime.calls.budget import Amount
@@ -132,8 +133,8 @@ class EarlyStopping:
 def graphs_to_validate(learner: EdgeLearner) -> list[tuple[Edge, ...]]:
     """Lists the leanest graph that ties with the best on the training rows, then leaner ones.
 
-    Under `subject_to` they go all the way down to one source and no inner edge, whatever they
-    score, so that one of them may meet the limit.
+    Where the goal is about cost, they go all the way down to one source and no inner edge,
+    whatever they score, so that one of them may meet it.
     """
     shortlist, into_output = learner.shortlist, learner.beliefs[learner.space.into_output]
     sizes = sorted(shortlist.sizes, key=lambda size: shortlist.chosen(size, into_output).sum())
@@ -141,7 +142,7 @@ def graphs_to_validate(learner: EdgeLearner) -> list[tuple[Edge, ...]]:
     best = next(size for size in sizes if shortlist.score(size) >= top - TOLERANCE)
     shorter, proven = sizes[: sizes.index(best)], learner.believed(SURE)
     choices = [(best, inner) for inner in (learner.typical(), learner.believed(), proven)]
-    if learner.study.evaluator.target.subject_to is None:
+    if not is_about_cost(learner.study.evaluator.target):
         least = shortlist.score(best) - NEAR
         choices += [(size, proven) for size in shorter if shortlist.score(size) >= least]
     else:

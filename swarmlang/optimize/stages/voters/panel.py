@@ -183,6 +183,11 @@ class Panel:
         return common_unit([cell.own for cell in self._cells.values()])
 
     @property
+    def has_scored(self) -> bool:
+        """Whether any answer scored other than a failure does."""
+        return any(cell.whole.score != self._study.scale.on_failure for cell in self._cells.values())
+
+    @property
     def has_prices(self) -> bool:
         return all(cell.whole.usd is not None for cell in self._cells.values())
 

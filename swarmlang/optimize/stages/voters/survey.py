@@ -36,6 +36,8 @@ async def survey(study: Study, current: Candidate, node: int, most_rows: int) ->
     named = panel.column_of(study.reference) if study.reference else None
     search = Search(len(panel.sources), panel.is_cascade, seed_of(study.seed, "voters", node))
     await _explore(study, panel, search, most_rows)
+    if not panel.has_scored:
+        return current  # cost alone would choose, and drop agents that nothing is known about
     for check in range(_MOST_CHECKS + 1):
         found = search.final(panel.table())
         replay, best = found.replay, search.best_single(found.replay)
