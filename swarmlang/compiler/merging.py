@@ -39,7 +39,7 @@ class Merged(NamedTuple):
 
 def merge(shapes: list[tuple[Case, Shape]]) -> Merged:
     first = shapes[0][1]
-    if len(shapes) == 1 and all(len(own) == 1 for own in [*first.node_ops, *first.links]):
+    if len(shapes) == 1 and {*map(len, first.node_ops), *map(len, first.links)} == {1}:
         swarm = first.swarm
         return Merged(swarm, [[*range(len(swarm.nodes))]], [[*range(len(swarm.links))]])
     return _Merger(shapes).merged()

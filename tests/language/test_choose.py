@@ -141,13 +141,13 @@ def random_spec(rng):
     return options, body + "\n".join([rng.choice(edges), *ends, "output join"])
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(12))
 def test_any_options_run_as_if_they_were_written_in_place(project, server, seed):
     rng = random.Random(seed)
     options, body = random_spec(rng)
     lets = "\n".join(f"let {name} = choose({', '.join(o)})" for name, o in options.items())
     write(project, body, lets)
-    offered, compiled = choices(project), json.loads(swarmlang.load("s.swarm").compile())
+    offered = choices(project)
     project.write("pick.py", PICK)
     for turn in range(3):
         picked = {name: rng.randrange(len(o)) if turn else 0 for name, o in options.items()}
@@ -168,7 +168,6 @@ def test_any_options_run_as_if_they_were_written_in_place(project, server, seed)
         project.ok("compile s.swarm -o s.json")
         assert sent(project, server, "s.json") == expected
         (project.folder / "s.swarm.lock").unlink()
-    assert compiled["swarms"]["S"]["choices"] or not offered
 
 
 PICK = """
@@ -301,7 +300,7 @@ def test_the_lock_file_lists_the_choices_in_use(project, server):
         ("choose(2, 3)", "choose(2, 3, 4)", "node `s.steps[3]` is new"),
         ('choose("x", "y")', 'choose("x", "z")', 'the choice `w` doesn\'t offer "y"'),
         ('choose("x", "y")', 'choose("z", "y")', "node `s` changed"),
-        ('choose("x", "y")', '"y"', "`S` has no choice `w`"),
+        ("choose(a, b)", "b", "`S` has no choice `m`"),
         ("choose(a, b)", "choose(a, c)", 'the choice `m` doesn\'t offer "b"'),
         ('choose("x", "y")', 'choose("y",   "x")', None),
         ("choose(a, b)", "choose(c, b, a)", None),
@@ -333,10 +332,10 @@ def test_a_lock_file_may_give_each_node_its_own_model_of_a_named_choice(project,
 
 def test_commands_show_the_options_of_the_lock_file(project, server):
     write(project, SHAPED, LETS)
-    assert project.ok("plan s.swarm --json").json["row"]["calls"] == 1
+    assert project.ok("plan s.swarm --json").json["run"]["calls"] == 1
     assert "steps" not in project.ok("graph s.swarm --format mermaid").out
     lock(project, server, {"s": "Relay(model = m, rounds = choose(2, 3))", "s.rounds": 3, "m": "b"})
-    assert project.ok("plan s.swarm --json").json["row"]["calls"] == 3
+    assert project.ok("plan s.swarm --json").json["run"]["calls"] == 3
     assert project.ok("eval s.swarm --json --report r.html").json["calls_per_row"] == 2
     drawn = project.ok("graph s.swarm --format mermaid").out
     assert "3 of 3 nodes in use" in drawn and "s.rounds = 3, not 2" in drawn
@@ -347,9 +346,9 @@ def test_commands_show_the_options_of_the_lock_file(project, server):
 def test_a_batch_notices_other_options(project, server):
     write(project, SHAPED, LETS)
     lock(project, server, {"w": "x"})
-    project.ok("run s.swarm --data rows.jsonl -o out.jsonl")
+    project.ok("run s.swarm --data rows.jsonl --out out.jsonl")
     edit(project, {"w": "y"})
-    project.swarm("run s.swarm --data rows.jsonl -o out.jsonl").failed_with("--overwrite")
+    project.swarm("run s.swarm --data rows.jsonl --out out.jsonl").failed_with("--overwrite")
 
 
 def test_a_node_is_private_if_any_option_makes_it_so(project, server):

@@ -304,6 +304,15 @@ def test_controls_that_repeat_another_are_left_out(project, server):
     assert report["same_as"] == {"random": "optimized", "full": "optimized"}
 
 
+EVERY_MODEL = """
+from swarmlang import Stage
+
+class Every(Stage):
+    async def propose(self, study, current):
+        return [current.tuned(m, {"answer": {"model": m}}) for m in study.swarm.op(0).models[1:]]
+"""
+
+
 @pytest.mark.parametrize(
     ("rows_won", "rivals", "kept"),
     [(2, 1, "first"), (3, 1, "first"), (4, 1, "second"), (4, 4, "first"), (7, 4, "second")],
@@ -316,7 +325,10 @@ def test_a_dearer_model_needs_more_rows_the_more_rivals_there_are(
     )
     offered = ", ".join(["second", "third", "fourth", "fifth"][:rivals])
     source = CHOICE.replace("first, second", f"first, {offered}")
-    write(project, source, "stages = [models()]", model=models(PAID, *[DEAR] * rivals))
+    project.write("every.py", EVERY_MODEL)
+    write(
+        project, source, 'stages = [stage("every.py:Every")]', model=models(PAID, *[DEAR] * rivals)
+    )
 
     done = project.ok("optimize s.swarm")
 

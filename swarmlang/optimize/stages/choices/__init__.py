@@ -1,0 +1,1 @@
+"""`choices()`: the search for the best option of each `choose`."""
