@@ -37,7 +37,8 @@ def _spec(table: Table, folder: Path, settings: str) -> str:
     return "\n".join(
         [
             *lines,
-            'op Role[T] -> T { gather heard: text\n prompt = "{{ heard[0] if heard else input.row }}" }',
+            "op Role[T] -> T { gather heard: text",
+            'prompt = "{{ heard[0] if heard else input.row }}" }',
             "swarm Chain { input row: int",
             *nodes,
             " -> ".join(path) if path[1:] else "",

@@ -335,7 +335,7 @@ def test_commands_show_the_options_of_the_lock_file(project, server):
     assert project.ok("plan s.swarm --json").json["run"]["calls"] == 1
     assert "steps" not in project.ok("graph s.swarm --format mermaid").out
     lock(project, server, {"s": "Relay(model = m, rounds = choose(2, 3))", "s.rounds": 3, "m": "b"})
-    assert project.ok("plan s.swarm --json").json["run"]["calls"] == 3
+    assert project.ok("plan s.swarm --json").json["run"]["most_calls"] == 3
     assert project.ok("eval s.swarm --json --report r.html").json["calls_per_row"] == 2
     drawn = project.ok("graph s.swarm --format mermaid").out
     assert "3 of 3 nodes in use" in drawn and "s.rounds = 3, not 2" in drawn

@@ -36,6 +36,8 @@ _WEIGHT_DOUBT = 5
 _OPTIONS, _PAIRS, _WHOLE = 0.012, 0.002, 0.001
 _DOUBT = 1.2
 """How far the logarithm of a variance is expected to be from its first guess."""
+_CAUTION = 1.0
+"""By how many standard errors each variance is raised."""
 _COST_OPTIONS, _COST_WHOLE, _COST_ROWS = 2.0, 0.1, 0.3
 
 
@@ -169,8 +171,13 @@ class Belief:
         whole = Luck(terms, np.ones((1, len(prior)), np.bool_), self.shared)
         at_last = _posterior(prior, whole.precision(np.array([len(table) / self.noise])))
         means = now @ pull
-        level = np.nanmean(table[used] - weights[:, None] * means, axis=1).mean()
-        return Gaussian(level + means, now - at_last, now)
+        levels = np.nanmean(table[used] - weights[:, None] * means, axis=1)
+        spread = (levels.var() * len(used) + 0.25) / len(used)
+        # The level is known from the rows, however the effects are shared out.
+        usual = (weights / seen.sum(axis=1)) @ seen / len(used)
+        around = np.eye(len(prior)) - usual
+        removable = around @ (now - at_last) @ around.T + spread * (1 / len(used) - 1 / len(table))
+        return Gaussian(levels.mean() + means, removable, now)
 
     def _fit_luck(self, terms: Terms, seen: Flags, errors: Floats) -> Luck:
         """Finds how far combinations with an option in common do alike on a row."""
@@ -184,12 +191,15 @@ class Belief:
 
 
 def _posterior(prior: Floats, precision: Floats) -> Floats:
-    found: Floats = np.linalg.solve(np.eye(len(prior)) + prior @ precision, prior)
-    return (found + found.T) / 2
+    solved = np.linalg.solve(np.eye(len(prior)) + prior @ precision, prior)
+    return np.asarray(solved + solved.T, np.float64) / 2
 
 
 def _likeliest_variances(terms: Terms, precision: Floats, pull: Floats) -> Floats:
-    """How large each kind of effect is."""
+    """How large each kind of effect is, on the high side while that is in doubt.
+
+    A search that took an effect for too small would stop before it found out.
+    """
     tried = np.flatnonzero(np.diag(precision) > 0)
     precision, pull = precision[np.ix_(tried, tried)], pull[tried]
     effects, guesses = np.array(terms.effects)[:, tried][:, :, tried], np.log(terms.guesses)
@@ -205,6 +215,9 @@ def _likeliest_variances(terms: Terms, precision: Floats, pull: Floats) -> Float
 
     bounds = [(-12.0, 6.0)] * len(guesses)
     logs = minimize(misfit, guesses, jac=True, method="L-BFGS-B", bounds=bounds).x
+    sized = np.exp(logs)[:, None, None] * effects
+    shares = np.linalg.solve(np.eye(len(pull)) + precision @ sized.sum(axis=0), precision) @ sized
+    logs += _CAUTION / np.sqrt(np.einsum("kij,kji->k", shares, shares) / 2 + _DOUBT**-2)
     # Rounded, so that the last digits of one machine's arithmetic change no purchase.
     variances: Floats = np.exp(logs.round(1))
     return variances

@@ -28,6 +28,8 @@ from swarmlang.optimize.stages.choices.belief import (
 )
 
 FIRST_ROWS = 4
+FEWEST_ROWS = 16
+"""No combination is chosen on fewer rows of its own than this."""
 NEGLIGIBLE = TOLERANCE / 5
 """The search ends when all the rows that it could still buy are expected to gain less than this."""
 MOST_CONSIDERED = 320
@@ -234,10 +236,12 @@ class Search:
     def _best(self, outlook: _Outlook) -> int:
         return int(np.where(self._eligible(outlook), outlook.scores.mean, -np.inf).argmax())
 
-    def _bars(self, draws: Floats, allowed: NDArray[np.bool_], scale: Scale) -> Floats:
+    def _bars(
+        self, draws: Floats, allowed: NDArray[np.bool_], scale: Scale, may_be_stated: bool = True
+    ) -> Floats:
         """In each draw, the score from which a combination is as good as the best."""
         goal, tops = self._goal, np.where(allowed, draws, -np.inf).max(axis=1)
-        if goal.enough is not None:
+        if goal.enough is not None and may_be_stated:
             tops = np.minimum(tops, scale.relative(goal.enough))
         bars: Floats = tops - (TOLERANCE if goal.tolerance is None else scale.share(goal.tolerance))
         return bars
@@ -275,13 +279,22 @@ class Search:
             bars, prices = self._bars(draws, allowed, scale), outlook.prices
             cheaper = allowed & (prices * _CLEARLY_CHEAPER < prices[leader])
             margins = np.where(cheaper, draws - np.maximum(bars, -1e9)[:, None], 0)
+            rivals = margins.argmax(axis=1)
+            # Against a stated score, a combination is compared with nothing but itself.
+            stated = bars < self._bars(draws, allowed, scale, may_be_stated=False)
             charged = [
-                (tops, leaders, bars - draws[:, leader]),
-                (margins.argmax(axis=1), tops, margins.max(axis=1).clip(max=5 * TOLERANCE)),
+                (np.where(stated, leader, tops), leaders, bars - draws[:, leader]),
+                (
+                    rivals,
+                    np.where(stated, rivals, tops),
+                    margins.max(axis=1).clip(max=5 * TOLERANCE),
+                ),
             ]
         if outlook.allowed[leader] > 0:
             charged.append((leaders, leaders, TOLERANCE * ~allowed[:, leader]))
         losses: dict[tuple[int, int], float] = defaultdict(float)
+        if outlook.seen[:, leader].sum() < min(FEWEST_ROWS, self._rows):
+            losses[leader, leader] = NEGLIGIBLE
         for firsts, seconds, amounts in charged:
             lost = amounts > 0
             for first, second, amount in zip(
@@ -307,29 +320,49 @@ class Search:
         taken = left & (left.cumsum(axis=0) <= batches)
         told, untold = telling[order] @ taken + 1e-9, telling[order] @ left + 1e-9
         noise = belief.noise * (1 + belief.shared / 2) * (1 / told - 1 / untold)
-        prices = outlook.prices + (outlook.prices.max() * 1e-3 or 1.0)
-        # Whether a combination meets the limit shows only in its own rows.
+        against, partner_prices = _company(
+            seen[order], taken * telling[order, None], outlook.prices
+        )
+        prices = outlook.prices + partner_prices + (outlook.prices.max() * 1e-3 or 1.0)
+        # Whether a combination meets a limit or a stated score shows only in its own rows.
         unsure = (outlook.allowed > 0) & (outlook.allowed < 1)
-        own = np.bincount(first, weights, len(counts)) * unsure * batches / (counts + batches + 1)
+        own = np.bincount(first, weights * (unsure[first] | (first == second)), len(counts))
+        own = own * batches / (counts + batches + 1)
         spreads = covariance[first, first] + covariance[second, second]
         spreads = np.maximum(spreads - 2 * covariance[first, second], 0) + 1e-9
         bought: dict[Combination, list[int]] = {}
         bills = batches * outlook.prices
         is_open, best = (batches > 0) & (bills <= room), 0.0
-        while is_open.any() and sum(map(len, bought.values())) < max(
-            _ROUND_ROWS, _ROUND_SHARE * self.total
-        ):
-            doubt = np.maximum(np.diag(covariance), 0) + noise + 1e-9
-            explained = (covariance[first] - covariance[second]) ** 2 / doubt / spreads[:, None]
+        wanted = max(_ROUND_ROWS, _ROUND_SHARE * self.total)
+        while is_open.any() and sum(map(len, bought.values())) < wanted:
+            links = covariance @ against
+            doubt = np.maximum((against * links).sum(axis=0), 0) + noise + 1e-9
+            explained = (links[first] - links[second]) ** 2 / doubt / spreads[:, None]
             worth = (weights @ explained + own) / np.maximum(batches, 1) / prices**_THRIFT
             pick = int(np.where(is_open, worth, -1).argmax())
             if worth[pick] <= (best := max(best, worth[pick])) / 4:
                 break
-            bought[outlook.combinations[pick]], is_open[pick] = (
-                order[taken[:, pick]].tolist(),
-                False,
-            )
-            room -= bills[pick]
+            bought[outlook.combinations[pick]] = order[taken[:, pick]].tolist()
+            room, is_open[pick] = room - bills[pick], False
             is_open &= bills <= room
-            covariance -= np.outer(covariance[pick], covariance[pick]) / doubt[pick]
+            covariance -= np.outer(links[:, pick], links[:, pick]) / doubt[pick]
         return bought
+
+
+def _company(seen: NDArray[np.bool_], taken: Floats, prices: Floats) -> tuple[Floats, Floats]:
+    """What each combination's next batch would measure, and what more that would cost for a row.
+
+    A batch shows only how a combination differs from those that have run on the same rows. Where
+    none has, the one with most rows is taken to follow, at its own price. Each column of the first
+    result gives one such difference as a sum of mean scores.
+    """
+    counts, shares = seen.sum(axis=1), taken / np.maximum(taken.sum(axis=0), 1e-9)
+    furthest = np.argsort(-seen.sum(axis=0), kind="stable")[:2]
+    columns = np.arange(len(prices))
+    partners, alone = (
+        np.where(columns == furthest[0], furthest[-1], furthest[0]),
+        (counts == 0) @ shares,
+    )
+    company = (seen / np.maximum(counts, 1)[:, None]).T @ shares
+    company[partners, columns] += alone
+    return np.eye(len(prices)) - company, alone * prices[partners]
