@@ -1,29 +1,41 @@
-"""Loads the Python that a spec names."""
+"""Loads the Python that a spec names, hashes it, and records which data files it reads.
+
+The hashes and file stamps keep a cached result from being reused once either has changed.
+"""
 
 import ast
 import importlib
 import inspect
+import os
 import sys
 import traceback
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from swarmlang.diagnostics import SwarmError, suggest
-from swarmlang.file_reads import Stamps, any_changed, stamp, watching
 from swarmlang.ir.graph import Function
 from swarmlang.semantics.values import digest
 
+MOST_FILES = 200
+Stamps = dict[str, str | None]
+"""For each path, its size and time when it was first read; None for one that was also written."""
+
 _modules: dict[Path, tuple[dict[Path, bytes], Stamps, ModuleType]] = {}
 _added_folders: set[str] = set()
+_watched: ContextVar[tuple[str, Stamps] | None] = ContextVar("watched", default=None)
 
 
 def load_function(function: Function, folder: Path) -> Callable[..., Any]:
     """Imports the file, once for as long as it stays the same, and finds the function in it."""
     if function.library:
-        module = importlib.import_module(_library_module(function))
+        name = function.path.removesuffix(".py").replace("/", ".")
+        module = importlib.import_module(f"swarmlang.stdlib.{name}")
     else:
         module = _import_file(folder / function.path, folder)
     found = getattr(module, function.name, None)
@@ -35,30 +47,26 @@ def load_function(function: Function, folder: Path) -> Callable[..., Any]:
 
 
 def takes(function: Callable[..., Any], name: str) -> bool:
-    """Whether a function takes an argument of this name, or takes all."""
+    """Tells whether a function takes an argument of this name, or takes all."""
     parameters = inspect.signature(function).parameters
     return name in parameters or any(p.kind == p.VAR_KEYWORD for p in parameters.values())
 
 
 def takes_input(folder: Path, function: Function) -> bool:
-    """Whether an op's function is handed the row's inputs."""
+    """Tells whether an op's function is handed the row's inputs."""
     return takes(load_function(function, folder), "input")
 
 
 def read_at_import(function: Function, folder: Path) -> Stamps:
-    """The data files that the function's file read when it was loaded."""
+    """Returns stamps of the data files that the function's file read when it was loaded."""
     loaded = None if function.library else _modules.get((folder / function.path).resolve())
     return dict(loaded[1]) if loaded else {}
 
 
 def files_of(function: Function, folder: Path) -> Stamps:
-    """The source files of a loaded function, and the data files that they read."""
+    """Returns stamps of a loaded function's source files, and of the data files that they read."""
     loaded = None if function.library else _modules.get((folder / function.path).resolve())
     return {**{str(path): stamp(str(path)) for path in loaded[0]}, **loaded[1]} if loaded else {}
-
-
-def _library_module(function: Function) -> str:
-    return "swarmlang.stdlib." + function.path.removesuffix(".py").replace("/", ".")
 
 
 def _read(path: Path) -> bytes:
@@ -74,9 +82,9 @@ def forget() -> None:
     _modules.clear()
     for name, module in list(sys.modules.items()):
         top, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and top not in ("swarmlang", "__main__"):
-            homes = (home for folder in folders for home in (folder / top, folder / f"{top}.py"))
-            if any(map(Path(file).is_relative_to, homes)):
+        if folders and isinstance(file, str) and top not in ("swarmlang", "__main__"):
+            homes = (Path(file), *Path(file).parents)
+            if any(home.name in (top, f"{top}.py") and home.parent in folders for home in homes):
                 del sys.modules[name]
     sys.path[:] = [entry for entry in sys.path if entry not in _added_folders]
     _added_folders.clear()
@@ -84,9 +92,7 @@ def forget() -> None:
 
 
 def _import_file(shown: Path, folder: Path) -> ModuleType:
-    """In a notebook, a file, a module beside it or their data may have been edited since the
-    last job.
-    """
+    """Imports a file, and again once it, a module beside it or their data has been edited."""
     path = shown.resolve()
     if path in _modules:
         sources, stamps, module = _modules[path]
@@ -112,7 +118,7 @@ def _import_file(shown: Path, folder: Path) -> ModuleType:
 
 
 def explain(error: BaseException, file_name: str) -> str:
-    """An exception in one line, with the last place that it passed in the user's file."""
+    """Describes an exception in one line, with the last place that it passed in the user's file."""
     if isinstance(error, SwarmError):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)
@@ -129,14 +135,12 @@ def _statements(path: Path) -> list[ast.stmt]:
 
 
 def top_level_names(path: Path) -> set[str]:
-    """The names that a file may define, found without running it. `*` stands for any."""
+    """Lists the names that a file may define, without running it. `*` stands for any."""
     return {name for statement in _statements(path) for name in _names(statement)[0]}
 
 
 def code_hash(function: Function, folder: Path) -> str:
-    """A hash of the function and of all that it uses in and beside its file, whatever the
-    layout.
-    """
+    """Hashes the function and all that it uses in and beside its file, ignoring layout."""
     if function.library:
         folder = Path(str(resources.files("swarmlang.stdlib")))
     path = folder / function.path
@@ -151,7 +155,7 @@ def code_hash(function: Function, folder: Path) -> str:
 
 
 def _neighbours(statements: list[ast.stmt], path: Path) -> list[Path]:
-    """The files beside `path` that its statements import, directly or through each other."""
+    """Finds the files beside `path` that its statements import, directly or through each other."""
     pending, found = list(statements), {path: None}
     while pending:
         for file in _imported_files(pending.pop(0), path.parent):
@@ -162,7 +166,7 @@ def _neighbours(statements: list[ast.stmt], path: Path) -> list[Path]:
 
 
 def _imported_files(statement: ast.stmt, folder: Path) -> Iterator[Path]:
-    """The modules and packages in `folder` that a statement imports. They count whole."""
+    """Yields the files of each module or package in `folder` that a statement imports."""
     for node in ast.walk(statement):
         if isinstance(node, ast.Import | ast.ImportFrom):
             names = [a.name for a in node.names] if isinstance(node, ast.Import) else [node.module]
@@ -172,7 +176,7 @@ def _imported_files(statement: ast.stmt, folder: Path) -> Iterator[Path]:
 
 
 def _names(statement: ast.stmt) -> tuple[set[str], set[str]]:
-    """The names that a top-level statement may define or change, and those that it uses."""
+    """Returns the names that a top-level statement may define or change, and those that it uses."""
     inside = list(ast.walk(statement))
     used = {node.id for node in inside if isinstance(node, ast.Name)}
     if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
@@ -185,7 +189,7 @@ def _names(statement: ast.stmt) -> tuple[set[str], set[str]]:
 
 
 def _shape(node: Any) -> Any:
-    """A syntax tree as data. Empty fields are dropped, since new Python versions add them."""
+    """Turns a syntax tree into data. Empty fields are dropped, since new Pythons add them."""
     if isinstance(node, ast.Constant):
         return repr(node.value)
     if isinstance(node, ast.AST):
@@ -198,3 +202,45 @@ def _shape(node: Any) -> Any:
 
 def _is_docstring(node: Any) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def stamp(path: str) -> str:
+    try:
+        status = os.stat(path)  # noqa: PTH116 (a `Path` would cost more than the call)
+    except OSError:
+        return "missing"
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def any_changed(stamps: Stamps) -> bool:
+    return any(seen and seen != stamp(path) for path, seen in stamps.items())
+
+
+@contextmanager
+def watching(folder: Path, stamps: Stamps) -> Iterator[None]:
+    """Adds to `stamps` the files under `folder` that this task, or its thread, opens."""
+    _install_audit_hook()
+    token = _watched.set((f"{folder}{os.sep}", stamps))
+    try:
+        yield
+    finally:
+        _watched.reset(token)
+
+
+@cache
+def _install_audit_hook() -> None:
+    sys.addaudithook(_on_audit_event)
+
+
+def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if event != "open" or not (watched := _watched.get()):
+        return
+    (folder, stamps), (name, _, flags) = watched, arguments
+    path = "" if isinstance(name, int) else os.path.realpath(os.fsdecode(name))
+    is_code = ".py" in Path(path).suffixes or "__pycache__" in path or "site-packages" in path
+    if not path.startswith(folder) or is_code:
+        return
+    if flags & (os.O_WRONLY | os.O_RDWR):
+        stamps[path] = None  # a log, or the op's own state
+    elif path not in stamps and len(stamps) < MOST_FILES:
+        stamps[path] = stamp(path)

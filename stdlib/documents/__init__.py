@@ -5,6 +5,7 @@ and a process can. It is kept between documents, since it takes a second to star
 """
 
 import atexit
+import codecs
 import json
 import subprocess
 import sys
@@ -20,14 +21,14 @@ MAX_BYTES = 50_000_000
 MAX_SECONDS = 60
 
 
-class _Reader:
+class _WorkerProcess:
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
         atexit.register(self.stop)
 
     def ask(self, request: dict[str, object], data: bytes) -> bytes:
-        """The reply, or nothing where the process died over it."""
+        """Sends a request and returns the reply, which is empty if the process died on it."""
         with self._lock:
             if self._process is None or self._process.poll() is not None:
                 self.stop()
@@ -54,7 +55,7 @@ class _Reader:
                 process.kill()
 
 
-_reader = _Reader()
+_worker = _WorkerProcess()
 
 
 def check() -> None:
@@ -64,7 +65,10 @@ def check() -> None:
 def to_text(
     data: bytes, name: str, suffix: str, media_type: str | None = None, charset: str | None = None
 ) -> str:
-    """`name` is for messages. `media_type` and `charset` are what a web server said."""
+    """Converts a document to text.
+
+    `name` is for messages. `media_type` and `charset` are what a web server said.
+    """
     request: dict[str, object] = {
         "size": len(data),
         "seconds": MAX_SECONDS,
@@ -73,7 +77,7 @@ def to_text(
         "media_type": media_type,
         "charset": charset,
     }
-    if not (line := _reader.ask(request, data)):
+    if not (line := _worker.ask(request, data)):
         raise SwarmError(f"can't read {name}: its reader crashed, or took over {MAX_SECONDS} s")
     reply = json.loads(line)
     if "error" in reply:
@@ -93,3 +97,17 @@ def read(path: Path) -> str:
 @lru_cache(maxsize=32)  # the agents of a swarm all open the same attachment
 def _read(path: Path, changed: int, size: int) -> str:
     return to_text(path.read_bytes(), path.name, path.suffix)
+
+
+def detect_encoding(data: bytes, stated: str | None) -> str | None:
+    """Returns UTF-8 if the bytes are valid as that, which is rare by chance; else `stated`."""
+    if b"\0" not in data and b"\x1b$" not in data:  # UTF-16 and ISO-2022 can pass for it
+        with suppress(UnicodeError):
+            data.decode()
+            return "utf-8"
+    try:
+        name = codecs.lookup(stated or "").name
+    except LookupError:
+        return None
+    # Browsers read Latin-1 as its superset from Windows. ASCII has been ruled out above.
+    return {"iso8859-1": "cp1252", "ascii": None}.get(name, name)

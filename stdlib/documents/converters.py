@@ -1,4 +1,4 @@
-"""MarkItDown's converters, with those replaced that lose or garble what a file holds."""
+"""Sets up MarkItDown's converters, and replaces those that lose or garble what a file holds."""
 
 import csv
 import io
@@ -10,7 +10,7 @@ from markitdown import DocumentConverter, DocumentConverterResult, StreamInfo, c
 
 from swarmlang import require
 
-from .encoding import encoding
+from . import detect_encoding
 
 # Later ones are tried first. MarkItDown's full set would send audio to a web service.
 _TEXT = ("PlainText", "Html", "Csv", "Ipynb")
@@ -23,7 +23,7 @@ def _built_in(name: str) -> DocumentConverter:
 
 
 class _Decoded(DocumentConverter):
-    """MarkItDown guesses an encoding from a file's start, and can take UTF-8 for something else."""
+    """Decodes a text before converting it. MarkItDown guesses from its start, often wrongly."""
 
     def __init__(self, inner: DocumentConverter) -> None:
         self._inner = inner
@@ -36,14 +36,17 @@ class _Decoded(DocumentConverter):
     ) -> DocumentConverterResult:
         data = file_stream.read()
         # With no encoding, the converter guesses again from the whole file.
-        if name := encoding(data, stream_info.charset):
+        if name := detect_encoding(data, stream_info.charset):
             data = data.decode(name, "replace").encode()
         known = StreamInfo(**vars(stream_info) | {"charset": name and "utf-8"})
         return self._inner.convert(io.BytesIO(data), known, **options)
 
 
 class _Sheets(DocumentConverter):
-    """MarkItDown's own rounds numbers to seven digits, makes "007" a 7, and blanks "NA"."""
+    """Converts sheets with each cell as it is written.
+
+    MarkItDown's own converter rounds numbers to seven digits, makes "007" a 7, and blanks "NA".
+    """
 
     def accepts(self, file_stream: BinaryIO, stream_info: StreamInfo, **options: Any) -> bool:
         theirs = map(_built_in, ("Xlsx", "Xls"))
@@ -62,11 +65,11 @@ class _Sheets(DocumentConverter):
         return DocumentConverterResult("\n\n".join(parts))
 
 
-class Reader:
+class Converter:
     def __init__(
         self, most_bytes: int, most_members: int, cause: Callable[[Exception], str]
     ) -> None:
-        """The limits are those of a zip file. `cause` says why one of its members wasn't read."""
+        """Takes a zip file's limits, and `cause`, which says why a member wasn't read."""
         self._cause = cause
         limits = markitdown.ArchiveLimits(
             max_total_bytes=most_bytes, max_entries=most_members, max_depth=4
@@ -83,7 +86,7 @@ class Reader:
         return self._library.convert_stream(stream, stream_info=info).markdown
 
     def convert_stream(self, **arguments: Any) -> DocumentConverterResult:
-        """Reads a zip file's member. Left alone, MarkItDown drops in silence one that it can't."""
+        """Reads a zip file's member, or notes why it can't. MarkItDown would drop it silently."""
         try:
             return self._library.convert_stream(**arguments)
         except (markitdown.UnsupportedFormatException, markitdown.FileConversionException) as error:

@@ -1,4 +1,4 @@
-"""The process behind `documents.py`: reads requests from stdin until it closes."""
+"""Runs as the process that converts documents: answers requests from stdin until it closes."""
 
 import faulthandler
 import io
@@ -13,7 +13,7 @@ from typing import Any
 
 from swarmlang import SetupError, SwarmError, require
 
-from .encoding import encoding
+from . import detect_encoding
 
 MAX_UNPACKED_BYTES = 128 * 2**20
 MAX_MEMBERS = 10_000
@@ -22,23 +22,23 @@ MAX_MEMORY_BYTES = 1_500_000_000
 
 
 @cache
-def _reader() -> Any:
-    converters = require(f"{__package__}.converters", "files")
-    return converters.Reader(MAX_UNPACKED_BYTES, MAX_MEMBERS, _cause)
+def _converter() -> Any:
+    converters = require("swarmlang.stdlib.documents.converters", "files")
+    return converters.Converter(MAX_UNPACKED_BYTES, MAX_MEMBERS, _cause)
 
 
 def _convert(data: bytes, request: dict[str, Any]) -> str:
     if request["media_type"] in ("text/html", "application/xhtml+xml"):
         trafilatura = require("trafilatura", "web")
         _limit_memory()
-        name = encoding(data, request["charset"])  # with none, trafilatura guesses
+        name = detect_encoding(data, request["charset"])  # with none, trafilatura guesses
         page = data.decode(name, "replace") if name else data
         options = {"output_format": "markdown", "include_links": True, "url": request["name"]}
         return trafilatura.extract(page, **options) or ""
-    reader = _reader()
+    converter = _converter()
     _limit_memory()
     _check_unpacked_size(data)
-    text: str = reader.read(
+    text: str = converter.read(
         data,
         filename=request["name"],
         extension=request["suffix"] or None,
@@ -49,7 +49,7 @@ def _convert(data: bytes, request: dict[str, Any]) -> str:
 
 
 def _check_unpacked_size(data: bytes) -> None:
-    """Office files are zip files too, and MarkItDown's own limits don't reach them all."""
+    """Refuses a zip file that unpacks too large. MarkItDown's limits miss some Office files."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             size = sum(member.file_size for member in archive.infolist())
@@ -60,9 +60,7 @@ def _check_unpacked_size(data: bytes) -> None:
 
 
 def _limit_memory() -> None:
-    """Counts from what is in use now, since the libraries reserve more where there are more
-    cores.
-    """
+    """Caps further memory, counted from now, since the libraries reserve more on more cores."""
     if sys.platform == "linux":
         import resource
 

@@ -60,7 +60,7 @@ def check_template(
 def check_expression(
     code: tree.Code, variables: Mapping[str, Type], module: Module, subject: str
 ) -> tuple[Expression, Type]:
-    """The expression for the IR, and its type: `any` where that can't be told."""
+    """Checks an expression, and returns it for the IR with its type, or `any` if unknown."""
     type_ = _check(code.body, variables, module, subject, bare=True)
     return Expression(code=tidy(code.body.value)), type_
 
@@ -256,7 +256,7 @@ class Checker:
 
 
 def readable_fields(type_: Type) -> Variables:
-    """What can follow a dot, besides methods."""
+    """Returns the fields of a type that code can read, with their types."""
     type_ = type_.present
     return {"name": TEXT, "suffix": TEXT} if type_.kind == "file" else dict(type_.fields)
 
@@ -314,7 +314,7 @@ def _in_membership(item: Side, operator: str, whole: Side) -> Iterator[Mistake]:
 
 
 def _may_hold_text(holder: Type, item: Type) -> bool:
-    """A text holds shorter texts, and a record the names of its fields."""
+    """Says whether `in` could find it in a text, or among a record's field names."""
     return _family(holder) in ("text", "record") and _family(item) in ("text", "any")
 
 

@@ -44,7 +44,7 @@ class _Tokens:
 
 
 def parse_code(string: tree.String, bare: bool) -> nodes.Node:
-    """A template, or a `bare` expression. The `lineno` of each node is an offset into `string`."""
+    """Parses a template, or a `bare` expression. Each node's `lineno` is an offset into it."""
     tokens = _Tokens(string.value, "variable" if bare else None)
     parser = Parser(environment, "")
     try:

@@ -32,7 +32,7 @@ def match_arguments(
     named: dict[str, GivenValue],
     also: Iterable[str] = (),
 ) -> dict[str, GivenValue]:
-    """Arguments by parameter name. Those in `also` can be given only by name."""
+    """Matches a call's arguments to parameters. Those in `also` can be given only by name."""
     if len(positional) > len(parameters):
         raise CompileError(
             positional[len(parameters)].span,

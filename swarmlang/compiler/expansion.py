@@ -234,7 +234,7 @@ class Expansion:
 
 
 def about_of(graph: tree.Agent | tree.Swarm) -> tree.String | None:
-    """The text of an agent's `about = "..."`. Bound to anything else, `about` is a node."""
+    """Returns the text of an agent's `about = "..."`. Any other `about` is a node."""
     for item in graph.body if isinstance(graph, tree.Agent) else ():
         match item:
             case tree.Binding(name=tree.Name(text="about"), value=tree.String() as text):

@@ -211,7 +211,7 @@ class GraphCheck:
 
 
 def wire(swarm: Swarm, graph: Expansion) -> Wiring | None:
-    """The swarm's edges, or None after an error for each of its cycles."""
+    """Builds the swarm's wiring. Where it has cycles, reports each and returns None."""
     try:
         return Wiring(swarm)
     except CycleError:

@@ -21,7 +21,7 @@ Parse = Callable[[str, str], Parsed]
 
 
 class Reader(Protocol):
-    """The compiler's only way to the outside. Failures are `SwarmError`s."""
+    """Reads files for the compiler, which opens none itself. Failures are `SwarmError`s."""
 
     def read(self, path: str) -> str: ...
 

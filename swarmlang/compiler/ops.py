@@ -62,7 +62,7 @@ class OpLowering:
         self.variables = {"input": outer["input"]}
 
     def lower(self, inherited: dict[str, GivenValue]) -> Op:
-        """The op. After an error it has only what edges need, so that they are still checked."""
+        """Builds the op. After an error it has only its ports and result, for checking edges."""
         failures, op = self.findings.failures, self.op
         known: dict[str, Any] = {
             "name": op.name.text,
@@ -209,7 +209,7 @@ class OpLowering:
         return value
 
     def _template(self, expr: tree.Expr) -> Any:
-        """A string that is written out stays a template, also as an option of `choose`."""
+        """Evaluates a `system` or `prompt`. A string stays a template, also inside `choose`."""
         if isinstance(expr, tree.String):
             return expr
         if isinstance(expr, tree.Call) and isinstance(expr.callee, tree.Name):

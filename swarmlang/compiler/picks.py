@@ -63,6 +63,8 @@ class Picks:
         self._findings = findings
         self.made = 0
         """How many times `choose` has been evaluated. While it is 0, no value needs searching."""
+        self.skipped = 0
+        """How many times a choice of models took its first option, since none was explored."""
         self._assumed: Case = {}
         self._ask: Callable[[Chosen], int] | None = None
         findings.circumstances = self._notes
@@ -158,7 +160,8 @@ class Picks:
             return self._assumed[choice]
         if self._ask:
             return self._ask(chosen)
-        if choice.of_models:
+        if choice.of_models:  # released specs may give one to a score
+            self.skipped += 1
             return 0
         hint = "only a swarm's own nodes, tools and edges can; give it one value"
         raise CompileError(choice.span, "an `optimize` block can't depend on this choice", hint)

@@ -72,7 +72,7 @@ def _score_graph(
     many: bool,
     context: LoweringContext,
 ) -> Swarm:
-    """The recipe's nodes, fed by one more node that emits the swarm's output."""
+    """Lowers a scoring recipe to a graph, with one more node that feeds it the output."""
     failures = module.findings.failures
     graph = Expansion(module.findings)
     made = graph.make(recipe, "score", span, {})
@@ -94,7 +94,7 @@ def _score_graph(
 
 
 def lower_tools(setting: GivenValue, host: OpLowering) -> dict[str, Any]:
-    """The `tools` and `servers` of an `Op`."""
+    """Lowers a `tools` setting to the `tools` and `servers` of an `Op`."""
     around, tools = host.context.open_tools, []
     if len(around) >= MAX_TOOL_DEPTH:
         raise LimitError(setting.span, f"tools here nest past the limit of {MAX_TOOL_DEPTH}")
@@ -112,7 +112,7 @@ def lower_tools(setting: GivenValue, host: OpLowering) -> dict[str, Any]:
 
 
 def _offered(setting: GivenValue) -> dict[str, Recipe]:
-    """The ops and agents, by the names that the model sees."""
+    """Returns the recipes in a `tools` setting, by the names that the model sees."""
     value, span, _ = setting
     if not isinstance(value, list | dict):
         raise CompileError(span, f"`tools` must be a list, not {describe(value)}", "write [...]")
@@ -173,7 +173,10 @@ def _lower(name: str, recipe: Recipe, host: OpLowering) -> GraphTool:
 
 
 def _unbound(recipe: Recipe, scope: Scope) -> dict[str, Type]:
-    """A default counts as bound, so that no model can lift a limit that a library has set."""
+    """Returns the parameters that the model fills in: those with no argument and no default.
+
+    So no model can lift a limit that a library has set.
+    """
     return {
         param.name.text: type_
         for param in recipe.declaration.params
@@ -192,7 +195,7 @@ def _open_ports(graph: Expansion, entries: tuple[NodeRef, ...]) -> dict[Port, tu
 
 
 def ends_of(made: NodeRef | AgentRef) -> tuple[tuple[NodeRef, ...], NodeRef]:
-    """The nodes that an edge to it reaches, and the one that gives its result."""
+    """Returns the entry nodes of a node or an agent, and the node that gives its result."""
     return (made.entries, made.output) if isinstance(made, AgentRef) else ((made,), made)
 
 
@@ -201,7 +204,9 @@ def code_at(span: Span, text: str) -> tree.Code:
 
 
 def source_of(code: str, type_: Type, spread: bool, span: Span, module: Module) -> Recipe:
-    """`op output[T](value: any) -> T { value = {{ value }} }`, given `{{ code }}`.
+    """Makes the recipe of a node that emits the value of `code`.
+
+    It is `op output[T](value: any) -> T { value = {{ value }} }`, given `{{ code }}`.
 
     With `spread`, it emits the items of a list one by one.
     """

@@ -36,7 +36,7 @@ def lower_teachers(
 def _lower(
     expr: tree.Expr, label: Column, swarm: Swarm | None, module: Module, context: LoweringContext
 ) -> Swarm:
-    failures = module.findings.failures
+    failures, skipped = module.findings.failures, module.picks.skipped
     recipe, span, _ = given(expr, Scope(module))
     if not isinstance(recipe, Recipe):
         model = recipe.name if isinstance(recipe, ModelRef) and recipe.name else "big"
@@ -54,7 +54,8 @@ def _lower(
             if port.mode == "each":
                 message = f"nothing can fill the port `{port.name}` of the teacher `{recipe.name}`"
                 raise CompileError(span, message, "a teacher reads only the swarm's inputs")
-    if any(len(op.models) > 1 for inner in teacher.graphs() for op in inner.ops):
+    ops = (op for inner in teacher.graphs() for op in inner.ops)
+    if module.picks.skipped > skipped or any(len(op.models) > 1 for op in ops):
         hint = f"give it one model, as in {recipe.name}(model = big)"
         raise CompileError(span, "a teacher is not optimized, so it can't `choose`", hint)
     teacher = teacher.model_copy(update={"output_many": _is_list(teacher, recipe, label, span)})

@@ -9,7 +9,6 @@ from scipy.special import ndtri
 
 from swarmlang.simulate.compiled import inner
 from swarmlang.simulate.dags import Dags, Floats, Indexes, Records
-from swarmlang.simulate.streams import below
 
 NOBODY = -1
 SEVERAL = -2
@@ -20,7 +19,7 @@ _NORMAL = ndtri((np.arange(4_096) + 0.5) / 4_096)
 
 
 def _record(floats: str = "", counts: str = "", signed: str = "") -> np.dtype[np.void]:
-    """Unsigned fields make faster indexes, as they can't count from the end."""
+    """Builds a record dtype. Counts are unsigned, which numba indexes with faster."""
     kinds = ((floats, "f8"), (counts, "u4"), (signed, "i4"))
     return np.dtype([(name, kind) for names, kind in kinds for name in names.split()], align=True)
 
@@ -41,7 +40,7 @@ _PART = _record("best", "dag first budget ready active done")
 _ENTRY = _record(counts="step layer peers")
 # best, most_done: the team's best value, and its leading part's count, once this step is done.
 _FINISHED = _record("start end best", "step agent seat part most_done")
-_TOTALS = _record("now best", "agents listed active unpriced done most_done")
+_TOTALS = _record("now best", "agents listed active unscheduled done most_done")
 
 
 class Rules(NamedTuple):
@@ -65,8 +64,8 @@ class State(NamedTuple):
     lists: Records
     seats: Records
     free_seats: Indexes  # those from `active` on are free
-    events: NDArray[np.int64]  # a tournament tree over the seats; see `queues`
-    unpriced: Indexes  # agents that have a step and no end time yet
+    events: NDArray[np.int64]  # a tournament tree over the seats; see `schedule`
+    unscheduled: Indexes  # agents that have a step and no end time yet
     opened: Indexes  # the steps that the last finished step made ready
     log: Records  # finished steps, in order
     noise: Floats  # equally likely factors on a step's time
@@ -74,7 +73,7 @@ class State(NamedTuple):
 
 
 def new_state(dags: Dags, parts: int, agents: int, rules: Rules, rng: Generator) -> State:
-    """Room for runs of a team on `parts` of the DAGs."""
+    """Allocates the arrays for runs of a team on `parts` of the DAGs."""
     steps = parts * dags.size
     last_steps = dags.steps[dags.size - 1 :: dags.size]
     edges = parts * int(np.diff(last_steps["parents_to"], prepend=0).max())
@@ -102,6 +101,12 @@ def new_state(dags: Dags, parts: int, agents: int, rules: Rules, rng: Generator)
 
 
 @inner
+def random_index(rng: Generator, count: int) -> Any:
+    """Draws a random whole number under `count`, unsigned so that it makes a quick index."""
+    return np.uint32(rng.random() * count)
+
+
+@inner
 def add_ready(state: State, part: int, step: int) -> None:
     record = state.parts[part]
     place = record["first"] + record["ready"]
@@ -124,13 +129,13 @@ def remove_ready(state: State, part: int, step: int) -> None:
 @inner
 def any_ready(state: State, part: int) -> int:
     record = state.parts[part]
-    step: int = state.ready[record["first"] + below(state.rng, record["ready"])]
+    step: int = state.ready[record["first"] + random_index(state.rng, record["ready"])]
     return step
 
 
 @inner
 def add_to_list(state: State, agent: int, step: int, layer: int) -> None:
-    """A new step is nearly always the deepest, so it goes on the end in constant time."""
+    """Inserts a step in an agent's list, by layer. It is nearly always last, which is quick."""
     lists, own = state.lists, state.seats[state.agents[agent]["seat"]]
     if own["list_to"] == own["list_end"]:
         length, start = np.int64(own["list_to"] - own["list_from"]), state.totals[0]["listed"]
@@ -154,13 +159,13 @@ def add_to_list(state: State, agent: int, step: int, layer: int) -> None:
 
 @inner
 def pop_deepest(state: State, agent: int) -> int:
-    """A random one of the deepest steps on an agent's list that nobody has taken, or NOBODY."""
+    """Pops a random one of the deepest untaken steps on an agent's list, or returns `NOBODY`."""
     lists, own = state.lists, state.seats[state.agents[agent]["seat"]]
     while own["list_to"] > own["list_from"]:
         own["list_to"] -= 1
         last = own["list_to"]
         peers = lists[last]["peers"]
-        chosen = last - below(state.rng, peers)
+        chosen = last - random_index(state.rng, peers)
         lists[last - (peers > 1)]["peers"] = peers - 1
         step: int = lists[chosen]["step"]
         lists[chosen]["step"] = lists[last]["step"]
@@ -171,7 +176,7 @@ def pop_deepest(state: State, agent: int) -> int:
 
 @inner
 def schedule(state: State, seat: int, end: float) -> None:
-    """Note when a seat's step ends.
+    """Records when a seat's step ends.
 
     Floats above zero sort as their bits do, so a time with the seat in its lowest bits is one
     integer. Each node of the tree holds the least below it, which takes no branch to keep up.
@@ -187,7 +192,7 @@ def unschedule(state: State, seat: int) -> None:
 
 @inner
 def next_seat(state: State) -> int:
-    """The seat whose step ends first."""
+    """Returns the seat whose step ends first."""
     seat: int = state.events[1] & (len(state.events) // 2 - 1)
     return seat
 

@@ -141,7 +141,8 @@ def random_spec(rng):
     return options, body + "\n".join([rng.choice(edges), *ends, "output join"])
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(25))
 def test_any_options_run_as_if_they_were_written_in_place(project, server, seed):
     rng = random.Random(seed)
     options, body = random_spec(rng)
@@ -220,6 +221,7 @@ def test_a_condition_reads_constants_as_data(project, server):
     project.swarm("run s.swarm n=-3").failed_with("skipped")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("top", "body", "phrases"),
     [
@@ -358,3 +360,9 @@ def test_a_node_is_private_if_any_option_makes_it_so(project, server):
     lock(project, server, {"s.prompt": "{{ input.n }} secret"})
     project.ok("run s.swarm n=987654 --report r.html")
     assert "987654" not in project.read("r.html")
+
+
+def test_a_teacher_takes_no_named_choice_of_models(project):
+    settings = "label answer: text = Say(model = m)"
+    write(project, "s = Say()\noutput s", "let m = choose(a, b)", settings)
+    project.swarm("check s.swarm").failed_with("a teacher is not optimized")

@@ -2,9 +2,11 @@
 
 import json
 import random
+import sys
 
 import pytest
 
+from tests.support.pages import run_page
 from tests.support.panel import PANEL, kept_edges, key, number, section, write_panel
 
 TABLE = """
@@ -155,12 +157,14 @@ TEAM = TEAM.replace("Answer(role: text)", "Answer(role: text, tone: text = tone)
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "stages",
     [
         "",
         "stages = [choices(), edges(steps = 40), demos(sets = 2)]",
         "stages = [choices(), reinforce(steps = 30), rewrite(rounds = 1), ucb1(iterations = 5)]",
+        "stages = [choices(), voters()]",
         "stages = [demos(sets = 1), choices(), edges(steps = 40), choices()]",
     ],
 )
@@ -232,3 +236,12 @@ def test_plan_estimates_the_search(project):
     write_panel(project, "stages = [choices()]", source=TEAM)
     plan = json.loads(project.ok("plan s.swarm --json").out)
     assert plan["run"]["calls"] == 1 and plan["optimize"]["calls"] > 100
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="its commands are for a POSIX shell")
+def test_the_page_does_what_it_says(project):
+    printed = run_page("docs/choices.md")
+    chosen = {"voters": 7, "adder": "small", "style": "Check your work."}
+    assert section(project, "sums.swarm.lock")["choices"] == chosen
+    assert "The gain is real" in printed and "voters = 7, not 1 or 3" in printed

@@ -43,6 +43,7 @@ def chosen_model(project):
     return section(project).get("nodes", {}).get("answer", {}).get("model", "first")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("prices", "cost"),
     [
@@ -313,6 +314,7 @@ class Every(Stage):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows_won", "rivals", "kept"),
     [(2, 1, "first"), (3, 1, "first"), (4, 1, "second"), (4, 4, "first"), (7, 4, "second")],

@@ -312,3 +312,24 @@ def test_every_request_is_answered_while_a_file_is_typed(editor):
             "completion", types.CompletionParams, "main.swarm", editor.texts["main.swarm"] + "^"
         )
     assert len(typed) > 500
+
+
+CHOOSING = """\
+model small = simulated()
+let bar = choose(3, 5)
+op Say { gather heard: text\n prompt = "{{ heard }}" }
+swarm S {
+  panel = choose(1, 3) * Say()
+  last = Say()
+  panel -> last when {{ value | length > bar }}
+  output last
+}
+"""
+
+
+def test_a_choice_shows_its_options_and_is_renamed_in_a_condition(editor):
+    editor.type("main.swarm", CHOOSING)
+    assert "`bar` is one of `3`, `5`." in hover(editor, "length > ^bar")
+    assert "`panel` is one of `1`, `3`." in (text := hover(editor, "^panel ->"))
+    assert "3 nodes" in text
+    assert renamed(editor, "let ^bar", "least")["main.swarm"] == CHOOSING.replace("bar", "least")

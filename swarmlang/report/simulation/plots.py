@@ -1,4 +1,4 @@
-"""The figures of a simulation's report."""
+"""Draws the figures of a simulation's report."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -13,15 +13,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from swarmlang.report.plotting import add_legend, new_canvas, plain_numbers
-from swarmlang.report.simulation.tables import figure
+from swarmlang.report.simulation.tables import three_digits
 from swarmlang.report.style import GREY, INK
 from swarmlang.simulate.result import (
     ALL,
     GOOD,
     GREAT,
     HALF,
+    SampleDag,
     SimulationResult,
-    Sketch,
     TeamResult,
     Timeline,
 )
@@ -32,7 +32,7 @@ _MOST_TICKS = 30  # in a row; more would hide the bars
 
 
 def score_curves(result: SimulationResult, teams: Sequence[TeamResult]) -> Figure:
-    """Coverage and best score over time, beside one agent's."""
+    """Plots coverage and best score over time, beside one agent's."""
     titles = {"coverage": "Coverage", "best": "Best score"}
     measures = list(dict.fromkeys(goal.measure for goal in result.goals))
     canvas, panels = new_canvas(len(measures), 3.5)
@@ -68,7 +68,7 @@ def score_curves(result: SimulationResult, teams: Sequence[TeamResult]) -> Figur
 
 
 def scaling(result: SimulationResult, series: dict[str, list[TeamResult]]) -> Figure:
-    """Speedup against the number of agents, with a line for each kind of team."""
+    """Plots speedup against the number of agents, with a line for each kind of team."""
     goals = [goal for goal in (HALF, ALL, GOOD) if result.solo.time_to[goal].value is not None]
     canvas, panels = new_canvas(len(goals), 3.4)
     most = max(team.agents for teams in series.values() for team in teams)
@@ -93,25 +93,25 @@ def scaling(result: SimulationResult, series: dict[str, list[TeamResult]]) -> Fi
 
 
 def arena_by_width(result: SimulationResult) -> Figure:
-    """Each team's time to each best score, at each width, shaded by how far it is behind."""
+    """Plots each team's time to each best score, at each width, shaded by how far it is behind."""
     names = [team.name for team in result.teams]
     canvas, panels = new_canvas(2, 1.2 + 0.29 * len(names))
     for axes, goal in zip(panels, (GOOD, GREAT), strict=True):
         columns = [[t.time_to[goal].value for t in teams] for teams in result.by_width.values()]
         times = np.nan_to_num(np.array(columns, float).T, nan=np.inf)
-        pace = np.zeros(times.shape)
-        np.divide(times.min(axis=0), times, out=pace, where=np.isfinite(times) & (times > 0))
-        axes.pcolormesh(pace, cmap="Blues", vmin=0, vmax=1.25, edgecolors="white", linewidth=1)
+        closeness = np.zeros(times.shape)
+        np.divide(times.min(axis=0), times, out=closeness, where=np.isfinite(times) & (times > 0))
+        axes.pcolormesh(closeness, cmap="Blues", vmin=0, vmax=1.25, edgecolors="white", linewidth=1)
         for (row, column), time in np.ndenumerate(times):
             axes.text(
                 column + 0.5,
                 row + 0.5,
-                figure(float(time)) if np.isfinite(time) else "never",
+                three_digits(float(time)) if np.isfinite(time) else "never",
                 ha="center",
                 va="center",
                 fontsize=9,
-                color="white" if pace[row, column] > 0.72 else "#222222",
-                fontweight="bold" if pace[row, column] == 1 else "normal",
+                color="white" if closeness[row, column] > 0.72 else "#222222",
+                fontweight="bold" if closeness[row, column] == 1 else "normal",
             )
         axes.set_xticks(np.arange(len(columns)) + 0.5, [str(width) for width in result.by_width])
         axes.set_yticks(np.arange(len(names)) + 0.5, names)
@@ -124,8 +124,8 @@ def arena_by_width(result: SimulationResult) -> Figure:
 
 
 def timeline(run: Timeline) -> Figure:
-    """A row for each seat and a bar for each step, coloured by part if there are several."""
-    seats, agents, parts, layers, starts, ends = np.array(run.stints).T
+    """Plots one run: a row for each seat and a bar for each step, coloured by part or by layer."""
+    seats, agents, parts, layers, starts, ends = np.array(run.spans).T
     rows = int(seats.max()) + 1
     canvas, (axes,) = new_canvas(1, min(7.5, 1.6 + 0.16 * rows))
     top, bottom = seats + 0.58, seats + 1.42
@@ -151,7 +151,7 @@ def timeline(run: Timeline) -> Figure:
 
 
 def _part_colours(axes: Axes, parts: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """A colour each for the parts that got the most time, and grey for the rest."""
+    """Gives a colour each to the parts that got the most time, and grey to the rest."""
     spent = np.bincount(parts, times)
     palette = np.tile([0.78, 0.8, 0.82, 1.0], (len(spent), 1))
     for rank, part in enumerate(np.argsort(-spent)[:_MOST_NAMED_PARTS]):
@@ -165,14 +165,14 @@ def _part_colours(axes: Axes, parts: np.ndarray, times: np.ndarray) -> np.ndarra
 
 
 def _first_visible(team: TeamResult) -> float:
-    """A little before either of a team's scores leaves the bottom of the plot."""
+    """Returns a time just before either of a team's scores leaves the bottom of the plot."""
     scores = np.max([*team.curves.values()], axis=0)
     times = np.array(team.times)
     return 0.7 * float(times[(scores >= 0.02) & (times > 0)].min(initial=times[-1]))
 
 
-def task_dag(dag: Sketch) -> Figure:
-    """Layers run from left to right. Steps are coloured by score, or by cost if they have none."""
+def task_dag(dag: SampleDag) -> Figure:
+    """Draws a DAG from left to right. Steps are coloured by score, or by cost if they have none."""
     canvas, (axes,) = new_canvas(1, 4.6)
     points = np.column_stack([dag.layers, _heights(dag)])
     edges = [points[[above, step]] for step, parents in enumerate(dag.parents) for above in parents]
@@ -194,8 +194,8 @@ def task_dag(dag: Sketch) -> Figure:
     return canvas
 
 
-def _heights(dag: Sketch) -> np.ndarray:
-    """Each layer is centred, and sorted by where its parents are, so that few edges cross."""
+def _heights(dag: SampleDag) -> np.ndarray:
+    """Places each layer's steps, centred and sorted by their parents, so that few edges cross."""
     heights = np.zeros(len(dag.layers))
     for _, layer in groupby(range(len(heights)), key=dag.layers.__getitem__):
         steps = np.array(list(layer))

@@ -1,15 +1,16 @@
 """`choices()`: runs the search on the training rows, and proposes what it settles on."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 
 from swarmlang.data.examples import Example
 from swarmlang.diagnostics import BudgetError, plural
-from swarmlang.evaluate.summary import Scored, Summary
+from swarmlang.evaluate.summary import Scored
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.target import ChoicesStage, ModelsStage
 from swarmlang.optimize.budgeting import Effort, Outline
-from swarmlang.optimize.selection import is_allowed
+from swarmlang.optimize.goal import meets_limit
 from swarmlang.optimize.stages.choices.belief import Combination
 from swarmlang.optimize.stages.choices.options import Options
 from swarmlang.optimize.stages.choices.search import PRICE, Costs, Goal, Search
@@ -37,7 +38,7 @@ class Choices(Stage):
         swarm = outline.wiring.swarm
         sizes = [len(choice.options) for choice in swarm.choices]
         sizes += [max(1, len(swarm.op(node).models)) for node in range(len(swarm.nodes))]
-        # Measured on made-up tables: a few passes over the rows, which grow with the options.
+        # About one pass over the rows for each option.
         passes = min(math.prod(sizes), 1 + sum(size - 1 for size in sizes), 40)
         return Effort(passes * min(self.settings.rows, outline.train_rows), turns=40)
 
@@ -65,22 +66,17 @@ class _Shopper:
 
     def __init__(self, study: Study, options: Options, rows: list[Example], stage: str) -> None:
         self._study, self._options, self._rows, self._stage = study, options, rows, stage
-        self._target = target = study.evaluator.target
+        target = study.evaluator.target
         code = target.subject_to and as_template(target.subject_to.code)
         self._limited = sorted({"usd", "calls", "seconds"} & variables_of(code)) if code else []
-        self._summary: Summary | None = None
+        self._in_compute = False
         self._paid = 0.0
         self.used: set[int] = set()
-        goal = Goal(allows=self._allows if code else None)
+        goal = Goal(allows=partial(meets_limit, target) if code else None)
         if (reference := target.as_good_as) is not None:
             enough = None if isinstance(reference, str) else reference
             goal = goal._replace(saves=True, tolerance=target.tolerance, enough=enough)
         self.search = Search(options.space(), goal, len(rows), seed_of(study.seed, "choices"))
-
-    def _allows(self, costs: Costs) -> bool:
-        assert self._summary
-        means = {f"{name}_per_row": costs[name] for name in self._limited}
-        return is_allowed(replace(self._summary, **means), self._target)  # type: ignore[arg-type]
 
     async def buy_until_settled(self) -> None:
         study, search, began = self._study, self.search, self._study.budget.used
@@ -112,7 +108,9 @@ class _Shopper:
                 study.evaluator.score_all(plan, [self._rows[n] for n in numbers], study.seed)
                 for plan, numbers in zip(plans, wanted.values(), strict=True)
             )
-        self._summary = study.summarize([run for runs in found for run in runs])
+        summary = study.summarize([run for runs in found for run in runs])
+        if not self.search.total:  # this round has given every option a turn
+            self._in_compute = bool(summary.compute_per_row) and not summary.usd_per_row
         for (combination, numbers), runs in zip(wanted.items(), found, strict=True):
             self.used.update(numbers)
             for number, run in zip(numbers, runs, strict=True):
@@ -121,4 +119,5 @@ class _Shopper:
 
     def _costs(self, run: Scored) -> Costs:
         costs = {name: getattr(run, name) or 0.0 for name in self._limited}
-        return costs | {PRICE: self._options.price(run.usd, run.calls)}
+        price = run.compute if self._in_compute else self._options.price(run.usd, run.calls)
+        return costs | {PRICE: price or 0.0}

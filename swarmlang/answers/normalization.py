@@ -1,0 +1,116 @@
+"""Normalizes answers: strips Markdown and LaTeX, and gives equal answers the same key.
+
+Replies, votes and scores all compare answers by this one rule.
+"""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from swarmlang.answers.numerals import spell_number
+from swarmlang.semantics.values import Value
+
+BOX_START, BOX_END = "⟦", "⟧"
+"""These stand for every way of marking a final answer, such as `\\boxed{}` and `<answer>`."""
+
+# Unicode's own compatibility form would also turn x² into x2, and 3½ into 31/2.
+_PLAIN_CHARACTERS = (
+    {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+    | str.maketrans("。−‐‑⁄’", ".---/'")
+    | dict.fromkeys(map(ord, "\u200b\ufeff\r"))
+)
+_BRACED = r"\{((?:[^{}]|\{(?:[^{}]|\{[^{}]{0,80}\}){0,80}\}){0,200}+)\}"
+_BOXED = rf"{BOX_START}\1{BOX_END}"
+
+# Applied in order. Every repetition is bounded or can't overlap, so the time is linear.
+_REWRITES = [
+    (re.compile(pattern, re.MULTILINE), replacement)
+    for pattern, replacement in [
+        (r"(?<=\d)(?:\{,\}|,\\!|\\,|[\u00a0\u2009\u202f])(?=\d{3}(?!\d))", ","),
+        (r"^ {0,8}```\w{0,20}$|\\(?:left|right|displaystyle)\b|\\[()\[\]!]", ""),
+        (r"\\(?:text|textbf|textit|mathrm|mathbf|mbox)\s?" + _BRACED, r" \1"),
+        (r"\\([$%])", r"\1"),
+        (r"\^\{?\\circ\}?", "°"),
+        (r"\\approx", "≈"),
+        (r"(?:[^\S\n]|\\[ ,;:])+", " "),
+        (r" ?\n\s*", "\n"),
+        (r"(?<![\d)])\*{2,3}|\*{2,3}(?![\d(])|`+", ""),
+        (r"(?<![\w*)])([*_]{1,2})(?=\S)([^*_\n]{1,80})(?<=\S)\1(?![\w*])", r"\2"),
+        (r"\\(?:boxed|fbox) ?" + _BRACED, _BOXED),
+        (r"(?i:<(?:final_)?answer>)\s?([^<]{0,200}?)\s?</\w{1,12}>", _BOXED),
+        (r"(?<=[\w:] )\[\[([^\[\],]{1,80})\]\]", _BOXED),
+        (r"(?<![^\s])#### ?([-$\d][\d,.]{0,40})$", _BOXED),
+        (r"^#{1,6} ", ""),
+    ]
+]
+
+_WRAPPING = f"*`\"'“”‘„«»「」『』{BOX_START}{BOX_END}"
+_OPTION_LETTER = re.compile(r"\(?([^\W\d_])\)")
+_LONGEST_FORMATTED = 200
+"""A longer text is prose or code, in which backslashes and stars may mean something."""
+
+
+def plain_characters(text: str) -> str:
+    """Gives accents, full-width letters, hyphens and apostrophes one spelling each."""
+    if text.isascii():
+        return text.replace("\r", "")
+    return unicodedata.normalize("NFC", text).translate(_PLAIN_CHARACTERS)
+
+
+def plain_text(text: str) -> str:
+    """Strips a text of formatting, repeated spaces and blank lines."""
+    text = plain_characters(text)
+    for pattern, replacement in _REWRITES:
+        text = pattern.sub(replacement, text)
+    return text.strip()
+
+
+def answer_key(value: Value) -> str:
+    """Returns a text that is equal for two values when they are the same answer.
+
+    Case, spacing, surrounding quotes, a final full stop, the brackets of an option's letter and
+    the spelling of a number make no difference. Lists and records are compared part by part.
+
+    >>> answer_key("1/4") == answer_key(0.25)
+    True
+    >>> answer_key("**(B)**") == answer_key("b")
+    True
+    """
+    if isinstance(value, str):
+        return _text_key(value)
+    if isinstance(value, dict):
+        return f"\0{sorted((name, answer_key(field)) for name, field in value.items())}"
+    if isinstance(value, list):
+        return f"\0{[answer_key(item) for item in value]}"
+    # The \0 keeps other values apart from a text that happens to spell them.
+    return _text_key(str(value)) if isinstance(value, int | float) else f"\0{value}"
+
+
+def _unwrapped(text: str) -> str:
+    """Strips a final full stop, and the quotes or emphasis on both sides of a text."""
+    start, end = 0, len(text)
+    while end - start > 1:
+        if text[end - 1] in ". ":
+            end -= 1
+        elif text[start] == " ":
+            start += 1
+        elif end - start > 2 and text[start] in _WRAPPING and text[end - 1] in _WRAPPING:
+            start, end = start + 1, end - 1
+        else:
+            break
+    return text[start:end] if text[start:end].strip(".") else text
+
+
+@lru_cache(maxsize=4096)
+def _text_key(text: str) -> str:
+    text = _unwrapped(" ".join(plain_characters(text).split()))
+    if len(text) <= _LONGEST_FORMATTED:
+        plain = plain_text(text)
+        bare = _unwrapped(plain.strip("$"))
+        if letter := _OPTION_LETTER.fullmatch(bare):
+            return letter[1].casefold()
+        if (number := spell_number(bare)) is not None:
+            return number
+        if BOX_START in plain:
+            return bare.casefold()
+    return text.casefold()
