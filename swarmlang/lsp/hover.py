@@ -37,7 +37,8 @@ def _of_use(analysis: Analysis, use: Use) -> str:
     sources = analysis.sources
     if use.type:
         comments = [documentation(symbol, sources) for symbol in use.symbols[:1]]
-        return joined([_code(f"{use.text}: {use.type}"), *comments])
+        chosen = [part for symbol in use.symbols[:1] for part in _of_choices(analysis, symbol)]
+        return joined([_code(f"{use.text}: {use.type}"), *comments, *chosen])
     if not use.symbols:
         is_function = use.text in BUILTINS and use.completions().get(use.text) == "function"
         named = parameters_of(use.text) if is_function else []

@@ -245,3 +245,12 @@ def test_the_page_does_what_it_says(project):
     chosen = {"voters": 7, "adder": "small", "style": "Check your work."}
     assert section(project, "sums.swarm.lock")["choices"] == chosen
     assert "The gain is real" in printed and "voters = 7, not 1 or 3" in printed
+
+
+@pytest.mark.slow
+def test_a_cascade_is_learned_together_with_a_count_and_a_prompt(project, server):
+    server.answer = lambda call: key(number(call), "curt" in call.system or "liar" in call.system)
+    write_panel(project, 'as_good_as = "single"', source=TEAM.replace("Majority", "Cascade"))
+    report = project.ok("optimize s.swarm --json --report r.html").json
+    assert section(project)["choices"]["tone"] == "kind"
+    assert report["test"]["optimized"]["score"] == project.ok("eval s.swarm --json").json["score"]
