@@ -249,8 +249,11 @@ def test_the_page_does_what_it_says(project):
 
 @pytest.mark.slow
 def test_a_cascade_is_learned_together_with_a_count_and_a_prompt(project, server):
-    server.answer = lambda call: key(number(call), "curt" in call.system or "liar" in call.system)
-    write_panel(project, 'as_good_as = "single"', source=TEAM.replace("Majority", "Cascade"))
+    server.answer = lambda call: key(number(call), "curt" in call.system or "bad" in call.system)
+    source = TEAM.replace("Majority", "Cascade").replace('choose(["liar"]', 'choose(["bad"]')
+    write_panel(
+        project, 'as_good_as = "single"', source=source.replace('["liar", "h', '["bad", "h')
+    )
     report = project.ok("optimize s.swarm --json --report r.html").json
     assert section(project)["choices"]["tone"] == "kind"
     assert report["test"]["optimized"]["score"] == project.ok("eval s.swarm --json").json["score"]
