@@ -1,4 +1,4 @@
-"""Holds what all of lowering shares, and the index that it builds for editors on the way."""
+"""The state that is shared while a spec is lowered, and the index of names for editors."""
 
 from collections import defaultdict
 from collections.abc import Callable

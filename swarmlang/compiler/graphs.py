@@ -121,7 +121,7 @@ def row_type(fields: tuple[Column, ...]) -> Type:
 def lower_graph(
     graph: Expansion, outer: dict[str, Type], context: LoweringContext
 ) -> dict[str, Any]:
-    """The ops, nodes and links of a tool or a score. A choice in a tool is its host node's."""
+    """Lowers the ops, nodes and links of a tool or a score. A tool's choices are its host's."""
     return _Lowering(graph, outer, context, explores=False).parts()
 
 
@@ -165,7 +165,7 @@ class _Lowering:
         }
 
     def with_most_samples(self, swarm: Swarm) -> Swarm:
-        """The swarm to check: of a node's own options, only `samples` matters to its graph."""
+        """Gives each node its option with most `samples`, the only one that checks depend on."""
         nodes = list(swarm.nodes)
         for index, own in enumerate(self.node_ops):
             if len(own) > 1:

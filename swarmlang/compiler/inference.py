@@ -10,7 +10,7 @@ from swarmlang.semantics.fitting import fits, same
 
 
 def infer(graph: Expansion) -> dict[Variable, Type]:
-    """The variables that edges settle. The rest take their defaults."""
+    """Infers type variables from the edges that arrive. Those left out take their defaults."""
     arrivals = _arrivals(graph)
     needs = {
         variable: [v for source, _, _ in found for v in variables_in(source)]
@@ -39,7 +39,10 @@ def infer(graph: Expansion) -> dict[Variable, Type]:
 
 
 def _needed_first(needs: dict[Variable, list[Variable]]) -> Iterator[Variable]:
-    """Depth-first postorder. graphlib refuses cycles, and networkx is slow to import."""
+    """Yields each variable after those that it needs, as far as cycles allow.
+
+    graphlib refuses cycles, and networkx is slow to import.
+    """
     unseen = dict(needs)
     for start in needs:
         path = [(start, iter(unseen.pop(start)))] if start in unseen else []
@@ -51,7 +54,10 @@ def _needed_first(needs: dict[Variable, list[Variable]]) -> Iterator[Variable]:
 
 
 def _arrivals(graph: Expansion) -> dict[Variable, list[tuple[Type, Type, list[Type]]]]:
-    """Per variable: a type that arrives, the port's type, and the plain ports that compete."""
+    """Lists the edges that bear on each variable.
+
+    Each is the type that arrives, the port's type, and those of the ports with no variable.
+    """
     arrivals: dict[Variable, list[tuple[Type, Type, list[Type]]]] = defaultdict(list)
     fixed: set[Variable] = set()  # where a fixed edge arrives, potential ones have no say
     for link in sorted(graph.links, key=lambda link: link.potential):

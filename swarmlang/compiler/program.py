@@ -36,7 +36,10 @@ class Compilation:
 def compile_file(
     file: str, reader: Reader, overrides: Mapping[str, str], parse: Parse = parser.parse
 ) -> Compilation:
-    """`overrides` holds, as source text, new values for the root file's `let`s and models."""
+    """Compiles a file and its imports.
+
+    `overrides` holds, as source text, new values for the root file's `let`s and models.
+    """
     findings = Findings()
     loader = Loader(reader, parse, findings)
     semantic_index, program = SemanticIndex(loader.modules), None

@@ -39,15 +39,15 @@ class Module:
     names: dict[str, Callable[[tree.Name], Any]] = field(default_factory=dict)
 
     def path(self, written: str) -> str:
-        """A path that this file names, as the IR gives it."""
+        """Converts a path in this file to one from the root file's folder, for the IR."""
         return posixpath.normpath(posixpath.join(self.folder, written.replace("\\", "/")))
 
     def source(self, written: str) -> str:
-        """A path or a URL that this file names, as the IR gives it."""
+        """Like `path`, but it leaves a URL as it is."""
         return written if "://" in written else self.path(written)
 
     def beside(self, written: str) -> str:
-        """A path that this file names, as the reader and messages know it."""
+        """Converts a path in this file to one that the reader can open."""
         return os.path.normpath(Path(self.file).parent / written.replace("\\", "/"))
 
     def member(self, name: tree.Name) -> Any:
@@ -76,11 +76,11 @@ class Scope:
         return Scope(self.module, self.names | names, self.within, self.path)
 
     def pick(self, value: Any, name: str, models_too: bool = True) -> Any:
-        """`value` under the options being compiled. A choice with no name gets this one."""
+        """Resolves `value` to the options being compiled. A choice with no name gets `name`."""
         return self.module.picks.pick(value, self.path + name, models_too)
 
     def named(self, value: Any, name: str, models_too: bool = True) -> Any:
-        """`value` with this name for its choices, so that all its uses are decided together."""
+        """Names the choices in `value`, so that all its uses are decided together."""
         return self.module.picks.named(value, self.path + name, models_too)
 
     def lookup(self, name: tree.Name) -> Any:
@@ -221,7 +221,7 @@ def as_model(setting: GivenValue, hint: str = _DECLARE_A_MODEL) -> ModelRef:
 
 
 def recursion(recipe: Recipe, steps: Sequence[tree.Agent | tree.Op]) -> CompileError:
-    """`steps` are the declarations that led to `recipe`, its own among them."""
+    """Makes the error for a recursive agent or tool. `steps` are the declarations on the way."""
     cycle = [*steps[steps.index(recipe.declaration) :], recipe.declaration]
     path = " -> ".join(step.name.text for step in cycle)
     noun, hint = "agent", "a graph must be finite; repeat steps with `for i in range(n)`"

@@ -9,12 +9,12 @@ from swarmlang.diagnostics import SwarmError
 from swarmlang.ir import target as ir
 from swarmlang.ir.graph import Swarm
 from swarmlang.optimize.goal import is_about_cost
+from swarmlang.optimize.stages.choices.stage import Choices
 from swarmlang.optimize.stages.demos import Demos
 from swarmlang.optimize.stages.edges.stage import Edges
 from swarmlang.optimize.stages.gptswarm.online_demos import OnlineDemos
 from swarmlang.optimize.stages.gptswarm.reinforce import Reinforce
 from swarmlang.optimize.stages.gptswarm.ucb1 import Ucb1
-from swarmlang.optimize.stages.models import Models
 from swarmlang.optimize.stages.rewrite import Rewrite
 from swarmlang.optimize.stages.voters.stage import Voters, voting_nodes
 from swarmlang.optimize.study import Stage
@@ -24,7 +24,8 @@ from swarmlang.semantics.wiring import Wiring, mask_of
 STAGES: dict[str, Callable[[Any], Stage]] = {
     "edges": Edges,
     "demos": Demos,
-    "models": Models,
+    "choices": Choices,
+    "models": Choices,
     "rewrite": Rewrite,
     "reinforce": Reinforce,
     "online_demos": OnlineDemos,
@@ -41,10 +42,26 @@ def stages_of(target: ir.Target, swarm: Swarm, folder: Path) -> list[Stage]:
         else STAGES[named.kind](named)
         for named in (_default_stages(target, swarm) if target.stages is None else target.stages)
     ]
-    return [stage for stage in stages if stage.applies(swarm)]
+    return [stage for stage in stages if any(map(stage.applies, swarm.shapes()))]
 
 
 def _default_stages(target: ir.Target, swarm: Swarm) -> list[ir.Stage]:
+    """Returns the stages that the swarm calls for under any of its options.
+
+    `choices()` comes first where options make other nodes or prompts, since what the other stages
+    had learned would favour the first option, and be lost with it.
+    """
+    shapes = {str(shape.chosen): shape for shape in swarm.shapes()}.values()
+    wanted = {stage for shape in shapes for stage in _edge_stages(target, shape)}
+    stages = [*sorted(wanted, key=lambda stage: stage.kind != "edges"), ir.DemosStage()]
+    ops = ({(swarm.ops[i].name, swarm.ops[i].prompt) for i in own} for own in swarm.possible_ops())
+    reshapes = any(None in v.nodes.values() or v.output is not None for v in swarm.variants)
+    if reshapes or any(len(found) > 1 for found in ops):
+        return [ir.ChoicesStage(), *stages]
+    return [*stages, ir.ChoicesStage()]
+
+
+def _edge_stages(target: ir.Target, swarm: Swarm) -> list[ir.Stage]:
     """Edges into a vote are left to `voters()`, unless `edges()` must learn them with others."""
     wiring = Wiring(swarm)
     votes = voting_nodes(wiring)
@@ -53,7 +70,7 @@ def _default_stages(target: ir.Target, swarm: Swarm) -> list[ir.Stage]:
     stages: list[ir.Stage] = [ir.EdgesStage()] if other_edges or not votes else []
     if has_cascade or is_about_cost(target) or not other_edges:
         stages.append(ir.VotersStage())
-    return [*stages, ir.DemosStage(), ir.ModelsStage()]
+    return stages
 
 
 def _users_own(named: ir.CustomStage, folder: Path) -> Stage:
