@@ -13,6 +13,7 @@ from swarmlang.ir.overlay import Demonstration, Tuning
 from swarmlang.ir.target import (
     Target,
 )
+from swarmlang.optimize.goal import is_about_cost
 from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.calls.gateway import MAX_TOKENS_UNDER_MAX_USD
 from swarmlang.runtime.forecast import Forecast, Range, forecast
@@ -119,6 +120,8 @@ def divide(costing: Costing, splits: Splits, stages: int, total: Amount) -> Allo
     row = whole.times(max(1.0, agents / whole.calls)) if whole.calls else Amount(agents)
     # The least that can be tested is the start, and a graph of one call.
     least = first.times(len(splits.test) * (1 + 1 / max(1.0, first.calls)))
+    if is_about_cost(costing.target):  # a dear start is then tested on only a few rows
+        least = Amount(*map(min, least, row.times(3 * len(splits.test) / max(1.0, row.calls))))
     half = total.times(0.5)
     if not least.fits(half):
         limit = "max_calls" if least.calls > half.calls else "max_usd"

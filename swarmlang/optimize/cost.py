@@ -89,13 +89,6 @@ def times_as_dear(cost: Cost, other: Cost) -> tuple[float, RankUnit]:
     return cost.calls / max(1.0, other.calls), "calls"
 
 
-def extra_costs(costs: Sequence[Cost], base: Cost) -> list[float]:
-    """What each adds to `base` in dollars, above zero. With no prices, all count the same."""
-    if common_unit([*costs, base]) != "usd":
-        return [1.0] * len(costs)
-    return [max(1e-12, cost.amount("usd") - base.amount("usd")) for cost in costs]
-
-
 def in_words(cost: Cost, other: Cost) -> str:
     """`cost` against `other`. Demonstrations add no call but lengthen each, so it says more than
     the calls.

@@ -67,11 +67,17 @@ class Runner:
     """Runs rows through the graphs of one swarm."""
 
     def __init__(
-        self, wiring: Wiring, services: Services, elsewhere: RunElsewhere | None = None
+        self,
+        wiring: Wiring,
+        services: Services,
+        elsewhere: RunElsewhere | None = None,
+        consulted: frozenset[str] = frozenset(),
     ) -> None:
+        """`consulted` names nodes that ask for a confidence though no lazy port here reads it."""
         self.wiring, self.swarm, self.services = wiring, wiring.swarm, services
         self._elsewhere, self._tools = elsewhere, list[Runner]()
-        self._consulted, self.relays = consulted_in(wiring)
+        callers, self.relays = consulted_in(wiring)
+        self._consulted = callers | consulted
         self._by_op = self._op_runners()
         self.names = [node.name for node in self.swarm.nodes]
         self._ports_by_op = [[port.name for port in op.ports] for op in self.swarm.ops]
@@ -99,8 +105,11 @@ class Runner:
         return runner
 
     def for_graph(self, graph: Swarm) -> "Runner":
-        """A runner for another graph of the same session, such as a score."""
-        return Runner(Wiring(graph), self.services, self._elsewhere)
+        """A runner for another graph of the same session, such as a score or a teacher.
+
+        A node with the name of one of this swarm's makes the same request, so they share replies.
+        """
+        return Runner(Wiring(graph), self.services, self._elsewhere, self._consulted)
 
     def _tool(self, graph: Swarm) -> RunGraph:
         self._tools.append(runner := Runner(Wiring(graph), self.services))

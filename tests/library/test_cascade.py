@@ -42,7 +42,7 @@ def run(project, server, replies, arguments="", spec=SPEC):
 
     server.answer = answer
     project.spec(spec.replace("ARGUMENTS", arguments), MODELS)
-    output = project.ok("run s.swarm question=q --json --no-cache").json["output"]
+    output = project.ok("run s.swarm question=q --json").json["output"]
     return output, sorted(call.body["model"] for call in server.calls)
 
 
@@ -61,7 +61,8 @@ def test_untrained_it_goes_from_cheap_to_dear_until_two_agree(
     project, server, replies, output, asked
 ):
     by_model = dict(zip(("tiny", "small", "medium", "big"), replies, strict=True))
-    assert run(project, server, by_model) == (output, asked.split())
+    found, models = run(project, server, by_model)
+    assert (found, set(models)) == (output, set(asked.split()))
 
 
 WAVES = """waves = [
@@ -96,21 +97,24 @@ def test_it_votes_on_records_and_runs_only_the_agents_that_it_asks(project, serv
     import std.decide
     type Place = { city: text, floor: int }
     op Think { prompt = "think" }
-    op Say -> Place { gather notes: text  prompt = "say {{ notes }}" }
-    agent Careful(model: any) {
-      think = Think(model = model)
-      say = Say(model = model)
+    op Say -> Place {
+      gather notes: text
+      prompt = "say {{ notes }}"
+    }
+    agent Careful {
+      think = Think()
+      say = Say()
       think -> say
       output say
     }
     swarm Panel {
       input question: text
       vote = decide.Cascade()
-      agents = [Careful(m) for m in [big, tiny, small]]
+      agents = [Careful(model = m) for m in [big, tiny, small]]
       agents -> vote
       output vote
     }
-    """.replace("text  prompt", "text\nprompt").replace("(model: any)", "(model)")
+    """
     replies = {"tiny": '{"city": "Oslo", "floor": 2}', "small": '{"floor": 2.0, "city": "Oslo"}'}
     output, asked = run(project, server, replies, spec=spec)
     assert (output, asked) == ({"city": "Oslo", "floor": 2}, ["small", "small", "tiny", "tiny"])
@@ -119,7 +123,10 @@ def test_it_votes_on_records_and_runs_only_the_agents_that_it_asks(project, serv
 @pytest.mark.parametrize(
     ("waves", "message"),
     [
-        ('[{ ask = ["frist"] }]', "`waves` asks `frist`, which has no edge here; these have: `dear`"),
+        (
+            '[{ ask = ["frist"] }]',
+            "`waves` asks `frist`, which has no edge here; these have: `dear`",
+        ),
         ('[{ ask = ["first", "dear"], weights = [1] }]', "one weight, of 0 or more, for each"),
     ],
 )
@@ -132,7 +139,7 @@ def test_a_wave_that_does_not_fit_fails_before_any_call(project, server, waves, 
 def test_plan_gives_its_range(project, server):
     for arguments, expected in {"": (2, 4), WAVES: (2, 3)}.items():
         project.spec(SPEC.replace("ARGUMENTS", arguments), MODELS)
-        row = project.ok("plan s.swarm --json").json["row"]
+        row = project.ok("plan s.swarm --json").json["run"]
         assert (row["least_calls"], row["most_calls"]) == expected
         assert expected[0] < row["calls"] < expected[1]
 

@@ -6,13 +6,13 @@ import re
 
 import pytest
 
-from tests.support.panel import kept_edges, key, number, section
+from tests.support.panel import kept_edges, number, section
 from tests.support.server import completion, with_logprobs
 
 SPEC = """
 import std.decide
-type Letter = "A" | "B" | "C" | "D"
-op Answer -> Letter { prompt = "Question {{ input.n }}" }
+type Word = text
+op Answer -> Word { prompt = "Question {{ input.n }}" }
 swarm Quiz {
   input n: int
   panel = [Answer(model = m) for m in [NAMES]]
@@ -21,7 +21,7 @@ swarm Quiz {
   output vote
 }
 optimize Quiz {
-  label answer: Letter
+  label answer: Word
   data = "quiz.jsonl"
   maximize = {{ output == label.answer }}
   SETTINGS
@@ -40,10 +40,14 @@ CALL = 12e-6
 GRID = 400 * CALL * sum(price for price, _ in PANEL.values())
 
 
+def key(n, off_by=0):
+    return f"Word{n + off_by}"
+
+
 def reply(model, n, panel=PANEL):
-    """A model that doesn't know gives a wrong letter of its own."""
+    """A model that doesn't know gives a wrong answer, which others seldom share."""
     knows = random.Random(n).random() <= panel[model][1]
-    return key(n, 0 if knows else random.Random(f"{model} {n}").randint(1, 3))
+    return key(n, 0 if knows else random.Random(f"{model} {n}").randint(1, 30))
 
 
 def write(project, server, settings, spec=SPEC, panel=PANEL, rows=400):
@@ -99,7 +103,7 @@ def test_the_lock_file_the_graph_the_plan_and_the_report_show_the_rule(project, 
     share = f"{waves[-1]['reached']:.0%}"
     assert f"wave {len(waves)}, {share} of rows" in project.ok("graph s.swarm --format dot").out
     assert share in out and "The rule of vote" in project.read("r.html")
-    row = project.ok("plan s.swarm --json").json["row"]
+    row = project.ok("plan s.swarm --json").json["run"]
     assert row["least_calls"] == len(waves[0]["ask"])
     assert row["most_calls"] == sum(len(wave["ask"]) for wave in waves)
     assert row["calls"] == pytest.approx(len(server.calls) / 500, rel=0.1)
@@ -194,8 +198,7 @@ def test_confidence_lets_one_cheap_model_answer_the_easy_rows(project, server):
 
 
 def test_it_learns_that_spelling_counts_where_the_score_says_so(project, server):
-    spec = SPEC.replace("-> Letter", "").replace("answer: Letter", "answer: text")
-    write(project, server, 'as_good_as = "single"', spec)
+    write(project, server, 'as_good_as = "single"')
 
     def answer(call):
         model, n = call.body["model"], number(call)
@@ -221,7 +224,7 @@ def test_a_score_that_charges_for_dollars_gets_the_rule_that_is_best_after_the_c
 
 def test_a_cascade_that_feeds_another_node_is_learned_too(project, server):
     spec = SPEC.replace(
-        "swarm Quiz", "op Tidy -> Letter { each said: Letter\nvalue = {{ said }} }\nswarm Quiz"
+        "swarm Quiz", "op Tidy -> Word { each said: Word\nvalue = {{ said }} }\nswarm Quiz"
     ).replace("~> vote\n  output vote", "-> vote\ntidy = Tidy()\nvote -> tidy\noutput tidy")
     write(project, server, 'as_good_as = "single"', spec)
     project.ok("optimize s.swarm")
@@ -231,8 +234,6 @@ def test_a_cascade_that_feeds_another_node_is_learned_too(project, server):
 
 def test_voters_are_chosen_again_once_demonstrations_have_helped_them(project, server):
     write(project, server, 'as_good_as = "single"')
-    server.answer = lambda call: reply("big" if call.shown else call.body["model"], number(call))
-
     # The untaught cascade must leave something to mend for demonstrations to be tried.
     panel = PANEL | {"big": (60, 0.8), "taught": (0, 0.97)}
     server.answer = lambda c: reply("taught" if c.shown else c.body["model"], number(c), panel)
@@ -243,7 +244,7 @@ def test_voters_are_chosen_again_once_demonstrations_have_helped_them(project, s
 
 
 def test_a_teacher_in_the_panel_is_paid_for_once(project, server):
-    spec = SPEC.replace("answer: Letter", "answer: Letter = Answer(model = big)")
+    spec = SPEC.replace("answer: Word", "answer: Word = Answer(model = big)")
     write(project, server, 'as_good_as = "single"\ntolerance = 0.05', spec)
     report = project.ok("optimize s.swarm --json").json
 
@@ -253,15 +254,17 @@ def test_a_teacher_in_the_panel_is_paid_for_once(project, server):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("limit", ["max_usd = 0.12", "max_calls = 900"])
+@pytest.mark.parametrize("limit", ["max_usd = 1.2", "max_calls = 900"])
 def test_a_budget_holds_and_concurrency_changes_nothing(project, server, limit):
     locks = []
     for concurrency in (1, 32):
         write(project, server, f'as_good_as = "single"\n{limit}')
         server.calls.clear()
-        server.answer = lambda c: completion(reply(c.body["model"], number(c)))
-        project.ok(f"optimize s.swarm --no-cache --no-lock --concurrency {concurrency}")
-        assert bill(server) <= 0.12 if "usd" in limit else len(server.calls) <= 900
+        server.answer = lambda c: completion(reply(c.body["model"], number(c)), usage=(10, 110))
+        project.ok(
+            f"optimize s.swarm --cache-dir c{concurrency} --no-lock --concurrency {concurrency}"
+        )
+        assert 10 * bill(server) <= 1.2 if "usd" in limit else len(server.calls) <= 900
         locks.append(project.read("s.swarm.lock"))
     assert locks[0] == locks[1] and "waves" in locks[0]
 
@@ -269,7 +272,9 @@ def test_a_budget_holds_and_concurrency_changes_nothing(project, server, limit):
 def test_the_units_of_the_score_change_nothing(project, server):
     rules = []
     for score in ("output == label.answer", "(output == label.answer) * 0.001"):
-        write(project, server, 'as_good_as = "single"', SPEC.replace("output == label.answer", score))
+        write(
+            project, server, 'as_good_as = "single"', SPEC.replace("output == label.answer", score)
+        )
         project.ok("optimize s.swarm --no-lock")
         rules.append(section(project)["nodes"])
     assert rules[0] == rules[1]
@@ -283,8 +288,8 @@ def simulated(project, accuracies, prices, settings, vote, rows):
     )
     names = ", ".join(re.findall(r"m\d+", models))
     spec = SPEC.replace("NAMES", names).replace("SETTINGS", settings).replace("Cascade", vote)
-    project.spec(spec, models)
-    project.rows("quiz.jsonl", [{"n": n, "answer": key(n)} for n in range(rows)])
+    project.spec(spec.replace("Word = text", 'Word = "A" | "B" | "C" | "D"'), models)
+    project.rows("quiz.jsonl", [{"n": n, "answer": "ABCD"[n % 4]} for n in range(rows)])
 
 
 @pytest.mark.slow

@@ -18,10 +18,10 @@ _MOST_PEERS = 12
 """How many of the earlier voters get a term of their own in a logit."""
 _PEER_SPREAD = 0.3
 """The prior spread of such a term, around zero."""
-# The prior means and spreads of the other terms, in the order of their features.
-_QUALITY_PRIOR = (0.3, 1.1, 0.0), (1.2, 0.2, 0.5)
-"""The slope on ease is held near 1, as in a Rasch model: hard rows alone can't tell it."""
 _REPEAT_PRIOR = (0.0, 1.0, 0.0), (0.7, 0.4, 0.7)
+"""The prior means and spreads of the other terms of that logit, in the order of their features."""
+_HOPE = 2.0
+"""The standard errors by which a voter may be better than it seems."""
 
 
 class _Options(NamedTuple):
@@ -57,7 +57,18 @@ class Imputer:
         """For bad answers, and for good ones."""
         self.chance: Floats = np.zeros(bought.shape)
         """That each cell is good, judging by the earlier voters."""
+        self.hope: Floats = np.zeros(bought.shape)
+        """The highest that this chance can plausibly be."""
+        self._prior = _quality_prior(self._good, bought)
         self._draw(bought, 0.0)
+
+    def contenders(self) -> list[int]:
+        """The voters that may yet prove to have the most good answers."""
+        likely, most = (
+            np.where(self._table.bought, self._good, chance).mean(axis=0)
+            for chance in (self.chance, self.hope)
+        )
+        return np.flatnonzero(most >= likely.max()).tolist()
 
     def completed(self, copies: int, optimism: float = 0.0) -> Answers:
         """Copies of the table, one below the other, each with its own guesses in the gaps."""
@@ -78,9 +89,10 @@ class Imputer:
             seen, gaps = np.flatnonzero(known[:, voter]), np.flatnonzero(~known[:, voter])
             quality = _quality_options(answer[:, earlier], good[:, earlier], trust[earlier])
             if not is_fitted:
-                fit = _fit(_rows(quality, seen), good[seen, voter].astype(int), *_QUALITY_PRIOR)
+                fit = _fit(_rows(quality, seen), good[seen, voter].astype(int), *self._prior)
                 self._quality.append(fit)
                 self.chance[:, voter] = fit.chances(quality)[:, 1]
+                self.hope[:, voter] = fit.chances(quality, _HOPE)[:, 1]
             chance = self._quality[turn].chances(_rows(quality, gaps), optimism)[:, 1]
             good[gaps, voter] = _stratified(chance, self._rng)
             for is_good, logits in zip((False, True), self._repeats, strict=True):
@@ -118,11 +130,34 @@ def _rows(options: _Options, rows: Ints) -> _Options:
     return _Options(options.features[rows], options.is_open[rows])
 
 
+def _quality_prior(good: Flags, bought: Flags) -> tuple[Sequence[float], Sequence[float]]:
+    """The prior means and spreads of the terms for an answer's quality, but for the peers' own.
+
+    A few hard rows can't tell how much a row's ease matters to a voter. So that is taken from the
+    voters that answered most rows. For real models the slope is near 1, as in a Rasch model.
+    """
+    known, slopes = np.flatnonzero(bought.mean(axis=0) > 0.5)[:_MOST_PEERS], []
+    rows = bought[:, known].all(axis=1)
+    for voter in known if len(known) > 1 else ():
+        ease = _ease(good[rows][:, known[known != voter]], np.ones(len(known) - 1))
+        features = np.column_stack([np.ones(len(ease)), logit(ease)])[:, None]
+        options = _with_first(features, np.ones((len(ease), 1), bool))
+        slopes.append(_fit(options, good[rows, voter].astype(int), (0, 0.5), (2, 1)).weights[1])
+    # Their ease had one voter fewer, and so was noisier, which flattens a slope.
+    slope, spread = (1.2 * max(0.0, float(np.mean(slopes))), 0.2) if slopes else (0.6, 0.6)
+    return (0.3, slope, 0.0), (1.2, spread, 0.5)
+
+
+def _ease(good: Flags, trust: Floats) -> Floats:
+    """Each row's share of good answers, as a column. Guesses count less, or they would snowball."""
+    ease: Floats = (good @ trust[:, None] + 0.25) / (trust.sum() + 0.5)
+    return ease
+
+
 def _quality_options(answer: Ints, good: Flags, trust: Floats) -> _Options:
     """A bad answer or a good one, given the row's ease, how alike its errors are, and each peer."""
     rows, count = good.shape
-    # A voter counts for the share of its answers that are real, or guesses would feed on guesses.
-    ease = (good @ trust[:, None] + 0.25) / (trust.sum() + 0.5)
+    ease = _ease(good, trust)
     largest = _camps(np.where(good, NO_ANSWER, answer)).sum(axis=2).max(axis=1, initial=1)
     features = [
         np.ones(rows),

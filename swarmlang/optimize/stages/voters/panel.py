@@ -185,7 +185,9 @@ class Panel:
     @property
     def has_scored(self) -> bool:
         """Whether any answer scored other than a failure does."""
-        return any(cell.whole.score != self._study.scale.on_failure for cell in self._cells.values())
+        return any(
+            cell.whole.score != self._study.scale.on_failure for cell in self._cells.values()
+        )
 
     @property
     def has_prices(self) -> bool:

@@ -46,6 +46,7 @@ class Search:
         self._rng, self._changes = np.random.default_rng(seed), random.Random(seed)
         self._rules: list[Rule] = []
         self._doubt: Floats = np.zeros(0)
+        self._contenders: list[int] = []
 
     def screening(self, table: Table) -> Flags:
         """The first cells to buy, once each voter's cost is known."""
@@ -68,7 +69,8 @@ class Search:
         """
         replay = self._replay(table, 1, 1, OPTIMISM)
         best, points = self.best_single(replay), self._evolve(replay, *_ROUND).points
-        rules = [best.rule, *_spaced(points, best.cost)]
+        singles = [Rule.majority(voter) for voter in self._contenders if voter < self._voters]
+        rules = [best.rule, *singles, *_spaced(points, best.cost)]
         return self.doubtful(replay, rules, GROWTH), points[-1].score
 
     def doubtful(self, replay: Replay, rules: Iterable[Rule], growth: float) -> Flags:
@@ -99,6 +101,7 @@ class Search:
     def _fit(self, table: Table) -> Imputer:
         imputer = Imputer(table, self._rng)
         self._doubt = imputer.chance * (1 - imputer.chance) * ~table.bought
+        self._contenders = imputer.contenders()
         return imputer
 
     def _replay(self, table: Table, real: int, simulated: int, optimism: float) -> Replay:
