@@ -72,7 +72,7 @@ class Project:
         shutil.copy(Path(__file__).with_name("player.py"), folder)
 
     def job(self, goal: str) -> dict[str, float]:
-        """Optimizes from no lock file, and scores the graph that is then in use on the fresh rows."""
+        """Optimizes from no lock file, and scores what is then in use on the fresh rows."""
         recording, path = self.recording, self.folder / "panel.swarm"
         models = [
             f'model m{m} = provider("player.py:Player", "{name}", '

@@ -35,7 +35,7 @@ PRICES = {
     "qwen2.5-72b": (0.36, 0.4),
     "qwen2.5-7b": (0.1, 0.2),
 }
-"""Dollars for a million tokens in and out, from genai-prices 0.4.2 (OpenRouter's for open models)."""
+"""Dollars for a million tokens in and out, from genai-prices 0.4.2. Open ones are OpenRouter's."""
 _INSTRUCTION_TOKENS = 80
 
 

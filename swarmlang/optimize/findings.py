@@ -95,7 +95,7 @@ class Findings(Paid):
 
     @property
     def rival(self) -> str | None:
-        """The control that a buyer would run instead: what `as_good_as` names, or else one agent."""
+        """What a buyer would run instead: the control that `as_good_as` names, or one agent."""
         names = [reference_name(self)] if isinstance(self.as_good_as, str) else []
         found = (self.same_as.get(name, name) for name in [*names, "single"])
         return next((name for name in found if name in self.tested), None)
@@ -112,7 +112,7 @@ class Findings(Paid):
 
     @property
     def as_good(self) -> bool | None:
-        """Whether the test rows show that `as_good_as` is met, or missed. None where they can't tell."""
+        """Whether `as_good_as` is shown to be met, or missed. None where the rows can't tell."""
         if self.as_good_as is None or self.margin is None:
             return None
         low, high = (self.scale.share(end + self.tolerance) for end in self.margin[1])
@@ -120,7 +120,7 @@ class Findings(Paid):
 
     @property
     def rows_to_settle(self) -> int | None:
-        """About how many more test rows would show a gain, or that the loss is within `tolerance`."""
+        """About how many more test rows would show a gain, or a loss within `tolerance`."""
         if self.margin is None or not self.tolerance:
             return None
         gain, (low, high) = self.margin
@@ -137,7 +137,7 @@ class Findings(Paid):
 
     @property
     def pays_back_after(self) -> int | None:
-        """After how many rows the kept graph has saved what the job cost, against `rival` or the start."""
+        """After how many rows the job has paid for itself, against `rival` or else the start."""
         kept, other = self.tested["optimized"].cost, self.tested[self.rival or "start"].cost
         if (
             not self.written

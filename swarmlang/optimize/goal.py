@@ -11,8 +11,8 @@ from swarmlang.ir.target import Target
 from swarmlang.semantics.templates import expression
 
 LIMIT_MARGIN = 2.5
-"""A graph should meet `subject_to` with this many standard errors to spare, to do so on new rows."""
-PRICE_OF_A_MISS = 3.5
+"""The standard errors of cost that a graph should have to spare, to meet a limit on new rows."""
+PRICE_OF_A_MISS = 3.0
 """Losing more than the tolerance is taken to be as bad as a cost that is e to this power higher."""
 
 

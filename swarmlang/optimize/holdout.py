@@ -110,7 +110,7 @@ class Holdout:
                 await self._run_control(control)
 
     async def _run_together(self, graphs: list[Control], counts: dict[str, int]) -> None:
-        """Runs the graphs that decide the lock file, each on as many of the first rows as `counts` has.
+        """Runs the graphs that decide the lock file, each on its count of the first rows.
 
         Near the end of a budget it takes a few rows at a time, so that running out leaves a result.
         """

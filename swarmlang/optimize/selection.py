@@ -62,7 +62,7 @@ def _within_limit(judged: Sequence[Judged]) -> list[Judged]:
 def cheapest_as_good(
     judged: Sequence[Judged], bar: float, reference: Summary | None, scale: Scale
 ) -> Judged | None:
-    """The cheapest candidate that reaches `bar`. `reference` is the graph that set it, if one did."""
+    """The cheapest candidate that reaches `bar`. `reference` is the graph that set it."""
     allowed = _by_cost(_within_limit(judged), scale)
     unit = common_unit([entry.cost for entry in allowed])
     savings = [

@@ -91,13 +91,14 @@ def _against_reference(result: Findings) -> Iterator[str]:
         return
     cost = in_words(result.tested["optimized"].cost, rival.cost)
     cost += "" if isinstance(result.as_good_as, str) else f" of {rival.about}"
-    within = f"{result.tolerance:.2g}"
+    name, within = _reference(result), f"{result.tolerance:.2g}"
     if result.as_good:
-        yield f"It is as good as {_reference(result)}, to within {within}: {_margin(result)}, at {cost}."
+        yield f"It is as good as {name}, to within {within}: {_margin(result)}, at {cost}."
         yield "Commit the lock file."
         return
     yield f"Against {_reference(result)}: {_margin(result)}, at {cost}."
-    yield f"A loss of more than {text(-result.margin[1][0])} is ruled out, but not yet one of {within}."
+    loss = text(-result.margin[1][0])
+    yield f"A loss of more than {loss} is ruled out, but not yet one of {within}."
     yield from _rows_to_settle(result)
     yield "Commit the lock file if that risk is acceptable."
 
@@ -137,7 +138,8 @@ def _where_it_came_from(result: Findings) -> Iterator[str]:
 
 def _payback(result: Findings) -> Iterator[str]:
     if rows := result.pays_back_after:
-        yield f"The job's calls cost {dollars(result.job_usd)}, which it saves in {plural(rows, 'row')}."
+        cost = dollars(result.job_usd)
+        yield f"The job's calls cost {cost}, which it saves in {plural(rows, 'row')}."
 
 
 def _against_start(result: Findings) -> str:

@@ -5,12 +5,12 @@ import random
 
 import numpy as np
 import pytest
+from swarmlang.stdlib.decide import cascade
 
 from swarmlang import Context, Source
 from swarmlang.contracts import Draw
 from swarmlang.optimize.stages.voters.rules import NEVER, Replay, Rule
 from swarmlang.optimize.stages.voters.table import CALLS, Answers, Table
-from swarmlang.stdlib.decide import cascade
 from tests.support.server import completion, error, with_logprobs
 
 SPEC = """

@@ -12,8 +12,8 @@ from swarmlang.diagnostics import plural
 from swarmlang.ir.graph import Link
 from swarmlang.ir.overlay import UNTUNED, Edge, Overlay
 from swarmlang.optimize.edge_space import EdgeSpace, Flags, Floats
-from swarmlang.semantics.cases import option_text
 from swarmlang.semantics.cascades import stopping_rules, waves_of
+from swarmlang.semantics.cases import option_text
 from swarmlang.semantics.wiring import Wiring, members
 
 

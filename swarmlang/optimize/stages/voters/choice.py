@@ -66,7 +66,7 @@ def choose(
 
 
 def _proven(replay: Replay, options: Sequence[Estimate], top: Estimate, usual: float) -> Estimate:
-    """`top`, or the best that costs no more than is `usual` where its lead over that may be luck."""
+    """`top`, unless its lead over the best that costs no more than is `usual` may be luck."""
     thrifty = max((o for o in options if o.cost <= usual), key=lambda o: (o.score, -o.cost))
     needed = _LEAD_TO_SPEND_MORE * replay.error(top.rule, thrifty.rule)
     return top if top.score - thrifty.score > needed else thrifty

@@ -74,7 +74,7 @@ class Search:
         return self.doubtful(replay, rules, GROWTH), points[-1].score
 
     def doubtful(self, replay: Replay, rules: Iterable[Rule], growth: float) -> Flags:
-        """The cells that these rules ask, and that are worth their price. `replay` is the latest."""
+        """The cells that these rules ask and that are worth their price, by the latest `replay`."""
         asked = np.zeros(self._doubt.shape)
         for rule in rules:
             asked[:, rule.voters] = np.maximum(asked[:, rule.voters], replay.reached(rule))

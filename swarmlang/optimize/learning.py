@@ -1,0 +1,197 @@
+"""Runs the stages in turn, each with its share of the budget, and validates what they propose."""
+
+import inspect
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from swarmlang import usercode
+from swarmlang.data.examples import Example
+from swarmlang.diagnostics import BudgetError, SwarmError
+from swarmlang.ir.overlay import Overlay, tunings_of
+from swarmlang.optimize.budgeting import Allowance
+from swarmlang.optimize.demonstrations import shared_with_dropped
+from swarmlang.optimize.findings import StageGain
+from swarmlang.optimize.pool import Pool
+from swarmlang.optimize.selection import (
+    Judged,
+    unproven_leader,
+)
+from swarmlang.optimize.stages.edges.stage import Edges
+from swarmlang.optimize.stages.registry import STAGES
+from swarmlang.optimize.study import Candidate, Reference, Stage, Survey
+from swarmlang.runtime.calls.budget import Amount
+from swarmlang.semantics.coercion import choice_problem, tuning_problem
+
+_VALIDATION_PASSES = 2
+_MOST_SETTLING_ROWS = 100
+
+
+class Learning:
+    """The part of a job that fills the pool. It is the same whatever a lock file holds."""
+
+    def __init__(self, pool: Pool, allowance: Allowance) -> None:
+        self._pool, self._study, self._allowance = pool, pool.study, allowance
+        self.gains: list[StageGain] = []
+        self.single: Reference | None = None
+        """The best single agent as the spec has it, where a stage has found that."""
+
+    async def run(self, stages: list[Stage]) -> Candidate:
+        """Returns the best candidate after the last stage."""
+        study, budget, current = self._study, self._study.budget, self._pool.start
+        with budget.allow(budget.total.minus(self._allowance.testing)):
+            if study.validation and not (stages and stages[0].decides):
+                with suppress(BudgetError):
+                    await self._pool.judge(self._pool.start)
+            for index, stage in enumerate(stages):
+                with budget.allow(budget.left.times(1 / (len(stages) - index))):
+                    current = await self._stage(stage, current)
+            edges = next((stage for stage in stages if isinstance(stage, Edges)), None)
+            deciding = next((stage for stage in stages if stage.decides), None)
+            if study.evaluator.target.stages is None and study.validation:
+                with suppress(BudgetError):
+                    if (
+                        deciding
+                        and self._pool.surveyed
+                        and current.overlay != self._pool.surveyed.overlay
+                    ):
+                        current = await self._stage(deciding, self._all_taught(current))
+                    elif edges and not deciding:
+                        current = await self._second_look(edges, current)
+        return current
+
+    def _all_taught(self, current: Candidate) -> Candidate:
+        """Better prompts change who is worth asking, so the dropped agents get them too."""
+        self._study.focus(current)
+        tunings = shared_with_dropped(self._study, current.overlay)
+        return replace(current, overlay=current.overlay.model_copy(update={"tunings": tunings}))
+
+    async def _second_look(self, edges: Stage, current: Candidate) -> Candidate:
+        """Agents that were no use untaught may help once taught. If so, edges are learned again."""
+        self._study.focus(current)
+        study, tunings = self._study, shared_with_dropped(self._study, current.overlay)
+        taught = study.wiring.start().model_copy(update={"tunings": tunings})
+        team = self._trimmed(Candidate("demos, for the spec's own edges", taught))
+        if not self._pool.judged or team.overlay.tunings.keys() <= current.overlay.tunings.keys():
+            return current
+        study.progress.begin("validating the dropped agents", len(study.validation))
+        summary = await study.measure(team, study.validation)
+        gain, (low, high) = summary.gain_over(self._pool.best(self._pool.judged).validation)
+        # Learning edges again is dear, so the team must lead by a standard error.
+        if gain <= (high - low) / 4:
+            return current
+        await self._pool.judge(team)
+        return await self._stage(edges, Candidate(team.name, taught))
+
+    async def _stage(self, stage: Stage, current: Candidate) -> Candidate:
+        study, left = self._study, self._study.budget.left
+        study.focus(current)
+        if not stage.applies(study.swarm):  # it may apply only under other options
+            return current
+        judging = self._allowance.row.times(_VALIDATION_PASSES * len(study.validation))
+        with study.budget.allow(
+            Amount(*(max(have / 2, have - need) for have, need in zip(left, judging, strict=True)))
+        ):
+            found = await self._proposals(stage, current)
+        if found and found[0].survey:
+            return await self._adopt(stage, found[0], found[0].survey)
+        if not study.validation:
+            return found[0] if found else current
+        if not self._pool.judged:
+            with suppress(BudgetError):
+                await self._pool.judge(current)
+        before = len(self._pool.judged)
+        try:
+            for candidate in found:
+                await self._pool.judge(candidate)
+            await self._settle(
+                current, self._pool.judged[before:], stage.spare_rows(study, current)
+            )
+        except BudgetError:
+            self._pool.notes.append(
+                f"the budget ran out before all that {stage.name}() found was judged"
+            )
+        if not stage.keeps_ties and before:
+            bar = self._pool.best(self._pool.judged[:before]).validation.score
+            self._pool.judged[before:] = [
+                entry
+                for entry in self._pool.judged[before:]
+                if study.scale.share(entry.validation.score - bar) > 0
+            ]
+        if not self._pool.judged:
+            return current
+        old, new = self._pool.entry(current), self._pool.best(self._pool.judged)
+        if old and new is not old:
+            self.gains.append(StageGain(stage.name, new.validation.score - old.validation.score))
+        return new.candidate
+
+    async def _adopt(self, stage: Stage, candidate: Candidate, survey: Survey) -> Candidate:
+        """Takes the choice of a stage that decides, unless its earlier choice was the better."""
+        earlier = self._pool.surveyed and self._pool.surveyed.survey
+        if earlier and self._pool.judged and survey.merit <= earlier.merit:
+            return self._pool.best(self._pool.judged).candidate
+        self._pool.surveyed, self._pool.judged, self.single = (
+            candidate,
+            [],
+            self.single or survey.single,
+        )
+        self.gains.append(StageGain(stage.name, survey.gain))
+        if self._study.validation:
+            with suppress(BudgetError):
+                await self._pool.judge(candidate)
+        return candidate
+
+    async def _proposals(self, stage: Stage, current: Candidate) -> list[Candidate]:
+        """What a stage proposes, checked so that nothing is paid for a candidate that can't run."""
+        study, file = self._study, Path(inspect.getfile(type(stage))).name
+        try:
+            found = list(await stage.propose(study, current))
+            for candidate in found:
+                if problem := choice_problem(candidate.overlay.choices, study.swarm):
+                    raise SwarmError(f"{stage.name} proposed `{candidate.name}`, but {problem}")
+                ops = study.wiring.under(candidate.overlay.choices).swarm.ops_by_path()
+                for node, tuning in candidate.overlay.tunings.items():
+                    if problem := tuning_problem(node, tuning, ops):
+                        raise SwarmError(f"{stage.name} proposed `{candidate.name}`, but {problem}")
+        except BudgetError:
+            self._pool.notes.append(
+                f"{stage.name}() ran out of its share of the budget, and found nothing"
+            )
+            return []
+        except Exception as error:
+            if isinstance(error, SwarmError) or type(stage) in STAGES.values():
+                raise
+            cause = usercode.explain(error, file)
+            raise SwarmError(f"the stage {stage.name} failed", cause=cause) from error
+        return list(map(self._trimmed, found))
+
+    async def _settle(self, current: Candidate, found: list[Judged], rows: list[Example]) -> None:
+        """Runs more rows where a new candidate leads `current`, but by too few rows to be kept."""
+        study, old = self._study, self._pool.entry(current)
+        if not old or self._pool.best(self._pool.judged) is not old:
+            return
+        new = unproven_leader(found, old, study.scale, self._pool.tolerance)
+        if new is None:
+            return
+        rows = rows[: study.affordable_rows(new.candidate, 2, _MOST_SETTLING_ROWS)]
+        if not rows:
+            return
+        study.progress.begin(f"checking the lead of {new.candidate.name}", 2 * len(rows))
+        summaries = await study.measure_all([new.candidate, current], rows)
+        for entry, more in zip((new, old), summaries, strict=True):
+            evidence = study.summarize([*entry.validation.runs, *more.runs])
+            self._pool.judged = [
+                e._replace(evidence=evidence) if e is entry else e for e in self._pool.judged
+            ]
+
+    def _trimmed(self, candidate: Candidate) -> Candidate:
+        """The candidate without edges that close a cycle, or tunings of nodes that don't run."""
+        wiring, names = (
+            self._study.wiring.under(candidate.overlay.choices),
+            self._study.runner.names,
+        )
+        edges = wiring.admit(candidate.overlay.edges)
+        live = [names[node] for node in sorted(wiring.graph(edges))]
+        tunings = tunings_of(candidate.overlay.tunings, live)
+        overlay = Overlay(edges=edges, tunings=tunings, choices=wiring.settled_choices())
+        return replace(candidate, overlay=overlay)

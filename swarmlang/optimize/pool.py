@@ -1,0 +1,72 @@
+"""The candidates of one job that have been scored on the validation rows."""
+
+from swarmlang.evaluate.evaluator import check_scorable
+from swarmlang.evaluate.summary import Summary
+from swarmlang.optimize import goal
+from swarmlang.optimize.frontier import Frontier
+from swarmlang.optimize.selection import (
+    Judged,
+    best,
+    is_allowed,
+    judge,
+    validated_frontier,
+)
+from swarmlang.optimize.study import Candidate, Study
+from swarmlang.semantics.values import Value
+
+
+class Pool:
+    """Validates candidates, each once, and knows which is the best so far."""
+
+    def __init__(self, study: Study, start: Candidate) -> None:
+        self.study, self.start = study, start
+        self.judged: list[Judged] = []
+        self.surveyed: Candidate | None = None
+        """The choice of a stage that decides, which later candidates must beat."""
+        self.notes: list[str] = []
+
+    @property
+    def tolerance(self) -> float:
+        return goal.tolerance(self.study.evaluator.target, self.study.scale)
+
+    async def judge(self, candidate: Candidate) -> Judged:
+        study = self.study
+        if entry := self.entry(candidate):
+            return entry
+        rows = study.validation or study.train[:50]
+        study.progress.begin(f"validating {candidate.name}", len(rows))
+        summary = await study.measure(candidate, rows)
+        if not self.judged:
+            study.evaluator.check_answered(rows)
+            check_scorable(summary.runs)
+        self.judged.append(judge(study, candidate, summary))
+        return self.judged[-1]
+
+    def entry(self, candidate: Candidate) -> Judged | None:
+        return next((e for e in self.judged if e.candidate.overlay == candidate.overlay), None)
+
+    def best(self, judged: list[Judged]) -> Judged:
+        """The choice while learning, which is the same whatever a lock file holds."""
+        in_use = self.surveyed or self.start
+        return best(judged, in_use.overlay, self.study.scale, self.tolerance)
+
+    def outputs(self, candidate: Candidate) -> list[Value]:
+        """What the candidate answered when it was judged."""
+        entry = self.entry(candidate)
+        return [run.output for run in entry.validation.runs] if entry else []
+
+    def is_allowed(self, candidate: Candidate | None, tested: Summary) -> bool:
+        """Whether it meets `subject_to`: as it was judged, or else on the test rows."""
+        entry = candidate and self.entry(candidate)
+        return entry.allowed if entry else is_allowed(tested, self.study.evaluator.target)
+
+    def frontiers(self, kept: Candidate) -> list[Frontier]:
+        """Returns the survey's frontier, and that of the validation rows where it adds to that."""
+        surveyed = self.surveyed
+        if surveyed and surveyed.survey and surveyed.overlay == kept.overlay:
+            return [surveyed.survey.frontier]
+        found = [validated_frontier(self.study, self.judged, kept.overlay)] if self.judged else []
+        if surveyed and surveyed.survey:
+            points = [point._replace(is_kept=False) for point in surveyed.survey.frontier.points]
+            found.insert(0, surveyed.survey.frontier._replace(points=points))
+        return found
