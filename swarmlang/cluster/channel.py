@@ -1,13 +1,17 @@
 """Carries requests and answers in both directions between the driver and one worker."""
 
 import asyncio
+import io
 import itertools
 import pickle
+import traceback
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
 from swarmlang.diagnostics import SwarmError
+
+_FRAMES_SENT = 10
 
 
 class ChannelLostError(Exception):
@@ -64,13 +68,43 @@ class Channel:
                 future.set_exception(ChannelLostError())
 
     async def _answer(self, number: int, request: tuple[Any, ...]) -> None:
+        """Posts exactly one answer, however the work ends, since the other end waits for it."""
         try:
-            self._post("result", number, await self._handle(*request))
-        except SwarmError as error:
-            self._post("error", number, error)
-        except Exception as error:  # it may be of a class that the other end can't rebuild
-            self._post("error", number, RuntimeError(repr(error)))
+            kind, content = "result", await self._handle(*request)
+        except asyncio.CancelledError:
+            self._post("error", number, SwarmError("the work was stopped before it ended"))
+            raise
+        except GeneratorExit:  # the loop is gone
+            raise
+        except BaseException as error:
+            kind, content = "error", error
+        try:
+            self._post(kind, number, content)
+        except Exception as error:
+            self._post("error", number, SwarmError(f"an answer can't be sent: {error!r}"))
 
     def _post(self, kind: str, number: int, content: Any) -> None:
-        self._outbox.append(pickle.dumps((kind, number, content)))
+        _Pickler(message := io.BytesIO()).dump((kind, number, content))
+        self._outbox.append(message.getvalue())
         self._posted.set()
+
+
+class _Pickler(pickle.Pickler):
+    """Sends an error without its traceback and causes, as a class that the other end has.
+
+    Importing Dask makes `pickle` take those along. The error that stops a job is raised by every
+    row, so its traceback grows longer than `pickle` can recurse.
+    """
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, SwarmError):
+            own = next(c for c in type(value).__mro__ if c.__module__.startswith("swarmlang."))
+            return _rebuilt, (own, value.args), vars(value)
+        if isinstance(value, BaseException):  # a bug, so its place is kept as text
+            place = "".join(traceback.format_tb(value.__traceback__, limit=-_FRAMES_SENT))
+            return RuntimeError, (repr(value),), {"__notes__": [place]}
+        return NotImplemented
+
+
+def _rebuilt(kind: type[SwarmError], arguments: tuple[Any, ...]) -> SwarmError:
+    return kind.__new__(kind, *arguments)  # a subclass's `__init__` may take other arguments

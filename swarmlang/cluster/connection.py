@@ -1,18 +1,21 @@
 """Connects to a Dask scheduler, and maps self-contained jobs, such as a simulation's, over it."""
 
+import asyncio
 import pickle
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
 from swarmlang.diagnostics import SwarmError
 from swarmlang.extras import require
+from swarmlang.runtime.concurrency import start_shared
 
 WORKER_HINT = "each worker needs this swarmlang, and the spec's Python and files at the same paths"
 CONNECT_SECONDS = 10
+CLOSE_SECONDS = 3.0
 NO_WORKER_SECONDS = 60.0
 """How long a job waits with no worker at all, as while the last one restarts."""
 
@@ -32,9 +35,19 @@ async def connect(address: str) -> Any:
         try:
             return await starting
         except BaseException:
-            with suppress(Exception):
-                await starting.close()
+            await close(starting)
             raise
+
+
+async def close(remote: Any) -> None:
+    """Closes a client or an actor in bounded time. A failure to close is not the job's."""
+
+    async def closing() -> None:
+        await remote.close()
+
+    # A timeout would wait for its cancellation to take effect, and Dask swallows some.
+    await asyncio.wait([task := start_shared(closing())], timeout=CLOSE_SECONDS)
+    task.cancel()
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import pickle
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import asynccontextmanager, nullcontext
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -19,12 +19,13 @@ from typing import Any, TypeVar, cast
 
 from swarmlang.cluster import connection
 from swarmlang.cluster.channel import Channel, ChannelLostError
-from swarmlang.cluster.worker import Setup, WorkerActor, code_hashes
+from swarmlang.cluster.worker import SILENCE_SECONDS, Setup, WorkerActor, code_hashes
 from swarmlang.contracts import Progress, Provider, Reply, Request
 from swarmlang.diagnostics import OutageError, SwarmError
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.models import LocalModel
 from swarmlang.runtime.calls.gateway import Gateway
+from swarmlang.runtime.concurrency import start_shared
 from swarmlang.runtime.results import NodeResult, Ran, RowState
 from swarmlang.runtime.scheduler import Plan, Runner, SharedNodes
 from swarmlang.runtime.services import Services
@@ -60,13 +61,18 @@ class RemoteWorker:
             f"the worker {self.address} can't run this job: {cause}", connection.WORKER_HINT
         )
 
+    async def set_up(self, *request: Any) -> None:
+        """Asks for something without which the worker can't take part."""
+        try:
+            await self.channel.ask(*request)
+        except SwarmError as error:
+            raise self.setup_error(error) from None
+
     async def close(self) -> None:
         was_there = not self.channel.is_lost
         self.disconnect()
         if was_there and self._actor is not None:
-            with suppress(Exception):
-                async with asyncio.timeout(2):
-                    await self._actor.close()
+            await connection.close(self._actor)
 
     async def _relay(self, client: Any, setup: Setup) -> None:
         try:
@@ -87,11 +93,15 @@ class RemoteWorker:
 
     async def _send(self) -> None:
         while True:
-            await self._actor.deliver(await self.channel.collect())
+            batch = await self.channel.collect()
+            async with asyncio.timeout(SILENCE_SECONDS):
+                await self._actor.deliver(batch)
 
     async def _listen(self) -> None:
         while True:
-            self.channel.receive(await self._actor.collect())
+            # Dask never settles an actor's call that fails by anything but an `OSError`.
+            async with asyncio.timeout(SILENCE_SECONDS):
+                self.channel.receive(await self._actor.collect())
 
 
 @dataclass
@@ -108,11 +118,12 @@ class Cluster:
         self._workers: dict[str, RemoteWorker] = {}
         self._tickets = itertools.count()
         self._rows: dict[int | None, _RowCalls] = {}
-        self._graphs: dict[int, Swarm] = {}
+        self._graphs: dict[tuple[int, frozenset[str]], tuple[int, Swarm]] = {}
         self._homes: dict[int, RemoteWorker] = {}
         self._sharing = Counter[int]()
         self._one_suspect = asyncio.Lock()
         self._failure: SwarmError | None = None
+        self._is_closing = False
 
     def placed(self, name: str, model: Provider) -> Provider:
         """Returns the provider to call: a local model runs on the workers, and others here."""
@@ -137,19 +148,16 @@ class Cluster:
         try:
             yield
         finally:
+            self._is_closing = True  # Dask may swallow the cancellation
             watching.cancel()
             await asyncio.gather(*(worker.close() for worker in self._workers.values()))
-            await client.close()
+            await connection.close(client)
 
     async def check_ops(self, swarm: Swarm, folder: Path) -> None:
         """Runs the ops' checks on one worker, since they need their packages and keys there."""
 
         async def check_on(worker: RemoteWorker) -> None:
-            graph = await self._loaded(worker, swarm, folder)
-            try:
-                await worker.channel.ask("check", graph)
-            except SwarmError as error:
-                raise worker.setup_error(error) from None
+            await worker.set_up("check", await self._loaded(worker, swarm, folder))
 
         await self._on_a_worker("check", check_on)
 
@@ -161,7 +169,9 @@ class Cluster:
 
         async def run_on(worker: RemoteWorker) -> Ran:
             row.earlier |= row.calls
-            graph = await self._loaded(worker, runner.swarm, runner.services.folder)
+            graph = await self._loaded(
+                worker, runner.swarm, runner.services.folder, runner.consulted
+            )
             ran, tools = await worker.channel.ask("run", graph, ticket, plan, state, shared)
             if tracer := self._services.tracer:
                 tracer.adopt(tools)
@@ -231,28 +241,29 @@ class Cluster:
             await asyncio.sleep(0.05)
         return min(alive, key=lambda worker: worker.load[kind])
 
-    async def _loaded(self, worker: RemoteWorker, swarm: Swarm, folder: Path) -> int:
+    async def _loaded(
+        self,
+        worker: RemoteWorker,
+        swarm: Swarm,
+        folder: Path,
+        consulted: frozenset[str] = frozenset(),
+    ) -> int:
         """Sends a graph to the worker once, and returns the number that it is known by there."""
-        self._graphs[graph := id(swarm)] = swarm  # held, so that no other graph gets its id
+        # The swarm is held, so that no other gets its id.
+        graph, _ = self._graphs.setdefault((id(swarm), consulted), (len(self._graphs), swarm))
         if graph not in worker.graphs:
-            worker.graphs[graph] = asyncio.create_task(self._load(worker, graph, folder))
+            request = (graph, swarm.model_dump_json(), consulted, code_hashes(swarm, folder))
+            worker.graphs[graph] = start_shared(worker.set_up("load", *request))
         await asyncio.shield(worker.graphs[graph])
         return graph
-
-    async def _load(self, worker: RemoteWorker, graph: int, folder: Path) -> None:
-        swarm = self._graphs[graph]
-        try:
-            await worker.channel.ask(
-                "load", graph, swarm.model_dump_json(), code_hashes(swarm, folder)
-            )
-        except SwarmError as error:
-            raise worker.setup_error(error) from None
 
     async def _watch(self, client: Any, setup: Setup) -> None:
         """Polls the scheduler for workers, which may come and go while the job runs."""
         try:
             while True:
                 present = await client.nthreads()
+                if self._is_closing:
+                    return
                 for address in self._workers.keys() - present.keys():
                     self._workers.pop(address).disconnect()
                 for address in present:
@@ -286,8 +297,7 @@ class Cluster:
         if key in row.earlier:
             row.calls[key] = row.earlier.pop(key)
         else:
-            call = self._gateway.call(name, request)
-            row.calls[key] = asyncio.create_task(call, context=row.context.copy())
+            row.calls[key] = start_shared(self._gateway.call(name, request), row.context.copy())
         return await asyncio.shield(row.calls[key])
 
 

@@ -29,7 +29,8 @@ from swarmlang.runtime.tracing.tracer import CallRecord, RunRecord, Tracer
 from swarmlang.semantics.wiring import Wiring
 
 POLL_SECONDS = 5.0
-_ABANDONED_SECONDS = 600.0
+SILENCE_SECONDS = 600.0
+"""After this long without a word, the driver and a worker each take the other to be gone."""
 
 _ticket: ContextVar[int | None] = ContextVar("ticket", default=None)
 """The driver's number for the row that is running."""
@@ -85,11 +86,14 @@ class WorkerActor:
             tracer=Tracer([_ToolRunCollector()]) if self._setup.traced else None,
             rate=self._setup.rates.__getitem__,
         )
-        self._rows_loop = asyncio.new_event_loop()
-        threading.Thread(target=self._serve, daemon=True).start()
+        self._has_thread = False
 
     async def deliver(self, batch: list[bytes]) -> None:
-        self._dask_loop = asyncio.get_running_loop()
+        # Not before, since a short job may end without hearing of this actor, and not close it.
+        if not self._has_thread:
+            self._dask_loop, self._rows_loop = asyncio.get_running_loop(), asyncio.new_event_loop()
+            threading.Thread(target=self._serve, daemon=True).start()
+            self._has_thread = True
         self._channel.receive(batch)
 
     async def collect(self) -> list[bytes]:
@@ -113,7 +117,7 @@ class WorkerActor:
         async def until_the_job_ends() -> None:
             async with self._closing:
                 # A driver that was killed never says that it is done.
-                while not self._closed and time.monotonic() - self._last_poll < _ABANDONED_SECONDS:
+                while not self._closed and time.monotonic() - self._last_poll < SILENCE_SECONDS:
                     await asyncio.sleep(0.2)
 
         with asyncio.Runner(loop_factory=lambda: self._rows_loop) as runner:
@@ -123,12 +127,14 @@ class WorkerActor:
         work: Coroutine[Any, Any, Any] = getattr(self, f"_{what}")(*arguments)
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._rows_loop))
 
-    async def _load(self, graph: int, as_json: str, hashes: dict[str, str]) -> None:
+    async def _load(
+        self, graph: int, as_json: str, consulted: frozenset[str], hashes: dict[str, str]
+    ) -> None:
         swarm, folder = Swarm.model_validate_json(as_json), self._setup.folder
         for name, found in code_hashes(swarm, folder).items():
             if found != hashes[name]:
                 raise SwarmError(f"its {name} differs from the one on this machine")
-        self._runners[graph] = Runner(Wiring(swarm), self._services)
+        self._runners[graph] = Runner(Wiring(swarm), self._services, consulted=consulted)
 
     async def _check(self, graph: int) -> None:
         await check_ops(self._runners[graph].swarm, self._setup.folder)

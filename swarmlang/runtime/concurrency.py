@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from contextvars import Context
 from typing import Any, Generic, TypeVar
 
 from swarmlang.diagnostics import OutageError, RunError
@@ -47,6 +48,15 @@ async def for_each(
             raise
 
     await gather(worker() for _ in range(width))
+
+
+def start_shared(
+    work: Coroutine[Any, Any, Result], context: Context | None = None
+) -> asyncio.Task[Result]:
+    """Starts a task that may outlive all who wait for it. Its failure is then not logged."""
+    task = asyncio.create_task(work, context=context)
+    task.add_done_callback(lambda done: done.cancelled() or done.exception())
+    return task
 
 
 class InFlight(Generic[Result]):

@@ -77,7 +77,7 @@ class Runner:
         self.wiring, self.swarm, self.services = wiring, wiring.swarm, services
         self._elsewhere, self._tools = elsewhere, list[Runner]()
         callers, self.relays = consulted_in(wiring)
-        self._consulted = callers | consulted
+        self.consulted = callers | consulted
         self._by_op = self._op_runners()
         self.names = [node.name for node in self.swarm.nodes]
         self._ports_by_op = [[port.name for port in op.ports] for op in self.swarm.ops]
@@ -85,7 +85,7 @@ class Runner:
         self._place_ops()
 
     def _op_runners(self) -> list[OpRunner]:
-        shared = (self.services, self.swarm.private_inputs, self._tool, self._consulted)
+        shared = (self.services, self.swarm.private_inputs, self._tool, self.consulted)
         return [OpRunner(op, *shared) for op in self.swarm.ops]
 
     def _place_ops(self) -> None:
@@ -98,8 +98,8 @@ class Runner:
             return self
         runner = copy.copy(self)
         runner.wiring, runner.swarm = wiring, wiring.swarm
-        runner._consulted, runner.relays = consulted_in(wiring)
-        if runner._consulted != self._consulted:  # other nodes must ask for a confidence
+        runner.consulted, runner.relays = consulted_in(wiring)
+        if runner.consulted != self.consulted:  # other nodes must ask for a confidence
             runner._by_op = runner._op_runners()
         runner._place_ops()
         return runner
@@ -109,7 +109,7 @@ class Runner:
 
         A node with the name of one of this swarm's makes the same request, so they share replies.
         """
-        return Runner(Wiring(graph), self.services, self._elsewhere, self._consulted)
+        return Runner(Wiring(graph), self.services, self._elsewhere, self.consulted)
 
     def _tool(self, graph: Swarm) -> RunGraph:
         self._tools.append(runner := Runner(Wiring(graph), self.services))

@@ -1,5 +1,6 @@
 """`--cluster`, on a real Dask scheduler and worker processes on loopback."""
 
+import gc
 import json
 import os
 import signal
@@ -57,6 +58,27 @@ VOTE = """
       maximize = {{ output == label.answer }}
       stages = [edges()]
       max_calls = 400 }
+"""
+CASCADE = """
+    import std.decide
+    model cheap = openai("cheap", price = { input = 1, output = 1 })
+    model dear = openai("dear", price = { input = 50, output = 50 })
+    op Ask { prompt = "{{ input.n }}" }
+    op Quote(mark: text) { each said: text
+      value = {{ said ~ mark }} }
+    swarm S { input n: int
+      panel = [Ask(model = cheap), Ask(model = dear)]
+      vote = decide.Cascade()
+      quote = Quote(choose("?", ""))
+      panel ~> vote
+      vote -> quote
+      output quote }
+    optimize S { label answer: text = Ask(model = dear)
+      data = "rows.jsonl"
+      maximize = {{ output == label.answer }}
+      as_good_as = "single"
+      tolerance = 0.1
+      stages = [choices(), voters()] }
 """
 BATCH = "run s.swarm --data rows.jsonl --overwrite --out"
 
@@ -160,9 +182,14 @@ def test_the_budget_and_the_models_limits_hold_across_workers(job, server, clust
     assert len(server.calls) == 41 and server.most_in_flight <= 3
 
 
-def test_a_fatal_error_stops_the_job_with_its_cause(job, server, cluster):
+@pytest.mark.timeout(60)
+def test_a_fatal_error_stops_the_job_with_its_cause(job, server, cluster, caplog):
+    """All the rows in flight raise one error, whose traceback grows with each."""
+    job.rows("rows.jsonl", [{"q": f"row {n}"} for n in range(64)])
     server.answer = lambda call: error(401, "Wrong key")
     job.swarm(f"{BATCH} out.jsonl {cluster}").failed_with("Wrong key", "OPENAI_API_KEY")
+    gc.collect()
+    assert "never retrieved" not in caplog.text
 
 
 def test_eval_fills_the_drivers_cache_with_replies_and_python_results(job, server, cluster):
@@ -182,6 +209,28 @@ def test_optimize_learns_the_same_lock_file(project, cluster):
         project.ok(f"optimize s.swarm --no-lock {where}")
         locks.append(project.read("s.swarm.simulated.lock"))
     assert locks[0] == locks[1] and json.loads(locks[0])
+
+
+def test_a_choice_and_a_cascade_are_learned_from_a_teacher_that_is_paid_once(
+    project, server, cluster
+):
+    def answer(call):
+        n = int(call.prompt)
+        knows = call.body["model"] == "dear" or n % 4
+        return with_logprobs(call, (f"word{n}", 0.99) if knows else ("what", 0.3))
+
+    server.answer = answer
+    project.spec(CASCADE, "")
+    project.rows("rows.jsonl", [{"n": n} for n in range(80)])
+    locks = []
+    for number, where in enumerate(("", cluster)):
+        server.calls.clear()
+        project.ok(f"optimize s.swarm --no-lock --cache-dir cache{number} {where}")
+        locks.append(project.read("s.swarm.lock"))
+        assert sum(call.body["model"] == "dear" and not call.shown for call in server.calls) == 80
+    assert locks[0] == locks[1] and '"by_confidence": true' in locks[0]
+    runs = [project.ok(f"run s.swarm n={n} --json {cluster}").json for n in (101, 100)]
+    assert [(run["output"], run["calls"]) for run in runs] == [("word101", 1), ("word100", 2)]
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ from swarmlang.runtime.calls.budget import Budget
 from swarmlang.runtime.calls.lane import Lane
 from swarmlang.runtime.calls.ledger import Ledger
 from swarmlang.runtime.calls.store import Entry, Memo
+from swarmlang.runtime.concurrency import start_shared
 from swarmlang.runtime.tracing.tracer import CallRecord, Tracer
 from swarmlang.semantics.estimates import most_tokens
 from swarmlang.semantics.values import digest
@@ -114,7 +115,7 @@ class Gateway:
         if self._is_prepared:
             return
         if self._preparing is None or self._preparing.done():  # what was missing may be there now
-            self._preparing = asyncio.create_task(self._prepare())
+            self._preparing = start_shared(self._prepare())
         await asyncio.shield(self._preparing)
 
     async def _prepare(self) -> None:
