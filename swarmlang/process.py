@@ -2,8 +2,9 @@
 
 import gc
 import os
-from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Coroutine
+from contextlib import ContextDecorator
 from typing import Any, TypeVar
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
@@ -19,18 +20,40 @@ def stop_threads_spinning() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 
 
-@contextmanager
-def rarer_garbage_collection() -> Iterator[None]:
-    """Collects garbage less often. At Python's default rate it takes a third of a job's CPU."""
-    before = gc.get_threshold()
-    if not 0 < before[0] < _OBJECTS_BETWEEN_COLLECTIONS:
-        yield
-        return
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*before)
+class _RarerCollection(ContextDecorator):
+    """Collects garbage less often. At Python's default rate it takes a third of a job's CPU.
+
+    Jobs and runs overlap, so the first to begin changes the rate and the last to end restores it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.RLock(), 0
+        self._before: int | None = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._users += 1
+            if (
+                self._users == 1
+                and 0 < (own := gc.get_threshold()[0]) < _OBJECTS_BETWEEN_COLLECTIONS
+            ):
+                self._before = own
+                gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users and self._before:
+                if gc.get_threshold()[0] == _OBJECTS_BETWEEN_COLLECTIONS:  # else the program set it
+                    gc.set_threshold(self._before)
+                self._before = None
+
+
+_rarer_collection = _RarerCollection()
+
+
+def rarer_garbage_collection() -> _RarerCollection:
+    return _rarer_collection
 
 
 @rarer_garbage_collection()

@@ -1,12 +1,15 @@
-"""Large jobs: a long batch with faults, wide and deep graphs, a long spec, and a cluster.
+"""Large jobs: a batch with faults, many callers, wide and deep graphs, a long spec, a cluster.
 
-From the repository's root: python -m benchmarks.load [batch] [check] [source] [chain] [cluster]
+From the repository's root:
+
+    python -m benchmarks.load [batch] [callers] [check] [source] [chain] [cluster]
 
 It exits with 1 where a target is missed.
 """
 
 import inspect
 import json
+import math
 import sys
 import tempfile
 import time
@@ -15,6 +18,7 @@ from pathlib import Path
 
 from benchmarks.commands.inputs import Size, spec_of
 from benchmarks.load import server as load_server
+from benchmarks.load.callers import WAYS
 from benchmarks.load.process import SWARM, Measured, measure
 from swarmlang.extras import require
 
@@ -26,6 +30,18 @@ swarm S {
   input note: text
   ask = Ask()
   output ask
+}
+"""
+VOTE = """
+import std.decide
+op Ask(number: int) -> int { prompt = "Agent {{ number }}: echo={{ input.n }} {{ input.note }}" }
+swarm S {
+  input n: int
+  input note: text
+  agents = [Ask(i) for i in range(14)]
+  vote = decide.Majority()
+  agents -> vote
+  output vote
 }
 """
 ALL_PAIRS = """
@@ -98,6 +114,25 @@ def batch(folder: Path) -> bool:
     return peaks[1] <= 1.1 * peaks[0]
 
 
+def callers(folder: Path) -> bool:
+    """A session and plain `arun` calls beside a batch. The ways take turns, a process each."""
+    ratios, module = [], [sys.executable, "-m", "benchmarks.load.callers"]
+    with load_server.running() as url:
+        for spec, rows, calls in ((ECHO, 4_000, 1), (VOTE, 300, 14)):
+            (folder / "s.swarm").write_text(MODEL + spec)
+            lines = (json.dumps({"n": n, "note": "word " * 20}) for n in range(rows))
+            (folder / "rows.jsonl").write_text("\n".join(lines))
+            best = dict.fromkeys(WAYS, math.inf)
+            for way in WAYS * 3:
+                best[way] = min(best[way], float(measure([*module, way], folder, url).stdout))
+                assert load_server.counts(url)["answers"] == (rows + 1) * calls
+            for way, cpu in best.items():
+                ratios.append(ratio := cpu / best["run_all"])
+                each = f"{cpu / rows / calls * 1e3:.3f} ms of CPU a call"
+                print(f"{rows:,} rows of {calls} calls, {way}: {each}, {ratio:.2f}×", flush=True)
+    return max(ratios) <= 1.5
+
+
 def check(folder: Path) -> bool:
     ratios = []
     for agents in ("n * Ask(1)", "[Ask(i) for i in range(n)]"):
@@ -159,7 +194,7 @@ def cluster(folder: Path) -> bool:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (batch, check, source, chain, cluster)}
+    parts = {part.__name__: part for part in (batch, callers, check, source, chain, cluster)}
     with tempfile.TemporaryDirectory() as folder:
         missed = [name for name in sys.argv[1:] or parts if not parts[name](Path(folder))]
     sys.exit(f"missed: {', '.join(missed)}" if missed else 0)

@@ -18,6 +18,7 @@ from swarmlang.ir.models import SimulatedModel, label_of
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import RewriteStage, Target
 from swarmlang.models.registry import make_provider
+from swarmlang.process import rarer_garbage_collection
 from swarmlang.runtime.calls.breaker import CircuitBreaker
 from swarmlang.runtime.calls.budget import Budget
 from swarmlang.runtime.calls.gateway import Gateway
@@ -100,7 +101,8 @@ class Session:
         """Like `run`, but a row's failure is in the result."""
         swarm = self.runner.swarm
         row = row_from_arguments(inputs, swarm.inputs, swarm.name)
-        outcome = await self.outcome(row, seed)
+        with rarer_garbage_collection():
+            outcome = await self.outcome(row, seed)
         error = outcome.error.message if outcome.error else None
         return Result.of(outcome, Trace("the row", row.inputs, outcome, error))
 
