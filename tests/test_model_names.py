@@ -13,6 +13,8 @@ from tests.support.project import ROOT
 
 FOLDERS = ("benchmarks", "docs", "editors", "examples", "grammar", "stdlib", "swarmlang")
 SUFFIXES = (".jinja", ".js", ".json", ".lua", ".md", ".py", ".svg", ".swarm", ".yaml", ".yml")
+RECORDINGS = ("benchmarks/cost/recordings.py", "docs/benchmarks/cost.md")
+"""These say which models made some recorded replies, and call none."""
 
 
 def texts():
@@ -21,7 +23,8 @@ def texts():
         for parent, folders, names in os.walk(ROOT / name):
             folders[:] = [name for name in folders if name not in ("node_modules", ".swarm")]
             files += [Path(parent, name) for name in names if name.endswith(SUFFIXES)]
-    return {str(file.relative_to(ROOT)): file.read_text("utf-8") for file in files}
+    found = {str(file.relative_to(ROOT)): file.read_text("utf-8") for file in files}
+    return {name: text for name, text in found.items() if name not in RECORDINGS}
 
 
 TEXTS = texts()

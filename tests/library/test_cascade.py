@@ -125,7 +125,7 @@ def test_it_votes_on_records_and_runs_only_the_agents_that_it_asks(project, serv
     [
         (
             '[{ ask = ["frist"] }]',
-            "`waves` asks `frist`, which has no edge here; these have: `dear`",
+            "asks `frist`, which has no edge here; these have: `dear`",
         ),
         ('[{ ask = ["first", "dear"], weights = [1] }]', "one weight, of 0 or more, for each"),
     ],

@@ -22,6 +22,7 @@ from swarmlang.optimize.demonstrations import (
     successes,
 )
 from swarmlang.optimize.goal import is_about_cost
+from swarmlang.optimize.selection import is_allowed
 from swarmlang.optimize.study import Candidate, Stage, Study
 from swarmlang.semantics.fitting import same
 from swarmlang.semantics.wiring import Graph
@@ -173,20 +174,29 @@ def _spread(
 
 
 async def _may_help(study: Study, current: Candidate, sets: list[Candidate]) -> bool:
-    """Tries one set on the rows that the graph does worst on. If it mends none, the race is off."""
+    """Tries one set on the rows where the graph scores the least or makes the most calls.
+
+    If that improves none of them, the race is not worth its price.
+    """
     if len(sets) < 2 or not study.validation:
         return True
-    runs, scale = (await study.measure(current, study.validation)).runs, study.scale
-    worst = sorted((run for run in runs if scale.relative(run.score) < 1), key=badness)[:TRIAL_ROWS]
+    summary = await study.measure(current, study.validation)
+    runs, scale = summary.runs, study.scale
+    fewest = min(run.calls for run in runs)
+    weak = [run for run in runs if scale.relative(run.score) < 1 or run.calls > fewest]
+    weak = sorted(weak, key=lambda run: (badness(run), -run.calls))[:TRIAL_ROWS]
     # A few rows prove little, but where the goal is a cost there is then little to gain.
-    if len(worst) < FEWEST_RACE_ROWS and not is_about_cost(study.evaluator.target):
+    if len(weak) < FEWEST_RACE_ROWS and not is_about_cost(study.evaluator.target):
         return True
-    if not worst:
-        return False
-    study.progress.begin("demos: trying one set", len(worst))
+    if not weak:
+        return not is_allowed(summary, study.evaluator.target)  # they may yet save calls
+    study.progress.begin("demos: trying one set", len(weak))
     largest = max(sets, key=lambda candidate: len(candidate.overlay.shown_rows))
-    tried = await study.measure(largest, [run.example for run in worst])
-    return any(scale.share(a.score - b.score) > 0 for a, b in zip(tried.runs, worst, strict=True))
+    tried = await study.measure(largest, [run.example for run in weak])
+    return any(
+        scale.share(new.score - old.score) > 0 or new.calls < old.calls
+        for new, old in zip(tried.runs, weak, strict=True)
+    )
 
 
 async def _race(study: Study, field: list[Candidate]) -> list[Candidate]:
