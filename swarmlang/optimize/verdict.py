@@ -96,7 +96,8 @@ def _against_reference(result: Findings) -> Iterator[str]:
         yield f"It is as good as {name}, to within {within}: {_margin(result)}, at {cost}."
         yield "Commit the lock file."
         return
-    yield f"Against {_reference(result)}: {_margin(result)}, at {cost}."
+    verb = "goes from" if isinstance(result.as_good_as, str) else "is"
+    yield f"Against {name}, the {result.scale.noun} {verb} {_margin(result)}, at {cost}."
     loss = text(-result.margin[1][0])
     yield f"A loss of more than {loss} is ruled out, but not yet one of {within}."
     yield from _rows_to_settle(result)

@@ -79,7 +79,7 @@ def test_it_finds_a_cheap_cascade_that_is_as_good_for_a_part_of_the_grid(project
     report = project.ok("optimize s.swarm --json").json
 
     assert report["usd"] == pytest.approx(bill(server)) and bill(server) < 0.4 * GRID
-    assert report["verdict"].startswith("Against the best single agent, panel[4] (big): ")
+    assert report["verdict"].startswith("Against the best single agent, panel[4] (big), the")
     assert report["gains"][0]["stage"] == "voters" and report["as_good"] is None
     saved = report["test"]["single"]["usd_per_row"] - report["test"]["optimized"]["usd_per_row"]
     assert report["pays_back_after_rows"] == pytest.approx(report["usd"] / saved, rel=0.06)

@@ -71,10 +71,10 @@ def test_an_optimization_has_its_verdict_first_and_all_its_parts(project, server
     assert tab.locator(".verdict").bounding_box()["y"] < 150
     assert tab.evaluate("[...document.images].map(image => image.alt)") == [
         "Scores and gains",
+        "The frontier",
         "Before",
         "After",
         "Score against calls",
-        "The frontier",
         "Edge probabilities over time",
     ]
     for name, figures in result["test"].items():

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from swarmlang.diagnostics import plural
 from swarmlang.evaluate.summary import MOST_TRACES, Summary, Trace, badness
 from swarmlang.ir.overlay import Overlay
+from swarmlang.optimize.frontier import Frontier
 from swarmlang.optimize.result import Optimization
 from swarmlang.report.graph import svg as graph_svg
 from swarmlang.report.graph.view import GraphView
@@ -22,11 +23,17 @@ from swarmlang.semantics.wiring import Wiring
 MOST_GROUPS = 40
 MOST_PROMPTS = 40
 MOST_DEMONSTRATIONS = 24
+_ABOUT_WAVES = (
+    "Each line is a wave of sources that are asked together. An answer has the weights of all that "
+    "gave it, and its lead is how far that is ahead of the next answer's."
+)
 
 
 class Table(NamedTuple):
     names: Sequence[str]
     columns: Mapping[str, Sequence[str]]
+    marked: int | None = 0
+    """The row that stands out."""
 
 
 class Section(NamedTuple):
@@ -36,6 +43,7 @@ class Section(NamedTuple):
     pictures: Sequence[Picture] = ()
     parts: Sequence[Part] = ()
     opened: bool = False
+    pictures_first: bool = False
 
 
 @dataclass
@@ -143,18 +151,10 @@ class Pages:
                 [plots.controls(result)],
             ),
             *(
-                Section(
-                    "The frontier",
-                    scores.frontier_note(found).replace("`", ""),
-                    Table(*scores.frontier_columns(result, found)),
-                    [plots.frontier(result, found)],
-                )
-                for found in result.frontiers
-            ),
-            *(
-                Section(f"The rule of {name}", "Each line is a wave.", Table(*rule))
+                Section(f"The rule of {name}", _ABOUT_WAVES, Table(*rule, marked=None))
                 for name, rule in scores.cascades(self.wiring, kept.overlay).items()
             ),
+            *(_frontier(result, found) for found in result.frontiers),
             Section("The graph", pictures=[_drawn("Before", before), _drawn("After", after)]),
             Section("The search", pictures=list(plots.search(result, after))),
             self._prompts(kept.overlay),
@@ -233,6 +233,16 @@ class Pages:
         tone = {True: "good", False: "bad", None: ""}[good]
         filled = [section for section in sections if any(section[1:])]
         return render_page("job", **facts, verdict=verdict, tone=tone, notes=notes, sections=filled)
+
+
+def _frontier(result: Optimization, found: Frontier) -> Section:
+    from swarmlang.report.job import plots
+
+    names, columns = scores.frontier_columns(result, found)
+    kept = next((row for row, mark in enumerate(columns[""]) if mark in ("kept", "chosen")), None)
+    note, picture = scores.frontier_note(found).replace("`", ""), plots.frontier(result, found)
+    table = Table(names, columns, kept)
+    return Section("Score against cost", note, table, [picture], pictures_first=True)
 
 
 def _sentence(note: str) -> str:

@@ -135,7 +135,7 @@ def frontier(result: Optimization, found: Frontier) -> Picture:
     named = [i for i, p in enumerate(points) if p.is_single or (len(points) < 8 or p.is_kept)]
     named = [i for i in named if len(points[i].name) <= 28][:MOST_NAMES]
     _name_points(axes, [(points[i].name, costs[i], scores[i]) for i in named], costs, scores)
-    caption = f"It is {found.evidence}. The line is the best at each cost or less."
+    caption = "The line is the best score at each cost or less."
     return picture("The frontier", caption, canvas)
 
 
@@ -152,6 +152,11 @@ def _name_points(
     axes.figure.draw_without_rendering()  # type: ignore[union-attr]
     dots = axes.transData.transform(np.column_stack([costs, scores]))
     taken = [Bbox.from_bounds(x - 3, y - 3, 6, 6) for x, y in dots]
+
+    def covered(box: Bbox) -> int:
+        sticks_out = box.x0 < axes.bbox.x0 or box.x1 > axes.bbox.x1
+        return box.count_overlaps(taken) + 2 * sticks_out
+
     for name, cost, score in names:
         tried = [
             axes.annotate(
@@ -160,7 +165,7 @@ def _name_points(
             )
             for offset, across, up in _SIDES
         ]  # fmt: skip
-        best = min(tried, key=lambda text: text.get_window_extent().count_overlaps(taken))
+        best = min(tried, key=lambda text: covered(text.get_window_extent()))
         taken.append(best.get_window_extent())
         for text in tried:
             text.set_visible(text is best)

@@ -98,7 +98,7 @@ def frontier_columns(result: Optimization, frontier: Frontier) -> Columns:
 def frontier_note(frontier: Frontier) -> str:
     note = f"The frontier is {frontier.evidence}."
     if len({point.rows for point in frontier.points}) > 1:
-        note += " `rows` is how many a graph really answered; the rest are predicted."
+        note += " The column `rows` has how many a graph really answered; the rest are predicted."
     if any(" > " in point.name for point in frontier.points):
         note += " In `a + b > c`, a and b are asked together, and c only where they leave doubt."
     return note

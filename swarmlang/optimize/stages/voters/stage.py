@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.target import VotersStage
 from swarmlang.optimize.budgeting import Effort, Outline
+from swarmlang.optimize.goal import is_about_cost
 from swarmlang.optimize.study import Candidate, Stage, Study
 from swarmlang.semantics.cascades import CASCADE, MAJORITY
 from swarmlang.semantics.wiring import Wiring, in_order, members
@@ -31,7 +32,9 @@ class Voters(Stage):
 
     def estimate(self, outline: Outline) -> Effort:
         rows = min(MOST_ROWS, outline.train_rows + outline.validation_rows)
-        return Effort(LIKELY_SHARE * rows, turns=12, agents_left=3)
+        return Effort(
+            LIKELY_SHARE * rows, turns=12, agents_left=1 if is_about_cost(outline.target) else 3
+        )
 
     async def propose(self, study: Study, current: Candidate) -> list[Candidate]:
         from swarmlang.optimize.stages.voters.survey import survey  # it imports numba

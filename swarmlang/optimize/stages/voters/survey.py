@@ -24,8 +24,8 @@ from swarmlang.semantics.values import seed_of
 
 _PILOT_ROWS = 3
 _MOST_ROUNDS, _MOST_CHECKS = 20, 3
-_SHOWN_STEP = 0.0075
-"""The frontier shows a rule only if it adds this share of the score's range."""
+_SHOWN_GAIN, _SHOWN_RATIO = 0.0075, 1.2
+"""A rule is shown if it adds this share of the score's range, at this many times the cost."""
 
 
 async def survey(study: Study, current: Candidate, node: int, most_rows: int) -> Candidate:
@@ -130,10 +130,12 @@ def _frontier(
     study: Study, panel: Panel, found: ParetoSet, singles: list[Estimate], choice: Choice
 ) -> Frontier:
     scale, replay, kept = study.scale, found.replay, choice.estimate
-    shown, top = {kept.rule: kept} | {single.rule: single for single in singles}, -math.inf
+    shown = {estimate.rule: estimate for estimate in (kept, *singles)}
+    top, dearest = -math.inf, 0.0
     for point in sorted([*found.points, *shown.values()], key=lambda point: point.cost):
-        if point.score >= top + _SHOWN_STEP or (point.rule in shown and point.score > top):
-            shown[point.rule], top = point, point.score
+        is_a_step = point.score >= top + _SHOWN_GAIN and point.cost >= dearest * _SHOWN_RATIO
+        if is_a_step or (point.rule in shown and point.score > top):
+            shown[point.rule], top, dearest = point, point.score, point.cost
 
     def as_point(estimate: Estimate) -> Point:
         rule, is_kept = estimate.rule, estimate.rule == kept.rule
