@@ -13,6 +13,9 @@ from swarmlang.optimize.selection import Judged, undominated
 from swarmlang.optimize.study import Candidate, Step
 from swarmlang.runtime.calls.ledger import Paid, Spending
 
+_POWER = 2.04
+"""Rows that settle a question four times in five, over those that do so half of the time."""
+
 
 class Tested(NamedTuple):
     about: str
@@ -132,7 +135,7 @@ class Findings(Paid):
             return None
         # An estimate close to the bar would ask for no end of rows, and is itself unsure.
         rows, distance = self.test["optimized"].rows, max(abs(gain - bar), self.tolerance)
-        more = max(10.0, rows * ((high - low) / 2 / distance) ** 2 - rows)
+        more = max(10.0, _POWER * rows * ((high - low) / 2 / distance) ** 2 - rows)
         return int(float(f"{more:.2g}"))
 
     @property
