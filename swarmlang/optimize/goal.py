@@ -10,7 +10,7 @@ from swarmlang.evaluate.statistics import TOLERANCE, Scale
 from swarmlang.ir.target import Target
 from swarmlang.semantics.templates import expression
 
-LIMIT_MARGIN = 2.5
+LIMIT_MARGIN = 2.0
 """The standard errors of cost that a graph should have to spare, to meet a limit on new rows."""
 PRICE_OF_A_MISS = 3.0
 """Losing more than the tolerance is taken to be as bad as a cost that is e to this power higher."""

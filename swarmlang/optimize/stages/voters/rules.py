@@ -74,7 +74,8 @@ class Replay:
         self._sure = np.ones_like(self._confidence)
         self.has_confidence = bool((self._confidence < 1).any())
         self.skill: Floats = logit(np.clip(self._score.mean(axis=1), 0.02, 0.98))
-        self.prices: Floats = completed.cost[..., RANK].mean(axis=0)
+        self._usual = completed.cost.mean(axis=0)
+        self.prices: Floats = self._usual[:, RANK]
 
     def weights(self, rule: Rule) -> Floats:
         skill = self.skill[list(rule.voters)]
@@ -91,6 +92,9 @@ class Replay:
         played = self.play(rule)
         mean, square = played.sums / self.real_rows
         errors = np.sqrt(np.maximum(0, square - mean**2) / self.rows)
+        # A last wave that is dear and rare is easily seen too seldom, so one more row reaches it.
+        unspent = self._usual[list(rule.voters)].sum(axis=0) - mean
+        errors[:SECONDS] += np.maximum(0, unspent[:SECONDS]).round(12) / self.rows
         score = round(played.scores.mean() - mean[CHARGE], 9)
         return Estimate(rule, score, mean + self.table.shared_cost, errors)
 
