@@ -72,6 +72,8 @@ class Exchange:
 
     @property
     def seconds(self) -> float:
+        if len(self.replies) == 1 and not self.turns:
+            return self.replies[0].seconds
         tools = sum(max(use.seconds for use in turn) for turn in self.turns)
         return tools + sum(reply.seconds for reply in self.replies)
 

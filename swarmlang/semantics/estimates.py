@@ -38,15 +38,20 @@ def stand_in_row(inputs: tuple[Column, ...]) -> dict[str, Value]:
 
 def likely_tokens(messages: Sequence[Any], tools: Sequence[Any] = ()) -> int:
     """An estimate: four bytes to a token, as in English prose."""
-    return _bytes(messages, tools) // 4 + sum(4 + 1_000 * len(m.images) for m in messages)
+    size, images = _bytes_and_images(messages, tools)
+    return size // 4 + 4 * len(messages) + 1_000 * images
 
 
 def most_tokens(messages: Sequence[Any], tools: Sequence[Any] = ()) -> int:
     """A bound: no token is shorter than a byte, and the server's own framing is allowed for."""
-    return 256 + _bytes(messages, tools) + sum(16 + 50_000 * len(m.images) for m in messages)
+    size, images = _bytes_and_images(messages, tools)
+    return 256 + size + 16 * len(messages) + 50_000 * images
 
 
-def _bytes(messages: Sequence[Any], tools: Sequence[Any]) -> int:
-    texts = [message.text for message in messages]
-    texts += map(to_json, [*tools, *(call for m in messages for call in m.tool_calls)])
-    return len("".join(texts).encode(errors="replace"))
+def _bytes_and_images(messages: Sequence[Any], tools: Sequence[Any]) -> tuple[int, int]:
+    texts, images = [*map(to_json, tools)], 0
+    for message in messages:
+        texts.append(message.text)
+        texts += map(to_json, message.tool_calls)
+        images += len(message.images)
+    return len("".join(texts).encode(errors="replace")), images

@@ -1,6 +1,7 @@
 """Callers of one server, session or spec share limits and connections, and nothing else."""
 
 import asyncio
+import gc
 import json
 import signal
 import threading
@@ -147,3 +148,28 @@ def test_max_usd_applies_to_each_plain_run_alone(project, server):
     with pytest.raises(swarmlang.BudgetError):
         through("arun", project.load(max_usd=1.5 * CENT), at_once(1))
     assert len(server.calls) == 7
+
+
+def test_garbage_is_collected_less_often_only_while_runs_are_in_flight(project):
+    project.write(
+        "ops.py",
+        """
+        import asyncio, gc
+        async def threshold(input):
+            await asyncio.sleep(input["wait"])
+            return gc.get_threshold()[0]
+        """,
+    )
+    project.spec("""
+        op Look -> int { python = "ops.py:threshold" }
+        swarm S { input wait: float
+          look = Look()
+          output look }
+    """)
+    spec, before = swarmlang.load("s.swarm"), gc.get_threshold()
+
+    async def overlapping():
+        return await asyncio.gather(spec.arun(wait=0.0), spec.arun(wait=0.02))
+
+    assert all(result.output > before[0] for result in asyncio.run(overlapping()))
+    assert gc.get_threshold() == before

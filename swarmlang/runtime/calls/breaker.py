@@ -6,12 +6,13 @@ The evidence is what happens to other requests, and not how an error is worded.
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 from swarmlang.contracts import RejectedError
 from swarmlang.diagnostics import ModelError, OutageError, SwarmError, plural
 
 FAILURES_TO_STOP = 20
+_NOT_MARKED = nullcontext()
 
 Caller = tuple[str, str | None]
 """A model, and one node that calls it, or None for all of them."""
@@ -45,7 +46,8 @@ class CircuitBreaker:
 
     def answered(self, model: str, node: str, just_now: bool) -> None:
         """A stored reply shows that the request was good, but not that the server is up."""
-        self._answered.update(((model, None), (model, node)))
+        if (model, node) not in self._answered:
+            self._answered.update(((model, None), (model, node)))
         if just_now:
             self._outages[model] = 0
 
@@ -56,10 +58,14 @@ class CircuitBreaker:
             return self.trip(error.as_fatal())
         return self.error or error
 
-    @contextmanager
-    def waiting_for(self, model: str, node: str) -> Iterator[None]:
+    def waiting_for(self, model: str, node: str) -> AbstractContextManager[None]:
         """Marks a request that may yet show that the node's requests can be answered."""
-        callers = [] if (model, node) in self._answered else [(model, None), (model, node)]
+        if (model, node) in self._answered:
+            return _NOT_MARKED
+        return self._marking((model, None), (model, node))
+
+    @contextmanager
+    def _marking(self, *callers: Caller) -> Iterator[None]:
         for caller in callers:
             self._waiting[caller] += 1
         try:

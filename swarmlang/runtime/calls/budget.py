@@ -2,8 +2,8 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from swarmlang.diagnostics import BudgetError
@@ -57,6 +57,10 @@ class Budget:
     def left(self) -> Amount:
         return self._limit.minus(self.used)
 
+    @property
+    def limits_usd(self) -> bool:
+        return self._limit.usd < math.inf
+
     def set_apart(self, used: Amount) -> None:
         """Takes calls that were counted out of `total`, of which the parts of a job get shares."""
         self.total = self.total.minus(used)
@@ -74,9 +78,8 @@ class Budget:
             self._calls += 1
             self._spent += billionths(usd)
 
-    @asynccontextmanager
-    async def holding(self, key: str, most_usd: float) -> AsyncIterator[None]:
-        """Keeps a place for a request while it is paid for.
+    async def hold(self, key: str, most_usd: float) -> None:
+        """Keeps a place for a request while it is paid for, until `release`.
 
         Near the limit, requests go one at a time, so the limit is passed by one reply at most.
         """
@@ -88,12 +91,11 @@ class Budget:
             self._check_room()
             self._held.add(key)
         self._reserved += most
-        try:
-            yield
-        finally:
-            self._held.discard(key)
-            self._reserved -= most
-            self._settled.set()
+
+    def release(self, key: str, most_usd: float) -> None:
+        self._held.discard(key)
+        self._reserved -= billionths(most_usd)
+        self._settled.set()
 
     def _check_room(self, calls: int = 1) -> None:
         if self._calls + len(self._held) + calls > self._limit.calls:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, S
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache, partial
+from operator import attrgetter
 from typing import Any
 
 from swarmlang.contracts import Progress, Provider, Rate, RejectedError, Reply, Request
@@ -35,6 +36,9 @@ _FIELDS_BY_NAME = sorted(
     {*Request._fields} - {"reply_type", *_FIELDS_BY_PLACE, *_FIELDS_SHOWN_IN_MESSAGES}
 )
 
+_Replying = Coroutine[Any, Any, Reply]
+
+_by_place = attrgetter(*_FIELDS_BY_PLACE)
 _type_name = lru_cache(maxsize=1024)(Type.__str__)
 _own_ledger: ContextVar[tuple["Gateway", Ledger] | None] = ContextVar("ledger", default=None)
 
@@ -83,7 +87,7 @@ class Gateway:
     def key(self, name: str, request: Request) -> str:
         """Two calls with the same key are the same call."""
         parts: list[Any] = [self.models[name].traits.identity or name]
-        parts += [_type_name(request.reply_type), *(getattr(request, f) for f in _FIELDS_BY_PLACE)]
+        parts += [_type_name(request.reply_type), *_by_place(request)]
         parts += [{f: value} for f in _FIELDS_BY_NAME if (value := getattr(request, f))]
         return digest(parts, 16)
 
@@ -127,19 +131,29 @@ class Gateway:
                 await model.probe()
         self._is_prepared = True
 
-    async def _reply(self, name: str, request: Request, record: CallRecord | None) -> Reply:
-        budget, model = self.budget, self.models[name]
-        if self._memo is None:
-            return await self._bounded(name, request, record)
-        key = self.key(name, request)
-        if budget is None:
-            return await self._once(name, key, partial(self._bounded, name, request, record))
+    # A step that only chooses returns the next one's coroutine, so that a reply has fewer to climb.
+    def _reply(self, name: str, request: Request, record: CallRecord | None) -> _Replying:
+        if self._memo and self.budget:
+            return self._budgeted(self.budget, name, request, record)
+        if self._memo is None or self.models[name].traits.identity is None:
+            return self._bounded(name, request, record)
+        pay = partial(self._bounded, name, request, record)
+        return self._once(name, self.key(name, request), pay)
+
+    async def _budgeted(
+        self, budget: Budget, name: str, request: Request, record: CallRecord | None
+    ) -> Reply:
+        model, key = self.models[name], self.key(name, request)
         if model.traits.identity is None and budget.has_counted(key):
             return await model.complete(request)  # a stand-in gives the same reply again
 
         async def within_budget() -> Reply:
-            async with budget.holding(key, self._most_usd(name, request)):
+            most_usd = self._most_usd(name, request) if budget.limits_usd else 0.0
+            await budget.hold(key, most_usd)
+            try:
                 return self._counted(name, request, key, await self._bounded(name, request, record))
+            finally:
+                budget.release(key, most_usd)
 
         return self._counted(name, request, key, await self._once(name, key, within_budget))
 
@@ -150,9 +164,7 @@ class Gateway:
             self.breaker.answered(name, request.draw.node, just_now=False)
         return reply
 
-    async def _once(
-        self, name: str, key: str, work: Callable[[], Coroutine[Any, Any, Reply]]
-    ) -> Reply:
+    async def _once(self, name: str, key: str, work: Callable[[], _Replying]) -> Reply:
         """The stored reply, or else that of `work`, which is then stored."""
         if self._memo is None or self.models[name].traits.identity is None:
             return await (self._memo.in_flight.share(key, work) if self._memo else work())
@@ -163,11 +175,14 @@ class Gateway:
         entry = await self._memo.once(key, as_entry, _is_an_answer)
         return self.models[name].priced(Reply(**entry))
 
-    async def _bounded(self, name: str, request: Request, record: CallRecord | None) -> Reply:
+    def _bounded(self, name: str, request: Request, record: CallRecord | None) -> _Replying:
         """Pays for a reply, with a cap on its tokens where `max_usd` needs one."""
         model = self.models[name]
         if request.max_tokens or not self._ledger().max_usd or not model.price(0, 1_000):
-            return await self._pay(name, request, record)
+            return self._pay(name, request, record)
+        return self._capped(name, request, record)
+
+    async def _capped(self, name: str, request: Request, record: CallRecord | None) -> Reply:
         for most in MAX_TOKENS_UNDER_MAX_USD:
             capped = request._replace(max_tokens=most)
             pay = partial(self._pay, name, capped, record)
@@ -176,7 +191,7 @@ class Gateway:
                 break
         if reply.finish == "cut off":  # by the budget and not by the spec, so it has no score
             raise OutageError(
-                f"{model.traits.label} passed the {most:,} tokens that `max_usd` "
+                f"{self.models[name].traits.label} passed the {most:,} tokens that `max_usd` "
                 f"allows `{request.draw.node}`; give the model a `max_tokens` of its own",
                 "a model that reasons needs tens of thousands",
             )
@@ -190,9 +205,11 @@ class Gateway:
             raise ModelError(message, "run it once without --offline")
         if not self._is_prepared:
             await self.prepare()
+        # A stand-in's try is never in doubt, so only a limit needs its greatest cost.
+        most_usd = self._most_usd(name, request) if traits.identity or ledger.max_usd else 0.0
         try:
             with breaker.waiting_for(name, node):
-                reply = await self._lanes[name].send(request, ledger, self._most_usd(name, request))
+                reply = await self._lanes[name].send(request, ledger, most_usd)
         except RejectedError as error:
             await breaker.rejected(name, node, row, error)
             raise
@@ -204,7 +221,7 @@ class Gateway:
             breaker.answered(name, node, just_now=True)
         if record and self._tracer:
             self._tracer.paid(record, request, reply)
-        self._progress.spent((spent := ledger.spent).calls, spent.usd)
+        self._progress.spent(ledger.calls, ledger.usd)
         return reply
 
     def _ledger(self) -> Ledger:

@@ -39,6 +39,7 @@ class Lane:
         self._requests, self._tokens = Rate(model.traits.rpm), Rate(model.traits.tpm)
         self._turn = asyncio.Lock()
         self._paused_until = 0.0
+        self._may_be_held_back = bool(model.traits.rpm or model.traits.tpm)
         self._was_reached = False
         self._answers = self._refusals_in_a_row = 0
 
@@ -71,11 +72,16 @@ class Lane:
                 await self._breaker.sleep(max(error.retry_after or 0, wait))
 
     async def _try(self, request: Request, ledger: Ledger, most_usd: float) -> Reply:
-        tokens = request.max_tokens or 0
-        tokens += likely_tokens(request.messages, request.tools) if self._traits.tpm else 0
+        tpm = self._traits.tpm
+        tokens = (
+            (request.max_tokens or 0) + likely_tokens(request.messages, request.tools) if tpm else 0
+        )
         await self._limit.acquire()
         try:
-            await self._take_permit(tokens)
+            if self._may_be_held_back or self._permits.locked() or self._breaker.error:
+                await self._take_permit(tokens)
+            else:
+                await self._permits.acquire()
             try:
                 reply = await self._complete(request, ledger, most_usd)
             finally:
@@ -90,7 +96,8 @@ class Lane:
             raise
         finally:
             self._limit.release()
-        self._tokens.spend((reply.input_tokens or 0) + (reply.output_tokens or 0) - tokens)
+        if tpm:
+            self._tokens.spend((reply.input_tokens or 0) + (reply.output_tokens or 0) - tokens)
         self._was_reached, self._refusals_in_a_row = True, 0
         self._answers += 1
         return reply
@@ -145,6 +152,7 @@ class Lane:
         if error.rate_limited and not wait and self._limit.is_lowest:
             wait = _backoff(self._refusals_in_a_row, LONGEST_PAUSE)
             self._refusals_in_a_row += 1
+        self._may_be_held_back = True
         self._paused_until = max(self._paused_until, time.monotonic() + wait)
 
 

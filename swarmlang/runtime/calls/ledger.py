@@ -6,6 +6,7 @@ import math
 import mmap
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from swarmlang.contracts import Reply
@@ -50,7 +51,7 @@ class Ledger:
         self, max_calls: int | None = None, max_usd: float | None = None, path: Path | None = None
     ) -> None:
         self.max_calls, self.max_usd, self._path = max_calls, max_usd, path
-        self._calls = self._in_flight = self._earlier_calls = 0
+        self.calls = self._in_flight = self._earlier_calls = 0
         self._usd = self._unconfirmed = self._reserved = self._earlier_usd = 0
         self._is_known = True
         self._settled = asyncio.Event()
@@ -60,8 +61,11 @@ class Ledger:
 
     @property
     def spent(self) -> Spending:
-        usd = self._usd / 1e9 if self._is_known else None
-        return Spending(self._calls, usd, self._unconfirmed / 1e9, self._earlier_usd / 1e9)
+        return Spending(self.calls, self.usd, self._unconfirmed / 1e9, self._earlier_usd / 1e9)
+
+    @property
+    def usd(self) -> float | None:
+        return self._usd / 1e9 if self._is_known else None
 
     async def reserve(self, most_usd: float) -> None:
         most = billionths(most_usd)
@@ -82,7 +86,7 @@ class Ledger:
         self._in_flight -= 1
         self._reserved -= most
         if reply:
-            self._calls += not reply.error
+            self.calls += not reply.error
             self._usd += most if reply.usd is None else billionths(reply.usd)
             self._is_known &= reply.usd is not None
         elif may_be_billed:
@@ -106,14 +110,14 @@ class Ledger:
                 self._path.unlink()
 
     def _limit_passed(self, most: int) -> str | None:
-        calls = self._earlier_calls + self._calls + self._in_flight + 1
+        calls = self._earlier_calls + self.calls + self._in_flight + 1
         if self.max_calls and calls > self.max_calls:
             return f"max_calls = {self.max_calls:,}"
         usd = self._earlier_usd + self._usd + self._reserved + most
         return f"max_usd = {self.max_usd:g}" if self.max_usd and usd > self.max_usd * 1e9 else None
 
     def _hint(self) -> str:
-        parts = [f"this run made {self._calls:,} calls and spent up to ${self._usd / 1e9:.3g}"]
+        parts = [f"this run made {self.calls:,} calls and spent up to ${self._usd / 1e9:.3g}"]
         if self._unconfirmed:
             lost = self._unconfirmed / 1e9
             parts.append(f"${lost:.3g} of that is for tries that failed and may have been billed")
@@ -152,12 +156,13 @@ class Ledger:
 
     def _totals(self) -> bytes:
         """Tries in flight count in full, since the process may be killed before they end."""
-        calls = self._earlier_calls + self._calls
+        calls = self._earlier_calls + self.calls
         usd = self._earlier_usd + self._usd + self._reserved
         text = b'{"version": %d, "calls": %d, "nano_usd": %d}' % (LEDGER_VERSION, calls, usd)
         return text.ljust(_FILE_SIZE)
 
 
+@lru_cache(maxsize=1024)
 def billionths(usd: float) -> int:
     """Money is added up in whole numbers, since a sum of floats depends on their order."""
     return math.ceil(round(usd * 1e9, 3))

@@ -8,8 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from filelock import FileLock
-
 from swarmlang.diagnostics import SwarmError
 from swarmlang.runtime.concurrency import InFlight
 from swarmlang.storage import private_folder
@@ -151,6 +149,8 @@ class Store:
 
 def open_cache(folder: Path, offline: bool) -> Store:
     """The store that all the jobs of a folder share. An offline job needs only to read it."""
+    from filelock import FileLock  # slow to import, and a plain run has no cache
+
     path = folder / "cache.sqlite"
     if offline and not path.exists():
         return Store(None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 from swarmlang.answers.formats import format_note, write_reply
@@ -42,12 +43,15 @@ class ModelCall:
     ) -> None:
         self._op, self._services, self._private = op, services, private
         self._toolbox = Toolbox(op, services, subgraphs) if op.has_tools else None
+        self.fixed_type = None if holds(op.reply_type, "file") else op.reply_type
+        """The type that it asks for, unless that depends on the files that it may name."""
 
     def messages(self, draw: Draw, variables: Variables, tuning: Tuning) -> tuple[Message, ...]:
         wraps, row = self._services.traits[model_of(self._op, tuning)].wraps, draw.row
         if tuning.demonstrations:
             row = Row(inputs=variables["input"], key=row).public_key(self._private)
-        return guarded(draw.node, "prompt", build_messages, self._op, tuning, variables, row, wraps)
+        parts = (self._op, tuning, variables, row, wraps, self.fixed_type)
+        return guarded(draw.node, "prompt", build_messages, *parts)
 
     async def call(
         self,
@@ -64,13 +68,16 @@ class ModelCall:
         """
         op, name, loop = self._op, draw.node, None
         tuning = tunings.get(name, UNTUNED)
-        heard = tuple(value for values in result.received.values() for value in values)
-        messages, type_ = self.messages(draw, variables, tuning), asked_type(op, variables)
+        heard = tuple(chain(*result.received.values()))
+        messages = self.messages(draw, variables, tuning)
+        type_ = self.fixed_type or asked_type(op, variables)
         request = Request(messages, type_, op.temperature, op.max_tokens, draw, heard=heard)
         if confidence:
             request = request._replace(confidence=True)
         exchange = Exchange(model_of(op, tuning), messages)
-        meets = partial(guarded, name, "`require`", requirement, op, variables, exchange)
+        meets: Callable[[Value], str | None] = _meets_anything
+        if op.require or not self.fixed_type:
+            meets = partial(guarded, name, "`require`", requirement, op, variables, exchange)
         if toolbox := self._toolbox:
             files = own_files(op, variables)
             request = request._replace(tools=await toolbox.offer(files))
@@ -83,6 +90,10 @@ class ModelCall:
         for turn in exchange.turns:
             result.warnings += [f"{name}: {text}" for use in turn for text in use.warnings]
         return exchange
+
+
+def _meets_anything(value: Value) -> None:
+    return None
 
 
 def guarded(node: str, part: str, code: Callable[..., Result], *arguments: Any) -> Result:
@@ -98,14 +109,19 @@ def model_of(op: Op, tuning: Tuning) -> str:
 
 
 def build_messages(
-    op: Op, tuning: Tuning, variables: Variables, row: str, wraps: frozenset[str]
+    op: Op,
+    tuning: Tuning,
+    variables: Variables,
+    row: str,
+    wraps: frozenset[str],
+    reply_type: Type | None = None,
 ) -> tuple[Message, ...]:
     """The messages of one call. What never changes comes first, so that servers can cache it."""
     images: list[File] = []
     system = tuning.instruction
     if system is None and op.system is not None:
         system = render(op.system, variables, images).rstrip("\n")
-    reply_type = asked_type(op, variables)
+    reply_type = reply_type or asked_type(op, variables)
     system = "\n\n".join(filter(None, [system, format_note(reply_type, wraps)]))
     messages = [Message("system", system)] if system else []
     for demonstration in tuning.demonstrations:

@@ -171,7 +171,10 @@ class OpRunner:
                 exchange = await self._model.call(draw, variables, state, tunings, result, wanted)
                 if not exchange.valid:
                     return result
-                variables = {**variables, "reply": with_files(op, variables, exchange.value)}
+                reply = exchange.value
+                if not self._model.fixed_type:
+                    reply = with_files(op, variables, reply)
+                variables = {**variables, "reply": reply}
                 result.confidence = exchange.confidence
                 if self._reads_confidence:
                     variables["confidence"] = exchange.confidence
