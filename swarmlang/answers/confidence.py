@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from swarmlang.answers.patterns import deferred
 from swarmlang.answers.replies import json_place, read_reply
 from swarmlang.ir.types import Type
 from swarmlang.semantics.coercion import MisfitError, fold
@@ -16,15 +17,15 @@ from swarmlang.semantics.values import Value
 Span = tuple[int, int]
 """Where some characters of a reply start and end."""
 
-_REASONING = re.compile(
+_REASONING = deferred(
     r"reason|rationale|think|thought|explanation|justification|analysis|scratch|\A(?:steps|why)\Z"
 )
-_LEXEME = re.compile(
+_LEXEME = deferred(
     r"""(?P<quoted>"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')(?P<key>\s*+:)?"""
     r"""|\[\s*+\]|\{\s*+\}|[\[\]{}]|(?P<word>[^\s,:\[\]{}"]++)(?P<bare_key>\s*+:)?""",
     re.DOTALL,
 )
-_NUMERAL = re.compile(r"(?<![\w.])-?\d++(?:,\d{3}(?!\d))*+(?:\.\d++)?(?:[eE][+-]?\d++)?")
+_NUMERAL = deferred(r"(?<![\w.])-?\d++(?:,\d{3}(?!\d))*+(?:\.\d++)?(?:[eE][+-]?\d++)?")
 _WORDS = {True: "true|yes", False: "false|no", None: "null|none"}
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from swarmlang.answers.loose_json import Unquoted
 from swarmlang.answers.mentions import option_named
 from swarmlang.answers.normalization import answer_key
+from swarmlang.answers.patterns import deferred
 from swarmlang.answers.statements import ANSWER_NAMES, stated_value
 from swarmlang.ir.types import ANY, Type
 from swarmlang.semantics.coercion import MisfitError, coerce, describe, fold
@@ -16,9 +17,9 @@ from swarmlang.semantics.schema import ANSWER
 from swarmlang.semantics.values import Value, shorten
 
 SCALARS = ("enum", "bool", "int", "float")
-_ANSWER_NAME = re.compile(rf"(?:final|overall)?(?:{ANSWER_NAMES})")
-_PLAIN_NUMBER = re.compile(r"-?[0-9]{1,30}(?:\.[0-9]{1,30})?")
-_CODE = re.compile(r"[-+$]?\d\S*")
+_ANSWER_NAME = deferred(rf"(?:final|overall)?(?:{ANSWER_NAMES})")
+_PLAIN_NUMBER = deferred(r"-?[0-9]{1,30}(?:\.[0-9]{1,30})?")
+_CODE = deferred(r"[-+$]?\d\S*")
 _BOOLS = {"true": True, "yes": True, "y": True, "1": True}
 _BOOLS |= {"false": False, "no": False, "n": False, "0": False}
 

@@ -9,19 +9,21 @@ import json
 import re
 from typing import Any, NamedTuple
 
+from swarmlang.answers.patterns import deferred
+
 _MOST_DEPTH = 100
-_BLANK = re.compile(r"(?:\s++|//[^\n]*+|/\*(?:[^*]|\*(?!/))*+(?:\*/)?)*+")
-_KEY = re.compile(r"[^\W\d]\w*+")
+_BLANK = deferred(r"(?:\s++|//[^\n]*+|/\*(?:[^*]|\*(?!/))*+(?:\*/)?)*+")
+_KEY = deferred(r"[^\W\d]\w*+")
 # In a record no key starts with a digit, so the comma of 1,250 belongs to the number.
-_FIELD_WORD = re.compile(r"""(?:[^,:{}\[\]"\n/]|/(?![/*])|(?<=\d)[,:](?=\d))++""")
-_ITEM_WORD = re.compile(r"""(?:[^,{}\[\]"\n/]|/(?![/*]))++""")
-_UP_TO_QUOTE = {q: re.compile(rf"(?:[^{q}\\]++|\\.)*+", re.DOTALL) for q in "\"'"}
-_AFTER_STRING = re.compile(
+_FIELD_WORD = deferred(r"""(?:[^,:{}\[\]"\n/]|/(?![/*])|(?<=\d)[,:](?=\d))++""")
+_ITEM_WORD = deferred(r"""(?:[^,{}\[\]"\n/]|/(?![/*]))++""")
+_UP_TO_QUOTE = {q: deferred(rf"(?:[^{q}\\]++|\\.)*+", re.DOTALL) for q in "\"'"}
+_AFTER_STRING = deferred(
     r"""\s*+(?:[}\]]|/[/*]|\Z|,\s*+(?:["'{}\[\]\d-]|/[/*]|\w++\s*+:|(?i:true|false|null|none)\b))"""
 )
-_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|.)", re.DOTALL)
+_ESCAPE = deferred(r"\\(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|.)", re.DOTALL)
 _ESCAPED = dict(zip("\"'\\/bfnrt", "\"'\\/\b\f\n\r\t", strict=True))
-_THOUSANDS = re.compile(r"(?<=\d),\d{3}(?!\d)")
+_THOUSANDS = deferred(r"(?<=\d),\d{3}(?!\d)")
 _LITERALS = {"true": True, "false": False, "null": None, "None": None}
 
 

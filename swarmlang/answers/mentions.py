@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 from swarmlang.answers.normalization import answer_key, plain_characters
 from swarmlang.answers.numerals import find_numerals
+from swarmlang.answers.patterns import deferred
 from swarmlang.ir.types import Type
 from swarmlang.semantics.coercion import fold
 from swarmlang.semantics.values import Value
 
-_STEP_NUMBER = re.compile(r"^(?:(?i:step) (\d{1,3})\b|(\d{1,3})[.)] )", re.MULTILINE)
-_TRUTH = re.compile(r"\b(?:(yes|true)\b|false\b|no\b(?![ -]\w))", re.IGNORECASE)
-_BETWEEN_WORDS = re.compile(r"(?<=\w)[ _-]+(?=\w)|(?<=[a-z])(?=[A-Z])")
-_JOINED_BEFORE = re.compile(r"\w[-/.']\Z")
-_JOINED_AFTER = re.compile(r"[-+#]|[/.']\w")
-_WORD_FOLLOWS = re.compile(r"'\w| (?!(?:is|was|because|since|or|and|seems|fits)\b)\w")
-_SENTENCE_STARTS = re.compile(r"(?:\A|\n|[.:!?] )\Z")
+_STEP_NUMBER = deferred(r"^(?:(?i:step) (\d{1,3})\b|(\d{1,3})[.)] )", re.MULTILINE)
+_TRUTH = deferred(r"\b(?:(yes|true)\b|false\b|no\b(?![ -]\w))", re.IGNORECASE)
+_BETWEEN_WORDS = deferred(r"(?<=\w)[ _-]+(?=\w)|(?<=[a-z])(?=[A-Z])")
+_JOINED_BEFORE = deferred(r"\w[-/.']\Z")
+_JOINED_AFTER = deferred(r"[-+#]|[/.']\w")
+_WORD_FOLLOWS = deferred(r"'\w| (?!(?:is|was|because|since|or|and|seems|fits)\b)\w")
+_SENTENCE_STARTS = deferred(r"(?:\A|\n|[.:!?] )\Z")
 
 
 class Mention(NamedTuple):

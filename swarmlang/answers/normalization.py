@@ -8,6 +8,7 @@ import unicodedata
 from functools import lru_cache
 
 from swarmlang.answers.numerals import spell_number
+from swarmlang.answers.patterns import deferred
 from swarmlang.semantics.values import Value
 
 BOX_START, BOX_END = "⟦", "⟧"
@@ -24,7 +25,7 @@ _BOXED = rf"{BOX_START}\1{BOX_END}"
 
 # Applied in order. Every repetition is bounded or can't overlap, so the time is linear.
 _REWRITES = [
-    (re.compile(pattern, re.MULTILINE), replacement)
+    (deferred(pattern, re.MULTILINE), replacement)
     for pattern, replacement in [
         (r"(?<=\d)(?:\{,\}|,\\!|\\,|[\u00a0\u2009\u202f])(?=\d{3}(?!\d))", ","),
         (r"^ {0,8}```\w{0,20}$|\\(?:left|right|displaystyle)\b|\\[()\[\]!]", ""),
@@ -45,7 +46,7 @@ _REWRITES = [
 ]
 
 _WRAPPING = f"*`\"'“”‘„«»「」『』{BOX_START}{BOX_END}"
-_OPTION_LETTER = re.compile(r"\(?([^\W\d_])\)")
+_OPTION_LETTER = deferred(r"\(?([^\W\d_])\)")
 _LONGEST_FORMATTED = 200
 """A longer text is prose or code, in which backslashes and stars may mean something."""
 

@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
-_NUMERAL = re.compile(
+from swarmlang.answers.patterns import deferred
+
+_NUMERAL = deferred(
     r"""
     (?P<sign> (?<![\w)%]) [-+–] )?
     (?P<currency> [$€£¥₹] \ ? (?P<inner_sign> - )? )?
@@ -33,20 +35,20 @@ _NUMERAL = re.compile(
 _MOST_CHARACTERS = 400
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "k": 10**3, "K": 10**3}
 _SCALES |= {"million": 10**6, "M": 10**6, "billion": 10**9, "B": 10**9, "trillion": 10**12}
-_SCALE = re.compile(rf" ?({'|'.join(_SCALES)})s?\b")
+_SCALE = deferred(rf" ?({'|'.join(_SCALES)})s?\b")
 _RATING_SCALES = (5, 10, 100)
 
-_IN_A_NAME = re.compile(r"[A-Za-z](?:_|\^\{?)?\Z")
-_NEGATIVE = re.compile(r"(?i:\b(?:minus|negative)) \Z")
-_JOINED_BEFORE = re.compile(
+_IN_A_NAME = deferred(r"[A-Za-z](?:_|\^\{?)?\Z")
+_NEGATIVE = deferred(r"(?i:\b(?:minus|negative)) \Z")
+_JOINED_BEFORE = deferred(
     r"(?:\d[-–:,.' ]|[\d)] ?[-–x] ?\(?|[A-Za-z][-(]|[+*×·/÷^√±<>≤≥{] ?\(?|\\[a-z]+ ?|\d minus )\Z"
 )
-_JOINED_AFTER = re.compile(
+_JOINED_AFTER = deferred(
     r"[:,.' ]\d|[(π²³¹⁰-⁹万亿]| ?[-–+*×·/÷^x] ?[$(]?[\d\\]| ?[\\√^]| ?\+"
     r"| (?:pi|squared|cubed|factorial|and (?:a|one) (?:half|third|quarter)|halves|thirds"
     r"|quarters|fourths|fifths|tenths|lakhs?|crores?|mill?|mn|bn)\b"
 )
-_GLUED_UNIT = re.compile(r"-?[A-Za-z]")
+_GLUED_UNIT = deferred(r"-?[A-Za-z]")
 
 _ANY_TYPE = ("int", "float")
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from swarmlang.answers.fitting import SCALARS, fit, read_scalar
 from swarmlang.answers.loose_json import BrokenJsonError, parse_at, parse_strictly
 from swarmlang.answers.normalization import answer_key
+from swarmlang.answers.patterns import deferred
 from swarmlang.answers.statements import REFUSES, RETRACTS, stated_value
 from swarmlang.ir.types import Type
 from swarmlang.semantics.coercion import MisfitError, describe
@@ -21,23 +22,23 @@ from swarmlang.semantics.schema import ANSWER
 from swarmlang.semantics.values import Value, shorten
 
 _CONTEXT = 200
-_REASONING_TAG = re.compile(
+_REASONING_TAG = deferred(
     r"<(?P<closes>/?)(?:think|thinking|thoughts?|reasoning|scratchpad)>|\[(?P<ends>/?)THINK\]",
     re.IGNORECASE,
 )
 # Some chat templates open the thought themselves. A tag that is talked about is spaced or quoted.
-_UNOPENED_END = re.compile(r"""(?<![ "'`(\[])</think>(?!["'`)\]])""")
-_BRACKET_OR_TAG = re.compile(rf"{_REASONING_TAG.pattern}|[{{\[]", re.IGNORECASE)
-_FENCE_START = re.compile(r"```\w*+\s*+")
-_IN_OTHER_JSON = re.compile(r"""(?:[,\[{]|["']\s*:)\s*\Z""")
-_INTRODUCES = re.compile(r"(?:\A|\n|:|```\w*|\b(?:is|are)|<\w+>)[ *`]*\Z")
-_ENDS_LINE = re.compile(r"[ *`.]*+(?:\n|</|\Z)")
-_EXAMPLE = re.compile(
+_UNOPENED_END = deferred(r"""(?<![ "'`(\[])</think>(?!["'`)\]])""")
+_BRACKET_OR_TAG = deferred(rf"{_REASONING_TAG.pattern}|[{{\[]", re.IGNORECASE)
+_FENCE_START = deferred(r"```\w*+\s*+")
+_IN_OTHER_JSON = deferred(r"""(?:[,\[{]|["']\s*:)\s*\Z""")
+_INTRODUCES = deferred(r"(?:\A|\n|:|```\w*|\b(?:is|are)|<\w+>)[ *`]*\Z")
+_ENDS_LINE = deferred(r"[ *`.]*+(?:\n|</|\Z)")
+_EXAMPLE = deferred(
     r"\b(?:example|e\.g\.|for instance|template|would look)[^.\n]*\s*[`\w]*\s*\Z", re.I
 )
-_DRAFT = re.compile(r"\b(?:draft|format|schema|template|example)\b", re.IGNORECASE)
-_REVISES = re.compile(rf"\b(?:corrected|revised|updated|fixed|final)\b|{RETRACTS.pattern}", re.I)
-_BULLET = re.compile(r"([ \t]*+)(?:[-*•]|\d++[.)])[ \t]++(\S.*)")
+_DRAFT = deferred(r"\b(?:draft|format|schema|template|example)\b", re.IGNORECASE)
+_REVISES = deferred(rf"\b(?:corrected|revised|updated|fixed|final)\b|{RETRACTS.pattern}", re.I)
+_BULLET = deferred(r"([ \t]*+)(?:[-*•]|\d++[.)])[ \t]++(\S.*)")
 _BROKEN = object()
 
 

@@ -13,6 +13,7 @@ from functools import lru_cache
 from swarmlang.answers.mentions import Mention, find_mentions
 from swarmlang.answers.normalization import BOX_END, BOX_START, plain_text
 from swarmlang.answers.numerals import find_numerals
+from swarmlang.answers.patterns import deferred
 from swarmlang.ir.types import Type
 from swarmlang.semantics.values import Value
 
@@ -27,7 +28,7 @@ _CONTEXT = 300
 
 
 def _words(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.IGNORECASE)
+    return deferred(pattern, re.IGNORECASE)
 
 
 # What leads up to a value.
@@ -51,7 +52,7 @@ _LINKED = _words(
 )
 _OPTION_LINKED = _words(rf"[:(]{_FILLER}")
 _EQUALS = _words(rf"[=≈]{_FILLER}")
-_UNSOLVED = re.compile(r"(?:\d[a-z]|(?<![a-z])[a-z] ?[-+*/][^=a-z]*) ?= ?\$?\Z")  # 4x + 8 = 40
+_UNSOLVED = deferred(r"(?:\d[a-z]|(?<![a-z])[a-z] ?[-+*/][^=a-z]*) ?= ?\$?\Z")  # 4x + 8 = 40
 _CONCLUDES = _words(
     r"\b(?:so|therefore|thus|hence|in total|giving|(?:which|this|that) (?:leaves|gives))\b"
     rf"|{_ANSWER_IS}"
@@ -66,7 +67,7 @@ _NOTHING = _words(_FILLER)
 _CLOSERS = rf"""["'”»」)\]${BOX_END} ]*+"""
 _ENDS = _words(rf"{_CLOSERS}[.!]?{_CLOSERS}\s*\Z")
 _PAUSES = _words(rf"{_CLOSERS}(?:[.,;!(](?!\d)|[-–—] |(?:because|since)\b|\s*\Z)| ?[){BOX_END}]")
-_UNIT_ENDS = re.compile(rf"°?[A-Z]?(?:[ /](?:[a-z]+|[A-Z]{{2,4}})\.?){{0,3}}{_CLOSERS}[.!]?\s*\Z")
+_UNIT_ENDS = deferred(rf"°?[A-Z]?(?:[ /](?:[a-z]+|[A-Z]{{2,4}})\.?){{0,3}}{_CLOSERS}[.!]?\s*\Z")
 _EXPLAINS = _words(rf"[^{BOX_START}{BOX_END}\d]{{0,40}}{BOX_END}|{_CLOSERS},? ?(?:because|since)\b")
 
 # What takes a statement back, or makes it something other than the writer's answer.
@@ -96,7 +97,7 @@ REFUSES = _words(
 _CALLS_ANSWER = _words(_ANSWER_IS)
 
 # A line that ends in a colon, or in "is", goes on in the next.
-_SENTENCE_END = re.compile(rf"[.!?]{_CLOSERS}(?<= )|(?<!:)(?<!\bis)\n")
+_SENTENCE_END = deferred(rf"[.!?]{_CLOSERS}(?<= )|(?<!:)(?<!\bis)\n")
 _CLAUSE_START = _words(r"[,;] |\b(?:so|therefore|thus|hence)\b")
 
 
