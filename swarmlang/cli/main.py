@@ -89,5 +89,6 @@ def main() -> None:
         sys.stdin.reconfigure(encoding="utf-8-sig", newline=None)
     stop_threads_spinning()
     atexit.register(_skip_final_collection)
+    gc.freeze()  # this resets the collector's counts, so a short command has no slow collection
     with rarer_garbage_collection():
         swarm(prog_name="swarm")

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
 
-from swarmlang import usercode
 from swarmlang.diagnostics import SwarmError, suggest
 
 _INSTALLED = ("node_modules", "site-packages")
@@ -45,6 +44,8 @@ class DiskReader:
         return sorted(name.removesuffix(".swarm") for name in names if name.endswith(".swarm"))
 
     def python_names(self, path: str) -> set[str]:
+        from swarmlang import usercode  # it imports the IR, which `swarm fmt` does without
+
         if path not in self._python:
             self._python[path] = usercode.top_level_names(Path(path))
         return self._python[path]

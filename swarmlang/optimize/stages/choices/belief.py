@@ -16,7 +16,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -200,6 +199,8 @@ def _likeliest_variances(terms: Terms, precision: Floats, pull: Floats) -> Float
 
     A search that took an effect for too small would stop before it found out.
     """
+    from scipy.optimize import minimize  # slow to import, and `swarm plan` imports every stage
+
     tried = np.flatnonzero(np.diag(precision) > 0)
     precision, pull = precision[np.ix_(tried, tried)], pull[tried]
     effects, guesses = np.array(terms.effects)[:, tried][:, :, tried], np.log(terms.guesses)
