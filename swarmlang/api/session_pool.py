@@ -49,7 +49,9 @@ class SessionPool:
         shared = old = self._open.get(key)
         if shared is None or not shared.suits(loaded):
             # Opening never waits, so no other call can come between the look-up and this.
-            fresh = await _open(replace(loaded, options=options.changed(_OF_ONE_CALL)))
+            common = options.changed(_OF_ONE_CALL)
+            # A copy would have to work out its wiring again.
+            fresh = await _open(loaded if common == options else replace(loaded, options=common))
             self._open = {k: other for k, other in self._open.items() if not k[0].is_closed()}
             shared = self._open[key] = fresh
         shared.running += 1

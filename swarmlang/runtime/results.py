@@ -208,4 +208,5 @@ class Outcome:
 
     @property
     def warnings(self) -> list[str]:
-        return [warning for node in sorted(self.used) for warning in self.used[node].warnings]
+        used = self.used
+        return [warning for node in sorted(used) for warning in used[node].warnings]

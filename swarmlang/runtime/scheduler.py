@@ -50,6 +50,9 @@ class Plan:
                 else:
                     self.successors[feed.source].append(node)
                     self.waiting[node] += 1
+        ends = graph.keys() - self.successors.keys()
+        self.uses_all = not self.asking and ends == {next(iter(graph))}
+        """Whether each of its nodes leads to the output in every run."""
         # A node that is not needed yet also waits to be asked for.
         self.dormant = graph.keys() - always_needed(graph, next(iter(graph))) if self.asking else ()
         for node in self.dormant:
@@ -143,7 +146,10 @@ class Runner:
                 ran = record.ran = await self._run_anywhere(plan, state, shared)
         else:
             ran = await self._run_anywhere(plan, state, shared)
-        return self._outcome(plan.graph, ran)
+        outcome = self._outcome(plan.graph, ran)
+        if plan.uses_all:
+            outcome.used = ran.results  # which saves each row a search of the graph
+        return outcome
 
     def _run_anywhere(
         self, plan: Plan, state: RowState, shared: SharedNodes | None

@@ -81,7 +81,10 @@ class OpRunner:
         """The variables of each call: one for each combination of values at the `each` ports."""
         row = state.row
         outer = {**state.outer, "input": row.inputs, DRAW: (state.seed, row.key, name)}
-        variables = {**outer, **self._constants, **received}
+        variables = dict(outer) if self._computed else outer
+        if self._constants:
+            variables |= self._constants
+        variables |= received
         if name in tunings:
             variables |= tunings[name].arguments
         for argument in self._computed:

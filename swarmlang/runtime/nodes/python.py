@@ -70,7 +70,9 @@ class PythonCall:
         return [name for name in offered if usercode.takes(self._function, name)]
 
     def _arguments(self, variables: Variables, draw: Draw, warnings: list[str]) -> dict[str, Any]:
-        arguments = {name: to_python(variables[name]) for name in self._given}
+        arguments = {}
+        for name in self._given:  # a comprehension would be a tenth of what an idle node costs
+            arguments[name] = to_python(variables[name])
         if len(self._given) < len(self._takes):
             arguments["ctx"] = Context(
                 draw, lambda text: warnings.append(f"{draw.node}: {text}"), self._services.offline
