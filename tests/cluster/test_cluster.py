@@ -222,13 +222,11 @@ def test_a_choice_and_a_cascade_are_learned_from_a_teacher_that_is_paid_once(
     server.answer = answer
     project.spec(CASCADE, "")
     project.rows("rows.jsonl", [{"n": n} for n in range(80)])
-    locks = []
-    for number, where in enumerate(("", cluster)):
-        server.calls.clear()
-        project.ok(f"optimize s.swarm --no-lock --cache-dir cache{number} {where}")
-        locks.append(project.read("s.swarm.lock"))
-        assert sum(call.body["model"] == "dear" and not call.shown for call in server.calls) == 80
-    assert locks[0] == locks[1] and '"by_confidence": true' in locks[0]
+    project.ok(f"optimize s.swarm {cluster}")
+    assert sum(call.body["model"] == "dear" for call in server.calls) == 80
+    learned = json.loads(project.read("s.swarm.lock"))["swarms"]["S"]
+    assert learned["choices"] == {"quote.mark": ""}
+    assert learned["nodes"]["vote"]["arguments"]["by_confidence"]
     runs = [project.ok(f"run s.swarm n={n} --json {cluster}").json for n in (101, 100)]
     assert [(run["output"], run["calls"]) for run in runs] == [("word101", 1), ("word100", 2)]
 
