@@ -215,6 +215,11 @@ def optimize_command(file: Path, data: str | None, report: Path | None, **option
         result = current.spec.optimize(data)
         current.show(result.to_json(), lambda: result)
         _write_report(current, result, report)
+    if result.breaks_limit:
+        raise SwarmError(
+            "the result doesn't meet `subject_to` on the test rows, "
+            f"so nothing was written to {result.lock_file}"
+        )
     if not result.written:
         rivals = {"previous": "the lock file", "start": "the spec as written"}
         rival = rivals.get(result.worse_than or "", "what `as_good_as` names")

@@ -70,9 +70,8 @@ class Teachers:
 
     def after_labelling(self, overlay: Overlay) -> Swarm:
         """Returns the swarm for estimates, in which the calls that the labels paid for are free."""
-        graph, twins = self._wiring.graph(overlay.edges), self._twins.values()
-        paid = {node for one in twins for node in one.sharing_calls(graph, overlay.tunings)}
-        return with_changed_ops(self._wiring.swarm, paid, prompt=None)
+        paid = {node for twins in self._twins.values() for node in twins.sharing_calls(overlay)}
+        return with_changed_ops(self._wiring.under(overlay.choices).swarm, paid, prompt=None)
 
     def to_optimize(self) -> Swarm:
         """Returns the swarm with `tune = false` on the nodes that are a teacher.

@@ -9,10 +9,10 @@ from functools import cache
 
 from swarmlang.contracts import Provider
 from swarmlang.ir.graph import Node, Op, Swarm
-from swarmlang.ir.overlay import UNTUNED, Tuning
+from swarmlang.ir.overlay import UNTUNED, Overlay
 from swarmlang.ir.target import teacher_node
 from swarmlang.runtime.nodes.model import model_of
-from swarmlang.semantics.wiring import Graph, Wiring, in_order
+from swarmlang.semantics.wiring import Wiring, in_order
 
 _NO_PART_OF_A_CALL = {"name": "", "about": None, "tune": True, "models": ()}
 
@@ -35,7 +35,7 @@ class Twins:
         self._teacher, self._swarm, self._models = Wiring(teacher), wiring, models
         self.graph = self._teacher.graph(self._teacher.start_edges())
         """The teacher's nodes that run."""
-        self._ops_are_alike = cache(self._compare_ops)
+        self._ops_are_alike, self._possible = cache(self._compare_ops), wiring.swarm.possible_ops()
         self.pairs = self._of_one_agent(teacher_node(label), preferred)
         """For a node of the teacher, its twin in the swarm."""
         for own in sorted(self.graph.keys() - self.pairs.keys()):
@@ -52,17 +52,28 @@ class Twins:
         ]
         return teacher.model_copy(update={"nodes": tuple(nodes)})
 
-    def always_teaching(self) -> set[int]:
-        """Returns the nodes of the swarm that together are the teacher, on any choice of models."""
-        twins, swarm = set(self.pairs.values()), self._swarm.swarm
-        is_whole = len(twins) == len(self.graph)
-        return twins if is_whole and all(len(swarm.op(n).models) < 2 for n in twins) else set()
+    def always_teaching(self) -> set[Node]:
+        """Returns the nodes of the swarm that together are the teacher, on any choice of models.
 
-    def sharing_calls(self, graph: Graph, tunings: Mapping[str, Tuning]) -> set[int]:
+        Each is given with the op that makes it so. A teacher of several nodes must be there under
+        all options.
+        """
+        swarm, found = self._swarm.swarm, set[Node]()
+        for own, twin in self.pairs.items():
+            ops = [op for op in self._ops_like(own, twin) if len(swarm.ops[op].models) < 2]
+            if len(self.graph) > 1 and ops != self._possible[twin]:
+                return set()
+            found.update(Node(name=swarm.nodes[twin].name, op=op) for op in ops)
+        return found if len(self.pairs) == len(self.graph) else set()
+
+    def sharing_calls(self, overlay: Overlay) -> set[Node]:
         """Returns the nodes of one graph of the swarm whose calls the teacher has made already."""
-        swarm, same = self._swarm.swarm, dict[int, int]()
+        wiring, same = self._swarm.under(overlay.choices), dict[int, int]()
+        swarm, graph, tunings = wiring.swarm, wiring.graph(overlay.edges), overlay.tunings
         for own in in_order(self.graph):
             if (twin := self.pairs.get(own)) is None or twin not in graph:
+                continue
+            if swarm.nodes[twin].op not in self._ops_like(own, twin):
                 continue
             op, tuning = self._teacher.swarm.op(own), tunings.get(swarm.nodes[twin].name, UNTUNED)
             heard = [(same.get(feed.source), feed.port, feed.when) for feed in self.graph[own]]
@@ -72,7 +83,7 @@ class Twins:
                 and (not op.calls_model or self._offers(op, [model_of(swarm.op(twin), tuning)]))
             ):
                 same[own] = twin
-        return set(same.values())
+        return {swarm.nodes[twin] for twin in same.values()}
 
     def _of_one_agent(self, root: str, preferred: object) -> dict[int, int]:
         """Pairs nodes by their paths, within the node or agent that is most like the teacher."""
@@ -87,7 +98,8 @@ class Twins:
 
         def rank(last: int) -> tuple[int, bool, int]:
             is_preferred = swarm.nodes[last].name == preferred
-            return len(around(last)), is_preferred, -len(swarm.op(last).models)
+            options = len(swarm.op(last).models) + len(self._possible[last])
+            return len(around(last)), is_preferred, -options
 
         best = max(self._alike(teacher.output), key=rank, default=None)
         return {} if best is None else around(best)
@@ -96,11 +108,15 @@ class Twins:
         return (node for node in range(len(self._swarm.swarm.nodes)) if self._are_alike(own, node))
 
     def _are_alike(self, own: int, node: int) -> bool:
-        """Says whether two nodes have the same op, and as many fixed edges into it."""
-        ops = self._teacher.swarm.nodes[own].op, self._swarm.swarm.nodes[node].op
-        if not self._ops_are_alike(*ops):
+        """Says whether two nodes can have the same op, and have as many fixed edges into it."""
+        if not self._ops_like(own, node):
             return False
         return sum(feed.fixed for feed in self.graph[own]) == len(self._swarm.graph((), node)[node])
+
+    def _ops_like(self, own: int, node: int) -> list[int]:
+        """Returns the ops that a node has under some options, and that are like the teacher's."""
+        wanted = self._teacher.swarm.nodes[own].op
+        return [op for op in self._possible[node] if self._ops_are_alike(wanted, op)]
 
     def _compare_ops(self, own: int, theirs: int) -> bool:
         a, b = self._teacher.swarm.ops[own], self._swarm.swarm.ops[theirs]
@@ -114,10 +130,24 @@ class Twins:
         return wanted in offered
 
 
-def with_changed_ops(swarm: Swarm, nodes: set[int], **changes: object) -> Swarm:
+def with_changed_ops(swarm: Swarm, nodes: set[Node], **changes: object) -> Swarm:
     """Returns the swarm with changes to the ops of these nodes, and not of their replicas."""
-    ops, changed = list(swarm.ops), list(swarm.nodes)
-    for node in sorted(nodes):
-        changed[node] = Node(name=swarm.nodes[node].name, op=len(ops))
-        ops.append(swarm.op(node).model_copy(update=changes))
-    return swarm.model_copy(update={"ops": tuple(ops), "nodes": tuple(changed)})
+    ordered = sorted((node.name, node.op) for node in nodes)
+    ops = (*swarm.ops, *(swarm.ops[op].model_copy(update=changes) for _, op in ordered))
+    moved = {pair: index for index, pair in enumerate(ordered, len(swarm.ops))}
+
+    def changed(node: int, op: int) -> int:
+        return moved.get((swarm.nodes[node].name, op), op)
+
+    now = tuple(Node(name=n.name, op=changed(i, n.op)) for i, n in enumerate(swarm.nodes))
+    variants = tuple(
+        variant.model_copy(
+            update={
+                "nodes": {
+                    n: op if op is None else changed(n, op) for n, op in variant.nodes.items()
+                }
+            }
+        )
+        for variant in swarm.variants
+    )
+    return swarm.model_copy(update={"ops": ops, "nodes": now, "variants": variants})

@@ -7,6 +7,7 @@ from pydantic import JsonValue
 from swarmlang.diagnostics import SwarmError
 from swarmlang.ir.graph import Op
 from swarmlang.ir.overlay import UNTUNED, Overlay, Tuning
+from swarmlang.semantics.cascades import CASCADE, may_run
 from swarmlang.semantics.coercion import choice_problem
 from swarmlang.semantics.wiring import Wiring
 
@@ -37,6 +38,29 @@ def with_choices(wiring: Wiring, overlay: Overlay, options: Mapping[str, JsonVal
         if kept != UNTUNED:
             tunings[path] = kept
     return Overlay(edges=edges, tunings=tunings, choices=new.chosen)
+
+
+def without_stale_rules(wiring: Wiring, before: Overlay, after: Overlay) -> Overlay:
+    """`after` without the rule of any cascade that was learned on other voters, in `before`."""
+    tunings = dict(after.tunings)
+    swarm = wiring.under(after.choices).swarm
+    for node in (n for n in range(len(swarm.nodes)) if swarm.op(n).python == CASCADE):
+        name = swarm.nodes[node].name
+        rule = before.tunings.get(name, UNTUNED)
+        is_carried_over = rule.arguments.get("waves") and rule == tunings.get(name)
+        if is_carried_over and _voters(wiring, before, node) != _voters(wiring, after, node):
+            del tunings[name]
+    return after.model_copy(update={"tunings": tunings})
+
+
+def _voters(wiring: Wiring, overlay: Overlay, cascade: int) -> dict[int, tuple[Op, str | None]]:
+    """The op and the chosen model of each node that a cascade's answer may come from."""
+    wiring = wiring.under(overlay.choices)
+    swarm, graph = wiring.swarm, wiring.graph(overlay.edges, cascade)
+    return {
+        node: (swarm.op(node), overlay.tunings.get(swarm.nodes[node].name, UNTUNED).model)
+        for node in may_run(swarm, graph, overlay.tunings, cascade) - {cascade}
+    }
 
 
 def _still_valid(tuning: Tuning, was: Op, now: Op, hears_the_same: bool) -> Tuning:

@@ -31,7 +31,8 @@ class StageGain(NamedTuple):
     """A stage that changed the graph, and what that added to the score before any test row ran."""
 
     stage: str
-    gain: float
+    gain: float | None
+    """None where there were no validation rows to measure it on."""
 
 
 def reference_name(target: "Target | Findings") -> str:
@@ -51,6 +52,10 @@ class Findings(Paid):
     """The controls that couldn't be run."""
     over_limit: list[str]
     """Those of `start`, `previous` and `single` that fail `subject_to`, and so are no rivals."""
+    meets_limit: bool
+    """Whether the kept graph's mean costs on the test rows meet `subject_to`."""
+    breaks_limit: bool
+    """Whether they fail it by more than luck would explain."""
     judged: list[Judged]
     frontiers: list[Frontier]
     gains: list[StageGain]
@@ -94,7 +99,7 @@ class Findings(Paid):
     @property
     def test_rows_chose(self) -> bool:
         """With no validation rows, the test rows choose between the lock file and the new graph."""
-        return not self.validated and "previous" in self.tested.keys() - self.over_limit
+        return not self.validated and self._is_rival("previous")
 
     @property
     def rival(self) -> str | None:
@@ -144,6 +149,7 @@ class Findings(Paid):
         kept, other = self.tested["optimized"].cost, self.tested[self.rival or "start"].cost
         if (
             not self.written
+            or self.kept.name == "start"
             or dearer_in(other, kept) != "usd"
             or other.usd is None
             or kept.usd is None
@@ -156,11 +162,7 @@ class Findings(Paid):
         """The control to which the kept graph lost by more than the spec asked to give up."""
         if self.as_good is False:
             return reference_name(self)
-        if (
-            self.test_rows_chose
-            and self._is_rival("previous")
-            and self.scale.share(self.gain("previous")[0]) < 0
-        ):
+        if self.test_rows_chose and self.scale.share(self.gain("previous")[0]) < 0:
             return "previous"
         return next(filter(self.loses_to, filter(self._is_rival, ("previous", "start"))), None)
 
@@ -174,7 +176,7 @@ class Findings(Paid):
     @property
     def written(self) -> bool:
         """Whether the kept graph goes into the lock file. If not, the file stays as it was."""
-        return self.worse_than is None
+        return self.worse_than is None and not self.breaks_limit
 
     @property
     def improved(self) -> bool:

@@ -171,10 +171,12 @@ class Holdout:
     def _record(self, control: Control, runs: list[Scored]) -> None:
         summary = self._study.summarize(runs)
         cost = Cost.of(summary, control.overlay, self._study.swarm)
-        is_kept = control.runs in (self._study.what_runs(self._kept), self._kept_voter())
-        self.tested[control.name] = Tested(
-            control.about, summary, cost, control.cost_unit, bool(control.runs) and is_kept
-        )
+        is_kept = control.runs == self._study.what_runs(self._kept)
+        if not is_kept and control.runs and control.runs == self._kept_voter():
+            # A vote of one may still differ from its voter: by a `when`, or among its samples.
+            pairs = zip(runs, self.tested["optimized"].summary.runs, strict=False)
+            is_kept = all(run.output == kept.output for run, kept in pairs)
+        self.tested[control.name] = Tested(control.about, summary, cost, control.cost_unit, is_kept)
         self._ran.append(control)
 
     def _kept_voter(self) -> object:

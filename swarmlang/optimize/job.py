@@ -1,9 +1,11 @@
 """One optimization: learn on the training rows, choose on the validation rows, test once."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 from swarmlang.data.splits import Splits
+from swarmlang.diagnostics import BudgetError
 from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.evaluate.summary import Summary
 from swarmlang.optimize.budgeting import divide
@@ -13,6 +15,7 @@ from swarmlang.optimize.keeping import Keeping
 from swarmlang.optimize.learning import Learning
 from swarmlang.optimize.pool import Pool
 from swarmlang.optimize.result import Optimization
+from swarmlang.optimize.selection import breaks_limit, is_allowed
 from swarmlang.optimize.stages.registry import stages_of
 from swarmlang.optimize.study import Candidate, Study
 
@@ -43,7 +46,9 @@ async def optimize(
     elif study.evaluator.target.subject_to and not (kept.survey and kept.survey.allowed):
         keeping.check_allowed(await pool.judge(kept))
     if isinstance(evaluator.target.as_good_as, str) and not study.reference:
-        study.reference = await best_single(study, {})
+        room = study.budget.left.minus(allowance.testing)
+        with suppress(BudgetError), study.budget.allow(room):
+            study.reference = await best_single(study, {})
     if kept.overlay == start.overlay:
         kept = replace(kept, name=start.name)
     study.focus(kept)
@@ -53,6 +58,7 @@ async def optimize(
     await holdout.run(kept.overlay, start.overlay, previous, outputs, learning.single)
     there = {"start": start, "previous": locked, "single": None}
     gateway, scale = study.evaluator.gateway, study.scale
+    on_test_rows = holdout.tested["optimized"].summary
     return Optimization(
         swarm=study.swarm.name,
         kept=kept,
@@ -68,9 +74,11 @@ async def optimize(
             for name, graph in there.items()
             if name in holdout.tested and not pool.is_allowed(graph, holdout.tested[name].summary)
         ],
+        meets_limit=is_allowed(on_test_rows, evaluator.target),
+        breaks_limit=breaks_limit(on_test_rows, evaluator.target),
         judged=[e._replace(validation=Summary.of(e.validation.runs, scale)) for e in pool.judged],
         frontiers=pool.frontiers(kept),
-        gains=learning.gains if kept.name not in ("start", "lock file") else [],
+        gains=learning.gains_of(kept),
         as_good_as=evaluator.target.as_good_as,
         tolerance=pool.tolerance * scale.width,
         job_usd=study.budget.used.usd,

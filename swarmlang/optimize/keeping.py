@@ -12,6 +12,7 @@ from swarmlang.optimize.selection import (
     Judged,
     best,
     cheapest_as_good,
+    costs_in_words,
     unproven_leader,
 )
 from swarmlang.optimize.study import Candidate, Reference
@@ -61,11 +62,19 @@ class Keeping:
             self._pool.notes.append(f"every graph scored {failure:g} on every validation row")
             known = [e for e in testable if e.candidate.overlay == in_use.overlay]
             testable = [entry for entry in known if entry.allowed] or testable
-        chosen = best(testable, in_use.overlay, study.scale, self._pool.tolerance)
         if target.as_good_as is None:
+            chosen = best(testable, in_use.overlay, study.scale, self._pool.tolerance)
             self._note_unproven(chosen, testable)
-        elif cheapest := await self._cheapest_as_good(testable, chosen):
-            chosen = cheapest
+        else:
+            # The tolerance is given up once, from the reference.
+            chosen = best(testable, in_use.overlay, study.scale, tolerance=0)
+            try:
+                chosen = await self._cheapest_as_good(testable, chosen) or chosen
+            except BudgetError:
+                self._pool.notes.append(
+                    "the budget left no room to validate what `as_good_as` names, "
+                    "so the graph with the best score is kept"
+                )
         self.check_allowed(chosen)
         # Where the start is kept, the probabilities that were learned are still worth reading.
         odds = chosen.candidate.odds or next(
@@ -101,7 +110,8 @@ class Keeping:
         with study.budget.allow(self._room_to_judge(top.candidate)):
             # A swarm with no agent that can answer alone is held to its own best version.
             study.reference = study.reference or await best_single(study, {})
-            own = Reference(top.candidate.name, study.runner.plan(top.candidate.overlay))
+            about = f"the best version that was found ({top.candidate.name})"
+            own = Reference(about, study.runner.plan(top.candidate.overlay))
             study.reference = study.reference or own
             plan = study.reference.plan
             with study.budget.step():
@@ -146,11 +156,9 @@ class Keeping:
         if not entry.allowed:
             target, summary = self._study.evaluator.target, entry.validation
             assert target.subject_to
-            usd = "" if summary.usd_per_row is None else f", ${summary.usd_per_row:.2g}"
             raise SwarmError(
                 f"no graph that was found meets "
                 f"`subject_to = {{{{ {target.subject_to.code} }}}}`; the cheapest "
-                f"takes {summary.calls_per_row:.3g} calls{usd} and "
-                f"{summary.seconds_per_row:.2g} s a row",
+                f"takes {costs_in_words(summary)}",
                 "loosen the limit, or make more edges potential; no lock file was written",
             )

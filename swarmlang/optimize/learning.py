@@ -3,6 +3,7 @@
 import inspect
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from swarmlang import usercode
@@ -10,11 +11,14 @@ from swarmlang.data.examples import Example
 from swarmlang.diagnostics import BudgetError, SwarmError
 from swarmlang.ir.overlay import Overlay, tunings_of
 from swarmlang.optimize.budgeting import Allowance
+from swarmlang.optimize.choosing import without_stale_rules
+from swarmlang.optimize.cost import dearer_in
 from swarmlang.optimize.demonstrations import shared_with_dropped
 from swarmlang.optimize.findings import StageGain
 from swarmlang.optimize.pool import Pool
 from swarmlang.optimize.selection import (
     Judged,
+    judge,
     unproven_leader,
 )
 from swarmlang.optimize.stages.edges.stage import Edges
@@ -32,7 +36,8 @@ class Learning:
 
     def __init__(self, pool: Pool, allowance: Allowance) -> None:
         self._pool, self._study, self._allowance = pool, pool.study, allowance
-        self.gains: list[StageGain] = []
+        self._origins: list[tuple[Overlay, list[StageGain]]] = [(pool.start.overlay, [])]
+        """Each graph that was proposed, with the stages that led to it."""
         self.single: Reference | None = None
         """The best single agent as the spec has it, where a stage has found that."""
 
@@ -60,11 +65,20 @@ class Learning:
                         current = await self._second_look(edges, current)
         return current
 
+    def gains_of(self, candidate: Candidate) -> list[StageGain]:
+        """The stages that made this graph, without those whose proposals were passed over."""
+        return next((gains for graph, gains in self._origins if graph == candidate.overlay), [])
+
+    def _record(self, found: Candidate, origin: Candidate, *gains: StageGain) -> Candidate:
+        self._origins.append((found.overlay, [*self.gains_of(origin), *gains]))
+        return found
+
     def _all_taught(self, current: Candidate) -> Candidate:
         """Better prompts change who is worth asking, so the dropped agents get them too."""
         self._study.focus(current)
         tunings = shared_with_dropped(self._study, current.overlay)
-        return replace(current, overlay=current.overlay.model_copy(update={"tunings": tunings}))
+        overlay = current.overlay.model_copy(update={"tunings": tunings})
+        return self._record(replace(current, overlay=overlay), current)
 
     async def _second_look(self, edges: Stage, current: Candidate) -> Candidate:
         """Agents that were no use untaught may help once taught. If so, edges are learned again."""
@@ -80,23 +94,32 @@ class Learning:
         # Learning edges again is dear, so the team must lead by a standard error.
         if gain <= (high - low) / 4:
             return current
-        await self._pool.judge(team)
-        return await self._stage(edges, Candidate(team.name, taught))
+        await self._pool.judge(self._record(team, current))
+        return await self._stage(edges, self._record(Candidate(team.name, taught), current))
 
     async def _stage(self, stage: Stage, current: Candidate) -> Candidate:
         study, left = self._study, self._study.budget.left
         study.focus(current)
         if not stage.applies(study.swarm):  # it may apply only under other options
             return current
-        judging = self._allowance.row.times(_VALIDATION_PASSES * len(study.validation))
+        rows = len(study.validation or (self._pool.rows if self._guards_cost(stage) else ()))
+        judging = self._allowance.row.times(_VALIDATION_PASSES * rows)
         with study.budget.allow(
             Amount(*(max(have / 2, have - need) for have, need in zip(left, judging, strict=True)))
         ):
             found = await self._proposals(stage, current)
         if found and found[0].survey:
-            return await self._adopt(stage, found[0], found[0].survey)
+            self._record(found[0], current, StageGain(stage.name, found[0].survey.gain))
+            return await self._adopt(found[0], found[0].survey)
         if not study.validation:
-            return found[0] if found else current
+            if found and self._guards_cost(stage) and await self._undoes_goal(found[0], current):
+                self._pool.notes.append(
+                    f"what {stage.name}() found is left out, since it may cost too much"
+                )
+                return current
+            return (
+                self._record(found[0], current, StageGain(stage.name, None)) if found else current
+            )
         if not self._pool.judged:
             with suppress(BudgetError):
                 await self._pool.judge(current)
@@ -120,12 +143,30 @@ class Learning:
             ]
         if not self._pool.judged:
             return current
-        old, new = self._pool.entry(current), self._pool.best(self._pool.judged)
-        if old and new is not old:
-            self.gains.append(StageGain(stage.name, new.validation.score - old.validation.score))
-        return new.candidate
+        old = self._pool.entry(current)
+        for new in self._pool.judged[before:]:
+            gain = new.validation.score - old.validation.score if old else None
+            self._record(new.candidate, current, StageGain(stage.name, gain))
+        return self._pool.best(self._pool.judged).candidate
 
-    async def _adopt(self, stage: Stage, candidate: Candidate, survey: Survey) -> Candidate:
+    def _guards_cost(self, stage: Stage) -> bool:
+        """Whether, with no validation rows, the cost of what the stage proposes must be checked."""
+        survey = self._pool.surveyed and self._pool.surveyed.survey
+        has_goal = self._study.evaluator.target.subject_to or (survey and survey.is_as_good)
+        return bool(has_goal) and not stage.decides
+
+    async def _undoes_goal(self, found: Candidate, current: Candidate) -> bool:
+        """Whether it leaves the limit, or costs more than a graph that was as good already."""
+        study, survey = self._study, self._pool.surveyed and self._pool.surveyed.survey
+        try:
+            summaries = await study.measure_all([found, current], self._pool.rows)
+        except BudgetError:
+            return True
+        new, old = map(partial(judge, study), (found, current), summaries)
+        is_dearer = survey and survey.is_as_good and dearer_in(new.cost, old.cost)
+        return bool(is_dearer) or (old.allowed and not new.allowed)
+
+    async def _adopt(self, candidate: Candidate, survey: Survey) -> Candidate:
         """Takes the choice of a stage that decides, unless its earlier choice was the better."""
         earlier = self._pool.surveyed and self._pool.surveyed.survey
         if earlier and self._pool.judged and survey.merit <= earlier.merit:
@@ -135,7 +176,6 @@ class Learning:
             [],
             self.single or survey.single,
         )
-        self.gains.append(StageGain(stage.name, survey.gain))
         if self._study.validation:
             with suppress(BudgetError):
                 await self._pool.judge(candidate)
@@ -163,6 +203,10 @@ class Learning:
                 raise
             cause = usercode.explain(error, file)
             raise SwarmError(f"the stage {stage.name} failed", cause=cause) from error
+        for index, candidate in enumerate(found):
+            if not candidate.survey:
+                overlay = without_stale_rules(study.wiring, current.overlay, candidate.overlay)
+                found[index] = replace(candidate, overlay=overlay)
         return list(map(self._trimmed, found))
 
     async def _settle(self, current: Candidate, found: list[Judged], rows: list[Example]) -> None:

@@ -1,5 +1,6 @@
 """The candidates of one job that have been scored on the validation rows."""
 
+from swarmlang.data.examples import Example
 from swarmlang.evaluate.evaluator import check_scorable
 from swarmlang.evaluate.summary import Summary
 from swarmlang.optimize import goal
@@ -29,11 +30,16 @@ class Pool:
     def tolerance(self) -> float:
         return goal.tolerance(self.study.evaluator.target, self.study.scale)
 
+    @property
+    def rows(self) -> list[Example]:
+        """The validation rows or, where there are none, enough others to show a cost."""
+        return self.study.validation or self.study.train[:50]
+
     async def judge(self, candidate: Candidate) -> Judged:
         study = self.study
         if entry := self.entry(candidate):
             return entry
-        rows = study.validation or study.train[:50]
+        rows = self.rows
         study.progress.begin(f"validating {candidate.name}", len(rows))
         summary = await study.measure(candidate, rows)
         if not self.judged:

@@ -50,8 +50,20 @@ def is_allowed(summary: Summary, target: Target, margin: float = 0) -> bool:
         if (mean := getattr(summary, f"{name}_per_row")) is not None and margin:
             costs = [getattr(run, name) for run in summary.runs]
             mean += margin * pstdev(costs) / math.sqrt(len(costs))
-        means[name] = mean
+        means[name] = mean and round(mean, 12)
     return goal.meets_limit(target, means)
+
+
+def breaks_limit(summary: Summary, target: Target) -> bool:
+    """Whether these rows fail `subject_to` by more than their luck would explain."""
+    margins = (0, goal.LIMIT_MARGIN, -goal.LIMIT_MARGIN)
+    return not any(is_allowed(summary, target, margin) for margin in margins)
+
+
+def costs_in_words(summary: Summary) -> str:
+    """The means that `subject_to` reads."""
+    usd = "" if summary.usd_per_row is None else f", ${summary.usd_per_row:.2g}"
+    return f"{summary.calls_per_row:.3g} calls{usd} and {summary.seconds_per_row:.2g} s a row"
 
 
 def _within_limit(judged: Sequence[Judged]) -> list[Judged]:

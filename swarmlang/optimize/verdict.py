@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from swarmlang.diagnostics import dollars, plural
 from swarmlang.optimize.cost import dearer_in, in_words
 from swarmlang.optimize.findings import Findings
+from swarmlang.optimize.selection import costs_in_words
 
 _SAVINGS = {
     "usd": "It is cheaper",
@@ -23,6 +24,7 @@ def verdict_of(result: Findings) -> str:
     else:
         sentences = [*_against_single(result), _against_start(result)]
     sentences += [
+        *_against_limit(result),
         *_against_constant(result),
         *_against_voting(result),
         *_against_lock_file(result),
@@ -38,7 +40,21 @@ def verdict_of(result: Findings) -> str:
     return " ".join(sentences)
 
 
+def _against_limit(result: Findings) -> Iterator[str]:
+    if result.written and not result.meets_limit:
+        yield f"{_over_limit(result)} That may be their luck; check it on more rows."
+
+
+def _over_limit(result: Findings) -> str:
+    return (
+        "On the test rows it doesn't meet `subject_to`: "
+        f"it takes {costs_in_words(result.test['optimized'])}."
+    )
+
+
 def _why_not_written(result: Findings) -> str:
+    if result.breaks_limit:
+        return f"{_over_limit(result)} So no lock file was written."
     if result.as_good is False:
         return (
             f"It is not as good as {_reference(result)}: {_margin(result)}. "
@@ -84,12 +100,14 @@ def _against_reference(result: Findings) -> Iterator[str]:
     """The verdict on `as_good_as`. It claims no more than the test rows show."""
     rival, text = result.tested[result.rival or "start"], result.scale.text
     if result.margin is None:
+        yield "`as_good_as` was not checked, since no best single agent was found to compare with."
         yield _against_start(result)
         return
     if isinstance(result.as_good_as, str) and rival.is_kept:
         yield f"No cheaper graph was found to be as good as {_reference(result)}, so that is kept."
         return
-    cost = in_words(result.tested["optimized"].cost, rival.cost)
+    kept = result.tested["optimized"]
+    cost = in_words(kept.cost, rival.cost)
     cost += "" if isinstance(result.as_good_as, str) else f" of {rival.about}"
     name, within = _reference(result), f"{result.tolerance:.2g}"
     if result.as_good:
@@ -101,7 +119,10 @@ def _against_reference(result: Findings) -> Iterator[str]:
     loss = text(-result.margin[1][0])
     yield f"A loss of more than {loss} is ruled out, but not yet one of {within}."
     yield from _rows_to_settle(result)
-    yield "Commit the lock file if that risk is acceptable."
+    if isinstance(result.as_good_as, str) and not dearer_in(rival.cost, kept.cost):
+        yield "It is not clearly cheaper, so there is little reason to take that risk."
+    else:
+        yield "Commit the lock file if that risk is acceptable."
 
 
 def _against_single(result: Findings) -> Iterator[str]:
@@ -130,10 +151,12 @@ def _rows_to_settle(result: Findings) -> Iterator[str]:
 
 def _where_it_came_from(result: Findings) -> Iterator[str]:
     stages = list(dict.fromkeys(gain.stage for gain in result.gains))
-    if result.written and len(stages) == 1:
-        yield f"The change came from {stages[0]}()."
-    elif result.written and stages:
-        parts = [f"{stage}() {result.scale.signed(gain)}" for stage, gain in result.gains]
+    if not result.written or not stages:
+        return
+    if len(stages) == 1 or any(gain is None for _, gain in result.gains):
+        yield f"The change came from {'() and '.join(stages)}()."
+    else:
+        parts = [f"{stage}() {result.scale.signed(gain or 0)}" for stage, gain in result.gains]
         yield f"Before testing, the stages changed the score by: {', '.join(parts)}."
 
 

@@ -7,9 +7,10 @@ from pydantic import Field, JsonValue
 
 from swarmlang.diagnostics import LockError
 from swarmlang.ir.base import Frozen
-from swarmlang.ir.graph import Probability
-from swarmlang.ir.overlay import Edge, Overlay, Tuning
+from swarmlang.ir.graph import Probability, Swarm
+from swarmlang.ir.overlay import UNTUNED, Edge, Overlay, Tuning
 from swarmlang.project.formats import lay_out, read_document
+from swarmlang.semantics.cascades import waves_of
 from swarmlang.semantics.coercion import choice_problem, tuning_problem
 from swarmlang.semantics.fingerprints import Fingerprint
 from swarmlang.semantics.values import digest
@@ -99,11 +100,30 @@ def apply_section(
         raise LockError(f"{path}: keeping `{name}` closes a cycle", _REMEDY)
     ops = swarm.ops_by_path() if section.nodes else {}
     for name, tuning in section.nodes.items():
-        if problem := tuning_problem(name, tuning, ops):
+        if problem := tuning_problem(name, tuning, ops) or _moved_voter(section, name, swarm):
             raise LockError(f"{path} is stale: {problem}", _REMEDY)
     probabilities = {edges[line.edge]: line.probability for line in section.edges}
     overlay = Overlay(edges=admitted, tunings=section.nodes, choices=wiring.settled_choices())
     return overlay, probabilities
+
+
+def _moved_voter(section: Section, node: str, swarm: Swarm) -> str | None:
+    """Finds a voter that now has another of the models on which a cascade's rule was learned.
+
+    A rule may move to new models, but with the old ones in new places it trusts the wrong voters.
+    """
+    if not section.nodes[node].arguments.get("waves"):
+        return None
+    ops = {inner.name: swarm.ops[inner.op] for inner in swarm.nodes}
+    for wave in waves_of(ops[node], section.nodes[node]) if node in ops else ():
+        for voter, learned_on in zip(wave.ask, wave.models or (), strict=False):
+            if voter not in ops or not ops[voter].calls_model:
+                continue
+            name = section.nodes.get(voter, UNTUNED).model or ops[voter].models[0]
+            now = section.models.get(name, "").partition(":")[2] or name
+            if name in section.models and learned_on and f", {now}, " not in f", {learned_on}, ":
+                return f"the rule of `{node}` was learned with {learned_on} as `{voter}`, not {now}"
+    return None
 
 
 def _edges_by_name(section: Section, wiring: Wiring, path: Path) -> dict[str, Edge]:

@@ -1,11 +1,12 @@
 """Reads the rule of a `decide.Cascade` node, for estimates, drawings and the optimizer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from swarmlang.ir.graph import Function, Op
-from swarmlang.ir.overlay import Tuning
+from swarmlang.ir.graph import Function, Op, Swarm
+from swarmlang.ir.overlay import UNTUNED, Tuning
+from swarmlang.semantics.wiring import Graph
 
 CASCADE = Function(path="decide.py", name="cascade", library=True)
 MAJORITY = Function(path="decide.py", name="majority", library=True)
@@ -46,6 +47,23 @@ def waves_of(op: Op, tuning: Tuning) -> list[Wave]:
     if op.python != CASCADE:
         return []
     return [Wave(**wave) for wave in _argument(op, tuning, "waves") or ()]
+
+
+def may_run(swarm: Swarm, graph: Graph, tunings: Mapping[str, Tuning], end: int) -> set[int]:
+    """`end` and the nodes that lead to it, without the voters that no wave asks."""
+    found, pending = set[int](), [end]
+    while pending:
+        if (node := pending.pop()) in found or node not in graph:
+            continue
+        found.add(node)
+        waves = waves_of(swarm.op(node), tunings.get(swarm.nodes[node].name, UNTUNED))
+        asked = {name for wave in waves for name in wave.ask}
+        pending += [
+            feed.source
+            for feed in graph[node]
+            if not (waves and feed.lazy) or swarm.nodes[feed.source].name in asked
+        ]
+    return found
 
 
 def stopping_rules(op: Op, tuning: Tuning) -> Iterator[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from swarmlang.diagnostics import plural
 from swarmlang.ir.graph import Cases, holds_for
+from swarmlang.optimize.choosing import without_stale_rules
 from swarmlang.optimize.stages.choices.belief import Combination, Floats, Likeness
 from swarmlang.optimize.stages.choices.search import PRICE, Costs, Space
 from swarmlang.optimize.study import Candidate, Study
@@ -136,7 +137,9 @@ class Options:
             for node in question.nodes
             if swarm.op(node).models == question.options
         }
-        return candidate.tuned(name, models)
+        overlay = candidate.tuned(name, models).overlay
+        overlay = without_stale_rules(study.wiring, self._current.overlay, overlay)
+        return Candidate(name, overlay, candidate.odds)
 
     def price(self, usd: float | None, calls: float) -> float:
         """The cost that the search saves: dollars where all are known, and else paid calls."""

@@ -4,14 +4,14 @@ Voters that don't hear each other give the same answers under every rule. So it 
 not graphs: each one that is bought helps to score every rule.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.target import VotersStage
 from swarmlang.optimize.budgeting import Effort, Outline
 from swarmlang.optimize.goal import is_about_cost
 from swarmlang.optimize.study import Candidate, Stage, Study
-from swarmlang.semantics.cascades import CASCADE, MAJORITY
+from swarmlang.semantics.cascades import CASCADE, MAJORITY, may_run
 from swarmlang.semantics.wiring import Wiring, in_order, members
 
 MOST_ROWS = 1000
@@ -41,9 +41,16 @@ class Voters(Stage):
 
         found, nodes = current, voting_nodes(study.wiring)
         for done, node in enumerate(nodes):
-            if node in study.wiring.graph(found.overlay.edges):
-                with study.budget.allow(study.budget.left.times(1 / (len(nodes) - done))):
-                    found = await survey(study, found, node, MOST_ROWS)
+            graph = study.wiring.graph(found.overlay.edges)
+            if node not in may_run(study.swarm, graph, found.overlay.tunings, study.swarm.output):
+                continue
+            with study.budget.allow(study.budget.left.times(1 / (len(nodes) - done))):
+                new = await survey(study, found, node, MOST_ROWS)
+            if found is not current and new is not found and found.survey and new.survey:
+                both = new.survey._replace(gain=found.survey.gain + new.survey.gain)
+                name = f"{found.name}; {study.runner.names[node]}: {new.name}"
+                new = replace(new, name=name, survey=both)
+            found = new
         return [] if found is current else [found]
 
 
