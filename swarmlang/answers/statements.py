@@ -67,6 +67,7 @@ _CLOSERS = rf"""["'”»」)\]${BOX_END} ]*+"""
 _ENDS = _words(rf"{_CLOSERS}[.!]?{_CLOSERS}\s*\Z")
 _PAUSES = _words(rf"{_CLOSERS}(?:[.,;!(](?!\d)|[-–—] |(?:because|since)\b|\s*\Z)| ?[){BOX_END}]")
 _UNIT_ENDS = re.compile(rf"°?[A-Z]?(?:[ /](?:[a-z]+|[A-Z]{{2,4}})\.?){{0,3}}{_CLOSERS}[.!]?\s*\Z")
+_AND = _words(r"\band\b")
 _EXPLAINS = _words(rf"[^{BOX_START}{BOX_END}\d]{{0,40}}{BOX_END}|{_CLOSERS},? ?(?:because|since)\b")
 
 # What takes a statement back, or makes it something other than the writer's answer.
@@ -161,9 +162,23 @@ class _Prose:
         last = next(filter(self.strength, backwards), None)
         if last is None or self._is_contradicted(last):
             return None
+        if self.strength(last) is Strength.IMPLIED and self._is_one_of_several(last):
+            return None
         since = self._sentence(last)[0] if self.strength(last) is Strength.FINAL else 0
         rivals = (m for m in backwards if m.start >= since and m.value != last.value)
         return None if any(self.strength(m) > Strength.IMPLIED for m in rivals) else last.value
+
+    def _is_one_of_several(self, last: Mention) -> bool:
+        """Tells whether its sentence has another result: "4 + 2 = 6 cups and 3 + 5 = 8 jars"."""
+        start = max(self._sentence(last)[0], last.start - _CONTEXT)
+        near = [mention for mention in self._mentions if start <= mention.start <= last.start]
+        spelled = [self._text[mention.start : mention.end] for mention in near]
+        return any(
+            _EQUALS.search(self._lead(result))
+            and _AND.search(self._text, result.end, near[after].start)
+            and spelled[after - 1] not in spelled[after:]  # or else it was only a step
+            for after, result in enumerate(near[:-1], 1)
+        )
 
     def _is_contradicted(self, stated: Mention) -> bool:
         text, end = self._text, self._sentence(stated)[1]

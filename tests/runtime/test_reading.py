@@ -69,6 +69,7 @@ READ = [
     (INT, "It takes \\boxed{72} jars for 9 crates.", 72),
     (INT, "1. It is clear.\n2. It is short.\nScore: 4 out of 5", 4),
     (INT, "72 jars", 72),
+    (INT, "So one holds 4 + 4 = 8 and all hold 8 * 9 = 72 jars.", 72),
     (INT, "７２", 72),
     (INT, "35%", 35),
     (INT, '{"answer": 70,000}', 70000),
@@ -145,6 +146,7 @@ ASKED_AGAIN = [
         '{"status": 503}', "Clarity score: 3\nAccuracy score: 5", "Score: 4\nConfidence: 9",
         "I give it a 4. The number of typos is 2.", "So she earns 48 dollars in 3 days.",
         "So we set up 4x + 8 = 40", "42. Check: 42 / 6 = 7", "1. The text is poor.", "GPT-4",
+        "So she has 9 - 3 = 6 cups and 7 - 2 = 5 jars.",
         "The total is 15. Next we multiply it by the rate, which gives the answer.",
     )],
     *[(FLOAT, text) for text in (
