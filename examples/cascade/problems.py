@@ -1,9 +1,10 @@
 """Makes 400 small word problems with their answers."""
 
 import random
+from collections.abc import Iterator
 
 
-def rows():
+def rows() -> Iterator[dict[str, object]]:
     rng = random.Random(0)
     for _ in range(400):
         crates, each, broken = rng.randint(12, 99), rng.randint(12, 99), rng.randint(3, 99)

@@ -176,11 +176,12 @@ class Loaded:
         if self.options.lock and name in self.program.overlays:
             return Learned(self.program.overlays[name], {})
         if self.options.lock and (learned := self.locked()) and learned.section:
-            before = set(learned.section.models.values())
-            if before != (now := set(self.model_labels.values())):
+            before, now = learned.section.models, self.model_labels
+            moved = any(before.get(name, label) != label for name, label in now.items())
+            if moved or {*before.values()} != {*now.values()}:
                 note(
-                    f"the lock file was learned on {', '.join(sorted(before))}, "
-                    f"and this runs {', '.join(sorted(now))}"
+                    f"the lock file was learned on {', '.join(dict.fromkeys(before.values()))}, "
+                    f"and this runs {', '.join(dict.fromkeys(now.values()))}"
                 )
             return learned
         if self.wiring.potential:

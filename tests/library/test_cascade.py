@@ -66,7 +66,8 @@ def test_untrained_it_goes_from_cheap_to_dear_until_two_agree(
 
 
 WAVES = """waves = [
-  { ask = ["first", "second"], weights = [0.2, 0.3], lead = 1 }, { ask = ["dear"], weights = [0.4] },
+  { ask = ["first", "second"], weights = [0.2, 0.3], lead = 1 },
+  { ask = ["dear"], weights = [0.4] },
 ]"""
 
 

@@ -38,10 +38,12 @@ def test_a_vote_of_one_that_answers_otherwise_is_not_taken_for_its_voter(project
 
 def test_a_graph_that_is_far_over_the_limit_on_the_test_rows_is_not_written(project, server):
     def answer(call):
-        return completion(untaught(call), usage=(10, 2000 if number(call) % 60 == 7 else 2))
+        return completion(untaught(call), usage=(10, 2000 if number(call) >= 1000 else 2))
 
-    done = job(project, server, limit(1.5) + VOTERS, answer=answer)
-    done.failed_with("`subject_to`")
+    rows = 'train = "quiz.jsonl"\ntest = rows("fresh.jsonl", limit = 30)'
+    spec = SPEC.replace('data = "quiz.jsonl"', rows)
+    done = job(project, server, limit(1.5) + VOTERS, spec, answer=answer)
+    done.failed_with("doesn't meet `subject_to` on the test rows")
     assert not (project.folder / "s.swarm.lock").exists()
 
 
@@ -133,3 +135,22 @@ def test_a_node_that_is_the_teacher_under_one_option_shares_its_call(project, se
     report = job(project, server, SINGLE, spec, 60, lambda call: key(call.number)).json
     assert report["test"]["optimized"]["score"] == 1
     assert sum(call.body["model"] == "big" for call in server.calls) == 60
+
+
+@pytest.mark.parametrize("rows", [60, 80, 100])
+def test_a_dear_agent_that_knows_what_no_other_does_is_found_on_few_rows(project, server, rows):
+    write(project, server, SINGLE + VOTERS, rows=rows)
+    assert project.load().optimize().tested["single"].about == "panel[4] (big) alone"
+
+
+@pytest.mark.slow
+def test_the_best_single_agent_may_be_a_later_option(project, server):
+    spec = with_body(
+        "panel = [Answer(model = m) for m in [tiny, small]]",
+        "last = Answer(model = choose(medium, big))",
+        "vote = decide.Cascade()",
+        "panel, last ~> vote",
+        "output vote",
+    )
+    report = job(project, server, SINGLE, spec, 300).json
+    assert report["test"]["single"]["score"] > 0.9 and report["test"]["optimized"]["score"] > 0.85

@@ -155,7 +155,7 @@ def _name_points(
 
     def covered(box: Bbox) -> int:
         sticks_out = box.x0 < axes.bbox.x0 or box.x1 > axes.bbox.x1
-        return box.count_overlaps(taken) + 2 * sticks_out
+        return int(box.count_overlaps(taken) + 2 * sticks_out)
 
     for name, cost, score in names:
         tried = [

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from swarmlang.evaluate.statistics import Scale
 from swarmlang.ir.target import Target
 from swarmlang.optimize import goal
+from swarmlang.optimize.cost import MARGIN
 from swarmlang.optimize.stages.voters.evolution import ParetoSet
 from swarmlang.optimize.stages.voters.rules import Estimate, Replay, Rule
 from swarmlang.optimize.stages.voters.search import Search
@@ -26,7 +27,10 @@ class Choice(NamedTuple):
 
 def is_allowed(target: Target, margin: float, point: Estimate) -> bool:
     """Whether a rule meets `subject_to` when its costs are `margin` standard errors higher."""
-    costs = (point.costs + margin * point.cost_errors).round(12).tolist()
+    # A cost that varies widely must not be argued down to nothing.
+    costs = (
+        (point.costs + margin * point.cost_errors).clip(min=point.costs / MARGIN).round(12).tolist()
+    )
     return goal.meets_limit(
         target, {"calls": costs[CALLS], "usd": costs[USD], "seconds": costs[SECONDS]}
     )

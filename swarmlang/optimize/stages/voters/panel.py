@@ -70,6 +70,15 @@ class Panel:
         self.columns = self._columns(graph)
         self.is_as_written = not self._inner and current.overlay.tunings.keys() <= {self.name}
         """Whether each voter is a single agent, with nothing learned."""
+        self.has_plain_agents = (
+            not self._inner
+            and node == study.swarm.output
+            and not any(
+                tuning.demonstrations or tuning.instruction
+                for tuning in current.overlay.tunings.values()
+            )
+        )
+        """Whether each voter is a single agent with the spec's prompts, under any options."""
         self.rows: list[Example] = []
         self._cells: dict[tuple[int, int], _Cell] = {}
 

@@ -58,9 +58,13 @@ class Search:
         return wanted & ~table.bought
 
     def hard_rows(self, table: Table) -> Flags:
-        """For each voter, the few rows that tell the most about it."""
-        self._fit(table)
-        return _greatest(self._doubt, np.full(table.bought.shape[1], FIRST_ROWS))
+        """For each voter, a few rows on which it is hard to predict, and a few that the rest fail.
+
+        Only those show whether a dear voter can do what the cheap ones can't.
+        """
+        chance, half = self._fit(table).chance, np.full(table.bought.shape[1], FIRST_ROWS // 2)
+        doubtful = _greatest(self._doubt, half)
+        return doubtful | _greatest((1 - chance) * ~table.bought * ~doubtful, half)
 
     def next_round(self, table: Table) -> tuple[Flags, float]:
         """The doubtful cells that the best rules may rest on, and the best score that is hoped for.

@@ -43,7 +43,8 @@ async def survey(study: Study, current: Candidate, node: int, most_rows: int) ->
         replay, best = found.replay, search.best_single(found.replay)
         in_use = replay.estimate(panel.rule_in_use(replay))
         reference = None if named is None else replay.estimate(Rule.majority(named))
-        reference = reference or (best if target.as_good_as == "single" else None)
+        if is_best := target.as_good_as == "single" and _outdoes(panel, best, reference):
+            reference = best
         choice = choose(search, found, target, study.scale, in_use, reference)
         rules = [estimate.rule for estimate in (choice.estimate, reference) if estimate]
         # The choice must not rest on guesses, which it may where the goal is an unusual one.
@@ -56,12 +57,14 @@ async def survey(study: Study, current: Candidate, node: int, most_rows: int) ->
             break
     study.evaluator.check_answered(panel.rows)
     single: Reference | None = panel.alone(best.rule.voters[0])
-    if target.as_good_as == "single":
-        study.reference = study.reference or single
+    raises_the_bar = is_best and study.reference is not None
+    if is_best:
+        study.reference = single
     if not panel.is_as_written or node != study.swarm.output:
         single = current.survey.single if current.survey else None
     kept, width = choice.estimate, study.scale.width
-    merit = (choice.allowed, choice.is_as_good, -kept.cost if choice.is_as_good else kept.score)
+    worth = -kept.cost if choice.is_as_good else kept.score
+    merit = (choice.allowed, raises_the_bar, choice.is_as_good, worth)
     frontier = _frontier(study, panel, found, search.singles(replay), choice)
     candidate = panel.candidate(_name(panel, replay.simplified(kept.rule)), kept.rule, replay)
     return replace(
@@ -75,6 +78,13 @@ async def survey(study: Study, current: Candidate, node: int, most_rows: int) ->
             choice.is_as_good,
             merit,
         ),
+    )
+
+
+def _outdoes(panel: Panel, best: Estimate, reference: Estimate | None) -> bool:
+    """Whether the best voter is the best single agent, as a new option of a `choose` may be."""
+    return reference is None or (
+        panel.has_plain_agents and best.score > reference.score + TOLERANCE
     )
 
 
