@@ -1,17 +1,32 @@
 """Loads a chat model from Hugging Face or from a folder."""
 
-from functools import lru_cache
-
 import torch
 import transformers
 
 from swarmlang.diagnostics import ModelError
 from swarmlang.models.local.engine import Engine
 
+KEPT_MODELS, KEPT_BYTES = 2, 8 << 30
+"""The latest two models stay loaded, and earlier ones too while all their weights fit in this."""
+_kept: dict[tuple[str | None, ...], Engine] = {}
 
-@lru_cache(maxsize=2)
+
 def load_engine(source: str, revision: str | None, device: str | None, dtype: str | None) -> Engine:
     """Kept between jobs, so that a notebook loads a model once."""
+    key = (source, revision, device, dtype)
+    if (engine := _kept.pop(key, None)) is None:
+        engine = _load(*key)
+    _kept[key] = engine
+    while len(_kept) > KEPT_MODELS and _kept_bytes() > KEPT_BYTES:
+        del _kept[next(iter(_kept))]
+    return engine
+
+
+def _kept_bytes() -> int:
+    return sum(engine.model.get_memory_footprint() for engine in _kept.values())
+
+
+def _load(source: str, revision: str | None, device: str | None, dtype: str | None) -> Engine:
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     device = device or (accelerator.type if accelerator else "cpu")
     transformers.logging.set_verbosity_error()
