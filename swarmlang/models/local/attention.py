@@ -12,6 +12,9 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from swarmlang.models.local.kv_cache import Past, Run, joined
 
+ENOUGH_TOKENS = 80
+"""With this many new tokens in a group, reading the stem is a small part of the work."""
+
 
 class Group:
     """Requests that attend together, so that the long prefix which they share is read only once."""
@@ -26,8 +29,10 @@ class Group:
     @property
     def is_full(self) -> bool:
         """Every member pays to ignore the tails of the others, so they stay shorter than the
-        stem.
+        stem. Prompts, which feed many tokens each, gain nothing from a large group.
         """
+        if sum(len(tokens) for _, tokens in self.members) >= ENOUGH_TOKENS:
+            return True
         return sum(self._tails) >= sum(run.size for run in self._stem)
 
     def add(self, past: Past, tokens: list[int]) -> None:
