@@ -49,8 +49,11 @@ class Learning:
                 with suppress(BudgetError):
                     await self._pool.judge(self._pool.start)
             for index, stage in enumerate(stages):
+                # A stage that decides can make a better graph cheap enough, so the limit waits.
+                later = stages if study.evaluator.target.stages is None else stages[index + 1 :]
+                limited = not any(other.decides for other in later)
                 with budget.allow(budget.left.times(1 / (len(stages) - index))):
-                    current = await self._stage(stage, current)
+                    current = await self._stage(stage, current, limited)
             edges = next((stage for stage in stages if isinstance(stage, Edges)), None)
             deciding = next((stage for stage in stages if stage.decides), None)
             if study.evaluator.target.stages is None and study.validation:
@@ -97,7 +100,7 @@ class Learning:
         await self._pool.judge(self._record(team, current))
         return await self._stage(edges, self._record(Candidate(team.name, taught), current))
 
-    async def _stage(self, stage: Stage, current: Candidate) -> Candidate:
+    async def _stage(self, stage: Stage, current: Candidate, limited: bool = True) -> Candidate:
         study, left = self._study, self._study.budget.left
         study.focus(current)
         if not stage.applies(study.swarm):  # it may apply only under other options
@@ -147,7 +150,7 @@ class Learning:
         for new in self._pool.judged[before:]:
             gain = new.validation.score - old.validation.score if old else None
             self._record(new.candidate, current, StageGain(stage.name, gain))
-        return self._pool.best(self._pool.judged).candidate
+        return self._pool.best(self._pool.judged, limited).candidate
 
     def _guards_cost(self, stage: Stage) -> bool:
         """Whether, with no validation rows, the cost of what the stage proposes must be checked."""

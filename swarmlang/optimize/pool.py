@@ -51,8 +51,13 @@ class Pool:
     def entry(self, candidate: Candidate) -> Judged | None:
         return next((e for e in self.judged if e.candidate.overlay == candidate.overlay), None)
 
-    def best(self, judged: list[Judged]) -> Judged:
-        """The choice while learning, which is the same whatever a lock file holds."""
+    def best(self, judged: list[Judged], limited: bool = True) -> Judged:
+        """The choice while learning, which is the same whatever a lock file holds.
+
+        Unless it is `limited`, `subject_to` is left for a later stage to meet.
+        """
+        if not limited:
+            judged = [entry._replace(allowed=True, is_safe=True) for entry in judged]
         in_use = self.surveyed or self.start
         return best(judged, in_use.overlay, self.study.scale, self.tolerance)
 

@@ -134,12 +134,12 @@ def _against_single(result: Findings) -> Iterator[str]:
     if single.is_kept:
         yield f"The graph that was chosen is {agent}."
     elif result.beats("single"):
-        yield f"It beats {agent}: {facts}."
+        yield f"The chosen graph beats {agent}: {facts}."
     elif result.loses_to("single"):
         advice = "" if "single" in result.over_limit else " Consider that agent instead."
-        yield f"It scores below {agent}: {facts}.{advice}"
+        yield f"The chosen graph scores below {agent}: {facts}.{advice}"
     else:
-        yield f"It is not shown to differ from {agent}: {facts}."
+        yield f"The chosen graph is not shown to differ from {agent}: {facts}."
         yield f"A loss of more than {result.scale.text(-result.gain('single')[1][0])} is ruled out."
         yield from _rows_to_settle(result)
 

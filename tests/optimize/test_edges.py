@@ -104,7 +104,7 @@ def test_when_plain_voting_is_better_the_verdict_says_so(project, server):
     )
     verdict = project.load().optimize().verdict
     assert (
-        verdict.startswith("It scores below the best single agent")
+        verdict.startswith("The chosen graph scores below the best single agent")
         and "Nothing was gained" in verdict
         and "Plain voting at the same cost does better" in verdict
     )

@@ -154,3 +154,29 @@ def test_the_best_single_agent_may_be_a_later_option(project, server):
     )
     report = job(project, server, SINGLE, spec, 300).json
     assert report["test"]["single"]["score"] > 0.9 and report["test"]["optimized"]["score"] > 0.85
+
+
+def good_once_taught(call):
+    """Untaught, the cheapest model is the best."""
+    taught, untaught = {"tiny": (0, 0.6), "big": (0, 0.97)}, {"tiny": (0, 0.4), "big": (0, 0.1)}
+    model = "tiny" if call.body["model"] == "tiny" else "big"
+    return reply(model, number(call), taught if call.shown else untaught)
+
+
+def test_the_best_single_agent_is_the_best_once_taught(project, server):
+    report = job(project, server, SINGLE, answer=good_once_taught).json
+    assert report["test"]["single"]["score"] > 0.85 and report["test"]["optimized"]["score"] > 0.85
+
+
+def test_demonstrations_outlast_a_limit_that_voters_can_still_meet(project, server):
+    settings = "subject_to = {{ calls <= 1.2 }}\nstages = [demos(), voters()]"
+    report = job(project, server, settings, answer=good_once_taught).json
+    assert report["test"]["optimized"]["score"] > 0.85
+    assert report["test"]["optimized"]["calls_per_row"] <= 1.2
+
+
+def test_the_lock_file_lists_the_edges_between_agents_too(project, server):
+    spec = SPEC.replace("{ prompt =", "{ gather heard: Word\nprompt =")
+    spec = spec.replace("  panel ~> vote", "  panel ~> panel\n  panel ~> vote")
+    job(project, server, SINGLE + VOTERS, spec)
+    assert len(section(project)["edges"]) == 4 * 3 + 4

@@ -47,6 +47,8 @@ def score_columns(summaries: Mapping[str, Summary]) -> dict[str, list[str]]:
     }
     if any(summary.usd_per_row for summary in summaries.values()):
         columns["cost/row"] = [dollars(s.usd_per_row) for s in summaries.values()]
+    elif any(summary.compute_per_row for summary in summaries.values()):
+        columns["compute/row"] = [f"{s.compute_per_row or 0:,.3g}" for s in summaries.values()]
     return columns
 
 

@@ -21,6 +21,8 @@ SCREENING_SHARE = 0.04
 """The cheapest voters, up to this share of the price of all, answer every row to show its ease."""
 FIRST_ROWS = 10
 """How many hard rows every voter answers, and how many one may be asked in any round."""
+FIRST_ANSWERS = 150
+"""A small panel shares at least this many, since it can afford a longer look at each voter."""
 GROWTH = 0.6
 """A voter may also be asked this share of the rows that it has answered already."""
 OPTIMISM = 1.0
@@ -62,7 +64,8 @@ class Search:
 
         Only those show whether a dear voter can do what the cheap ones can't.
         """
-        chance, half = self._fit(table).chance, np.full(table.bought.shape[1], FIRST_ROWS // 2)
+        rows = max(FIRST_ROWS, FIRST_ANSWERS // self._voters)
+        chance, half = self._fit(table).chance, np.full(table.bought.shape[1], rows // 2)
         doubtful = _greatest(self._doubt, half)
         return doubtful | _greatest((1 - chance) * ~table.bought * ~doubtful, half)
 

@@ -12,6 +12,7 @@ from swarmlang.evaluate.statistics import TOLERANCE
 from swarmlang.ir.overlay import Edge
 from swarmlang.optimize import goal
 from swarmlang.optimize.controls import best_single
+from swarmlang.optimize.edge_space import EdgeOdds, EdgeSpace
 from swarmlang.optimize.frontier import Frontier, Point
 from swarmlang.optimize.stages.voters.choice import Choice, choose, is_allowed
 from swarmlang.optimize.stages.voters.evolution import ParetoSet
@@ -19,7 +20,7 @@ from swarmlang.optimize.stages.voters.panel import Panel
 from swarmlang.optimize.stages.voters.rules import NEVER, Estimate, Rule
 from swarmlang.optimize.stages.voters.search import FIRST_ROWS, Search
 from swarmlang.optimize.stages.voters.table import CALLS, USD, Flags
-from swarmlang.optimize.study import Candidate, Reference, Study, Survey
+from swarmlang.optimize.study import Candidate, Odds, Reference, Study, Survey
 from swarmlang.semantics.values import seed_of
 
 _PILOT_ROWS = 3
@@ -62,14 +63,14 @@ async def survey(study: Study, current: Candidate, node: int, most_rows: int) ->
         study.reference = single
     if not panel.is_as_written or node != study.swarm.output:
         single = current.survey.single if current.survey else None
-    kept, width = choice.estimate, study.scale.width
+    kept, width, space = choice.estimate, study.scale.width, EdgeSpace(study.wiring)
     worth = -kept.cost if choice.is_as_good else kept.score
     merit = (choice.allowed, raises_the_bar, choice.is_as_good, worth)
     frontier = _frontier(study, panel, found, search.singles(replay), choice)
     candidate = panel.candidate(_name(panel, replay.simplified(kept.rule)), kept.rule, replay)
     return replace(
         candidate,
-        odds=_VoterOdds(current, _shares(panel, found, kept)),
+        odds=_VoterOdds(current.odds or EdgeOdds(space, space.prior), _shares(panel, found, kept)),
         survey=Survey(
             frontier,
             single,
@@ -82,9 +83,9 @@ async def survey(study: Study, current: Candidate, node: int, most_rows: int) ->
 
 
 def _outdoes(panel: Panel, best: Estimate, reference: Estimate | None) -> bool:
-    """Whether the best voter is the best single agent, as a new option of a `choose` may be."""
+    """Whether the best voter is the best single agent, as new prompts or options may make it."""
     return reference is None or (
-        panel.has_plain_agents and best.score > reference.score + TOLERANCE
+        panel.has_single_agents and best.score > reference.score + TOLERANCE
     )
 
 
@@ -123,7 +124,7 @@ async def _buy(study: Study, panel: Panel, wanted: Flags) -> bool:
 
 def _name(panel: Panel, rule: Rule) -> str:
     """Names voters by their models where those tell them apart."""
-    labels = [panel.models(voter) for voter in range(len(panel.sources))]
+    labels = [panel.models(voter).rpartition("/")[2] for voter in range(len(panel.sources))]
     if len(set(filter(None, labels))) < len(labels):
         labels = [column.name for column in panel.columns]
     if len(rule.voters) == 1:
@@ -180,11 +181,10 @@ def _shares(panel: Panel, found: ParetoSet, kept: Estimate) -> dict[Edge, float]
 class _VoterOdds:
     """The probabilities of the edges into one node, over those that earlier stages learned."""
 
-    earlier: Candidate
+    earlier: Odds
     shares: dict[Edge, float]
 
     def listed(self, kept: Sequence[Edge]) -> tuple[dict[Edge, float], int, float]:
-        odds = self.earlier.odds
-        listed, others, mean = odds.listed(kept) if odds else ({}, 0, 0.0)
+        listed, others, mean = self.earlier.listed(kept)
         unlisted = len(self.shares.keys() - listed.keys())
         return listed | self.shares, max(0, others - unlisted), mean
