@@ -59,6 +59,7 @@ _TEACH = "stages = [demos(), voters()]"
 JOBS = {
     "default": Job(['as_good_as = "single"']),
     "examples": Job(['as_good_as = "single"', "stages = [voters()]"], op="WithExamples"),
+    "demos": Job(["stages = [demos()]"]),
     "taught": Job([_TEACH]),
     "tolerance-0.03": Job([_TEACH, "tolerance = 0.03"]),
     "tolerance-0.04": Job([_TEACH, "tolerance = 0.04"]),
@@ -79,14 +80,14 @@ class Alone(NamedTuple):
 
 CONTROLS = {
     "1.7B, examples": Alone("examples", LARGE),
-    "1.7B, taught": Alone("taught", LARGE),
-    "360M, taught": Alone("taught", MEDIUM),
-    "1.7B hears both": Alone("taught", LARGE, [SMALL, MEDIUM]),
-    "360M hears 135M": Alone("taught", MEDIUM, [SMALL]),
+    "1.7B, taught": Alone("demos", LARGE),
+    "360M, taught": Alone("demos", MEDIUM),
+    "1.7B hears both": Alone("demos", LARGE, [SMALL, MEDIUM]),
+    "360M hears 135M": Alone("demos", MEDIUM, [SMALL]),
 }
 RIVALS = {"examples": "1.7B, examples", "360M hears 135M": "360M, taught"}
 """Any other graph is compared with the taught 1.7B."""
-IN_BULK = ("tolerance-0.03", "tolerance-0.04", "1.7B, taught")
+IN_BULK = ("tolerance-0.04", "1.7B, taught")
 
 
 @dataclass
@@ -134,7 +135,7 @@ def control(work: Path, name: str, alone: Alone) -> Path:
     job = "hearing" if alone.hears else alone.prompts_of
     lock, nodes = lock_of(work, job), lock_of(work, alone.prompts_of)["swarms"]["Intents"]["nodes"]
     used, section = [*alone.hears, alone.agent], lock["swarms"]["Intents"]
-    if _TEACH in JOBS[alone.prompts_of].goal and not nodes.keys() >= set(used):
+    if alone.prompts_of == "demos" and not nodes.keys() >= set(used):
         raise SystemExit(f"`{alone.prompts_of}` dropped an agent, so `{name}` would be untaught")
     kept = {f"{alone.agent} -> vote", *(f"{source} -> {alone.agent}" for source in alone.hears)}
     section["edges"] = [{"edge": edge, "probability": 1.0, "kept": True} for edge in sorted(kept)]
@@ -216,6 +217,7 @@ def main() -> None:
             if not (work / name / "live.swarm.lock").exists():
                 optimize(work, name)
         paths = {name: work / name / "live.swarm" for name in distinct_jobs(work)}
+        paths.pop("demos", None)  # it is there only for the prompts of the controls
         paths |= {name: control(work, name, alone) for name, alone in CONTROLS.items()}
         warm_up = train[0]["text"]
         if arguments.bulk:

@@ -123,6 +123,8 @@ class Findings(Paid):
         """Whether `as_good_as` is shown to be met, or missed. None where the rows can't tell."""
         if self.as_good_as is None or self.margin is None:
             return None
+        if self.as_good_as == "single" and self.rival and self.tested[self.rival].is_kept:
+            return None  # no test row shows that this agent is in truth the best
         low, high = (self.scale.share(end + self.tolerance) for end in self.margin[1])
         return True if low >= 0 else False if high < 0 else None
 

@@ -180,3 +180,8 @@ def test_the_lock_file_lists_the_edges_between_agents_too(project, server):
     spec = spec.replace("  panel ~> vote", "  panel ~> panel\n  panel ~> vote")
     job(project, server, SINGLE + VOTERS, spec)
     assert len(section(project)["edges"]) == 4 * 3 + 4
+
+
+def test_keeping_the_agent_that_seems_best_is_no_proof_of_being_as_good(project, server):
+    report = job(project, server, SINGLE + VOTERS, SPEC.replace("Cascade", "Majority")).json
+    assert (report["kept"], report["as_good"], report["written"]) == ("big", None, True)
