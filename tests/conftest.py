@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -10,6 +11,9 @@ settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+# A shell's background job ignores Ctrl-C, and so would the commands that some tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # torch and numpy start a thread for each core. Parallel workers, and the commands that they start,
 # get a share each. This runs before any test imports those libraries.
