@@ -178,7 +178,7 @@ def test_a_job_that_is_stopped_at_random(project, server, monkeypatch, kind, lim
     check(kind(rng), ways, limit, rng, project, server, monkeypatch)
 
 
-@pytest.mark.parametrize("seed", range(max(1, SEEDS // 4)))
+@pytest.mark.parametrize("seed", range(max(2, SEEDS // 4)))
 @pytest.mark.parametrize(
     ("kind", "limit"),
     [(Batch, "tight max_usd"), (Batch, "tight max_calls"), (Optimization, "no limit")],

@@ -114,6 +114,9 @@ class Lane:
         except TransientError as error:
             may_be_billed = error.may_be_billed and not (error.unreachable or error.rate_limited)
             raise
+        except asyncio.CancelledError:
+            ledger.abandoned += 1
+            raise
         except SwarmError as error:
             may_be_billed = not isinstance(error, RejectedError | ModelError)
             raise

@@ -53,6 +53,8 @@ class Ledger:
         self.max_calls, self.max_usd, self._path = max_calls, max_usd, path
         self.calls = self._in_flight = self._earlier_calls = 0
         self._usd = self._unconfirmed = self._reserved = self._earlier_usd = 0
+        self.abandoned = 0
+        """Tries that were cancelled on their way, which the server may have answered."""
         self._is_known = True
         self._settled = asyncio.Event()
         self._file: mmap.mmap | None = None
@@ -156,7 +158,7 @@ class Ledger:
 
     def _totals(self) -> bytes:
         """Tries in flight count in full, since the process may be killed before they end."""
-        calls = self._earlier_calls + self.calls
+        calls = self._earlier_calls + self.calls + self._in_flight + self.abandoned
         usd = self._earlier_usd + self._usd + self._reserved
         text = b'{"version": %d, "calls": %d, "nano_usd": %d}' % (LEDGER_VERSION, calls, usd)
         return text.ljust(_FILE_SIZE)
