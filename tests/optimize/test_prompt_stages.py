@@ -303,7 +303,7 @@ def test_racing_sets_share_one_run_of_a_python_op(project, server):
         """,
     )
     live = 'op Live { python = "t.py:live" }\n'
-    server.answer = lambda call: key(number(call), coin(call) < 0.5)
+    server.answer = needs_an_example
     write_panel(project, "", rows=150, source=live + CHAIN.replace("= Think()", "= Live()"))
 
     project.ok("optimize s.swarm")
