@@ -9,6 +9,8 @@ import pytest
 from tests.support.panel import kept_edges, number, section
 from tests.support.server import completion, with_logprobs
 
+pytestmark = pytest.mark.slow
+
 SPEC = """
 import std.decide
 type Word = text
@@ -109,7 +111,6 @@ def test_the_lock_file_the_graph_the_plan_and_the_report_show_the_rule(project, 
     assert row["calls"] == pytest.approx(len(server.calls) / 500, rel=0.1)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("vote", ["Cascade", "Majority"])
 def test_a_limit_that_one_agent_meets_is_met_and_another_needs_no_new_search(project, server, vote):
     scores = []
@@ -253,7 +254,6 @@ def test_a_teacher_in_the_panel_is_paid_for_once(project, server):
     assert report["test"]["optimized"]["usd_per_row"] < 60 * CALL / 2
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("limit", ["max_usd = 1.2", "max_calls = 900"])
 def test_a_budget_holds_and_concurrency_changes_nothing(project, server, limit):
     locks = []
@@ -292,14 +292,12 @@ def simulated(project, accuracies, prices, settings, vote, rows):
     project.rows("quiz.jsonl", [{"n": n, "answer": "ABCD"[n % 4]} for n in range(rows)])
 
 
-@pytest.mark.slow
 def test_three_honest_voters_among_four_liars_are_found_on_nine_seeds_of_ten(project):
     simulated(project, [0.1, 0.84, 0.1, 0.84, 0.1, 0.84, 0.1], [1] * 7, "", "Majority", 400)
     kept = [project.load(seed=seed, lock=False).optimize().kept.name for seed in range(10)]
     assert kept.count("a vote of m1, m3, m5") >= 9, kept
 
 
-@pytest.mark.slow
 def test_as_good_is_seldom_claimed_where_it_is_false(project):
     """Only the dear model is within the tolerance, and the cheap one is just outside it."""
     goal = 'as_good_as = "single"\ntolerance = 0.1\nstages = [voters()]'

@@ -6,6 +6,8 @@ from tests.optimize.test_cost_goals import CALL, SPEC, key, reply, write
 from tests.support.panel import number, section
 from tests.support.server import completion
 
+pytestmark = pytest.mark.slow
+
 SINGLE = 'as_good_as = "single"\n'
 VOTERS = "stages = [voters()]"
 BODY = SPEC[SPEC.index("  panel = ") : SPEC.index("}\noptimize")]
@@ -143,7 +145,6 @@ def test_a_dear_agent_that_knows_what_no_other_does_is_found_on_few_rows(project
     assert project.load().optimize().tested["single"].about == "panel[4] (big) alone"
 
 
-@pytest.mark.slow
 def test_the_best_single_agent_may_be_a_later_option(project, server):
     spec = with_body(
         "panel = [Answer(model = m) for m in [tiny, small]]",
