@@ -10,7 +10,7 @@ from swarmlang.ir.overlay import UNTUNED, Tuning
 from swarmlang.runtime.nodes.model import model_of
 from swarmlang.runtime.results import NodeResult
 from swarmlang.semantics.fitting import fits
-from swarmlang.semantics.wiring import Feed, Graph, Wiring, members
+from swarmlang.semantics.wiring import Feed, Graph, Wiring, members, up_to
 
 _TYPICAL_READ, _TYPICAL_WRITTEN = 500, 200
 _USD_PER_COMPUTE = 1e-9
@@ -74,7 +74,7 @@ def source_costs(
 ) -> dict[int, float]:
     """`Source.cost` for each node of a graph that feeds a lazy port."""
     sources = {feed.source for feeds in graph.values() for feed in feeds if feed.lazy}
-    needs = {source: _upstream(graph, source) for source in sources}
+    needs = {source: up_to(graph, source) for source in sources}
     rate = cache(rate)
     calls = {
         node: [
@@ -92,16 +92,6 @@ def source_costs(
     }
     # Summed in order of size, so that sources that make the same calls tie exactly.
     return {source: sum(sorted(own[n] for n in nodes), 0.0) for source, nodes in needs.items()}
-
-
-def _upstream(graph: Graph, end: int) -> set[int]:
-    """A node and all that it may need, behind its own lazy ports too."""
-    found, pending = {end}, [end]
-    while pending:
-        new = {feed.source for feed in graph[pending.pop()]} - found
-        found |= new
-        pending += new
-    return found
 
 
 def _calls(path: str, op: Op) -> list[tuple[str, Op, int]]:

@@ -330,6 +330,17 @@ def in_order(graph: Graph) -> list[int]:
     return list(TopologicalSorter(parents).static_order())
 
 
+def up_to(graph: Graph, end: int) -> Graph:
+    """Returns the part of a graph that leads to `end`, behind lazy ports too. `end` comes first."""
+    found: Graph = {}
+    pending = [end]
+    while pending:
+        if (node := pending.pop()) not in found:
+            found[node] = graph[node]
+            pending += [feed.source for feed in graph[node]]
+    return found
+
+
 def always_needed(graph: Graph, end: int) -> set[int]:
     """`end`, and the nodes that must run before it can: all but those behind a lazy port."""
     needed, pending = {end}, [end]

@@ -21,7 +21,7 @@ from swarmlang.runtime.results import Outcome
 from swarmlang.runtime.scheduler import Plan, SharedNodes
 from swarmlang.semantics.fitting import fits
 from swarmlang.semantics.values import Value, canonical
-from swarmlang.semantics.wiring import Graph
+from swarmlang.semantics.wiring import Graph, up_to
 
 
 class Trial(NamedTuple):
@@ -151,21 +151,10 @@ def gradients(space: EdgeSpace, trials: Sequence[Trial]) -> Iterator[Floats]:
         credit = np.zeros(space.nodes, np.float32)
         for node, advantage in by_node.items():
             if abs(advantage) > 1e-9:
-                credit[_upstream(trial.graph, node)] += advantage
+                credit[list(up_to(trial.graph, node))] += advantage
         term = credit[space.target] * np.subtract(trial.on, trial.chances, dtype=np.float32)
         if trial.redraws is not None:
             on, scores = trial.redraws
             centred = (scores - scores.mean()) / (len(scores) - 1)
             term[space.into_output] = centred @ (on - trial.chances[space.into_output])
         yield term
-
-
-def _upstream(graph: Graph, node: int) -> list[int]:
-    """Lists the node and all that lead to it."""
-    seen, pending = {node}, [node]
-    while pending:
-        for feed in graph[pending.pop()]:
-            if feed.source not in seen:
-                seen.add(feed.source)
-                pending.append(feed.source)
-    return list(seen)

@@ -25,7 +25,7 @@ from swarmlang.runtime.nodes.model import model_of
 from swarmlang.runtime.results import Outcome
 from swarmlang.runtime.scheduler import Plan
 from swarmlang.semantics.cascades import CASCADE, Wave, waves_of
-from swarmlang.semantics.wiring import Graph, Wiring
+from swarmlang.semantics.wiring import Graph, Wiring, up_to
 
 _FREE_SHARE = 1e-4
 """A voter that is free is ranked at this share of the mean price, so that fewer calls still win."""
@@ -83,14 +83,17 @@ class Panel:
                 "", {self.name: {"arguments": {"waves": []}}}
             ).overlay.tunings
         alone = [
-            _up_to(graph | {node: tuple(f for f in graph[node] if f.source == s or not f.port)})
+            up_to(
+                graph | {node: tuple(f for f in graph[node] if f.source == s or not f.port)},
+                study.swarm.output,
+            )
             for s in self.sources
         ]
         shared, columns = set.intersection(*map(set, alone)), []
         for source, whole in zip(self.sources, alone, strict=True):
             own = {
                 inside: tuple(feed for feed in feeds if feed.source not in shared)
-                for inside, feeds in _up_to(whole, source).items()
+                for inside, feeds in up_to(whole, source).items()
                 if inside == source or inside not in shared
             }
             name = study.runner.names[source]
@@ -124,7 +127,7 @@ class Panel:
         about = f"{column.name} ({models})" if (models := self.models(voter)) else column.name
         if self._node != study.swarm.output:
             return Reference(f"{self.name} asking only {about}", column.plan)
-        graph = _up_to(column.plan.graph, self.sources[voter])
+        graph = up_to(column.plan.graph, self.sources[voter])
         return Reference(f"{about} alone", Plan(graph, column.plan.tunings, column.plan.choices))
 
     async def buy(self, wanted: Flags) -> None:
@@ -283,14 +286,3 @@ class Panel:
             )
             for start, end in pairwise([0, *ends, len(rule.voters)])
         ]
-
-
-def _up_to(graph: Graph, end: int | None = None) -> Graph:
-    """The part of a graph that leads to its output, or to another `end`."""
-    found: Graph = {}
-    pending = [next(iter(graph)) if end is None else end]
-    while pending:
-        if (node := pending.pop()) not in found:
-            found[node] = graph[node]
-            pending += [feed.source for feed in graph[node]]
-    return found

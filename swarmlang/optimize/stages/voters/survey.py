@@ -142,7 +142,7 @@ def _frontier(
 ) -> Frontier:
     scale, replay, kept = study.scale, found.replay, choice.estimate
     shown = {estimate.rule: estimate for estimate in (kept, *singles)}
-    top, dearest = -math.inf, 0.0
+    top, dearest, has_prices = -math.inf, 0.0, panel.has_prices
     for point in sorted([*found.points, *shown.values()], key=lambda point: point.cost):
         is_a_step = point.score >= top + _SHOWN_GAIN and point.cost >= dearest * _SHOWN_RATIO
         if is_a_step or (point.rule in shown and point.score > top):
@@ -156,7 +156,7 @@ def _frontier(
             scale.ends[0] + estimate.score * scale.width,
             estimate.cost,
             float(estimate.costs[CALLS]),
-            float(estimate.costs[USD]) if panel.has_prices else None,
+            float(estimate.costs[USD]) if has_prices else None,
             choice.allowed
             if is_kept
             else is_allowed(study.evaluator.target, goal.LIMIT_MARGIN, estimate),
