@@ -143,7 +143,7 @@ POTENTIAL_OUTPUT = [name for name in FAMILIES if name not in MULTIPLYING]
 
 PARTS: dict[str, tuple[list[str], Callable[[], AbstractContextManager[Any]]]] = {
     "node scores": (FAMILIES, lambda: _after_init(TrialRunner, scored_nodes=set())),
-    "upstream credit": (INNER, lambda: patch.object(trials, "_upstream", lambda g, _: list(g))),
+    "upstream credit": (INNER, lambda: patch.object(trials, "up_to", lambda graph, _: graph)),
     "redraws": (
         [name for name in POTENTIAL_OUTPUT if name != "revisers"],
         lambda: _after_init(TrialRunner, can_redraw=False),
