@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from swarmlang.diagnostics import ModelError, OutageError
+from swarmlang.ir.graph import Effort
 from swarmlang.ir.models import Price
 from swarmlang.ir.types import Type
 from swarmlang.semantics.values import File, Inputs, Value, digest, seed_of
@@ -68,6 +69,8 @@ class Message(NamedTuple):
     tool_calls: Sequence[ToolCall] = ()
     call_id: str | None = None
     """The tool call that this message answers."""
+    reasoning: Any = None
+    """The `reasoning` of the reply that this turn repeats, which some servers want back."""
 
 
 class Request(NamedTuple):
@@ -87,6 +90,12 @@ class Request(NamedTuple):
     """Whether the reply's `confidence` will be read."""
     stated_type: Type | None = None
     """The type that the messages ask for, where `reply_type` is text so that tools still work."""
+    reasoning: Effort | None = None
+    """How hard the op asks the model to think. None leaves that to the model's own setting."""
+    shared: int = 0
+    """How many of the first messages are the same for every row, and so worth caching."""
+    on_text: Callable[[str], None] | None = None
+    """Set where someone is watching. A provider that streams gives it each piece of the text."""
 
 
 class Reply(NamedTuple):
@@ -106,6 +115,8 @@ class Reply(NamedTuple):
     """The model's probability, from 0 to 1, for the value that the text gives."""
     compute: float | None = None
     """Its tokens times the model's billions of parameters, which ranks models with no price."""
+    reasoning: Any = None
+    """What the server needs to be sent back with this turn, as JSON. Only its provider reads it."""
 
 
 class Rate(NamedTuple):

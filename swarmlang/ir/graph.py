@@ -14,6 +14,8 @@ Temperature = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=1)]
 Seconds = Annotated[float, Field(gt=0)]
 Probability = Annotated[float, Field(ge=0, le=1)]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+"""How hard a model thinks before it answers."""
 
 
 class Expression(Frozen):

@@ -15,6 +15,8 @@ class Price(Frozen):
 
     input: NonNegativeFloat
     output: NonNegativeFloat
+    cached: NonNegativeFloat | None = None
+    """For input that the server read from its cache. Without it, that costs as other input does."""
 
 
 class OpenAIModel(Frozen):

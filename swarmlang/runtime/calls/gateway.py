@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any
 
-from swarmlang.contracts import Progress, Provider, Rate, RejectedError, Reply, Request
+from swarmlang.contracts import Message, Progress, Provider, Rate, RejectedError, Reply, Request
 from swarmlang.diagnostics import ModelError, OutageError
 from swarmlang.ir.types import Type
 from swarmlang.runtime.calls.breaker import CircuitBreaker
@@ -30,11 +30,16 @@ _TOKENS_ROUNDED_TO = 64
 """Bounds are rounded up, so that a provider can remember their prices."""
 
 # A field that is added to `Request` enters the key by its name, wherever it is set.
-_FIELDS_BY_PLACE = ("messages", "temperature", "max_tokens", "draw", "tools")
+_FIELDS_BY_PLACE = ("temperature", "max_tokens", "draw", "tools")
 _FIELDS_SHOWN_IN_MESSAGES = ("heard", "must_answer", "stated_type")
+_FIELDS_OF_DELIVERY = ("shared", "on_text")
 _FIELDS_BY_NAME = sorted(
-    {*Request._fields} - {"reply_type", *_FIELDS_BY_PLACE, *_FIELDS_SHOWN_IN_MESSAGES}
+    {*Request._fields}
+    - {"messages", "reply_type", *_FIELDS_BY_PLACE, *_FIELDS_SHOWN_IN_MESSAGES}
+    - {*_FIELDS_OF_DELIVERY}
 )
+_SAID = slice(Message._fields.index("reasoning"))
+"""A turn without its reasoning, which follows from the call that gave that turn."""
 
 _Replying = Coroutine[Any, Any, Reply]
 
@@ -87,7 +92,8 @@ class Gateway:
     def key(self, name: str, request: Request) -> str:
         """Two calls with the same key are the same call."""
         parts: list[Any] = [self.models[name].traits.identity or name]
-        parts += [_type_name(request.reply_type), *_by_place(request)]
+        parts += [_type_name(request.reply_type), [turn[_SAID] for turn in request.messages]]
+        parts += _by_place(request)
         parts += [{f: value} for f in _FIELDS_BY_NAME if (value := getattr(request, f))]
         return digest(parts, 16)
 

@@ -198,7 +198,7 @@ async def converse(
             if (reasks := reasks + 1) > REASKS:
                 return f"no valid reply in {reasks} tries: {problem}"
             added = [
-                Message("assistant", reply.text.strip() or "..."),
+                Message("assistant", reply.text.strip() or "...", reasoning=reply.reasoning),
                 Message("user", f"That reply can't be used: {problem}. {again}"),
             ]
         draw = request.draw._replace(attempt=len(replies))
@@ -214,7 +214,8 @@ def _is_stuck(turns: list[list[ToolUse]]) -> bool:
 def _turn_messages(
     reply: Reply, calls: list[Call], uses: list[ToolUse], is_last: bool
 ) -> list[Message]:
-    messages = [Message("assistant", reply.text, tool_calls=[call.wire for call in calls])]
+    wires = [call.wire for call in calls]
+    messages = [Message("assistant", reply.text, tool_calls=wires, reasoning=reply.reasoning)]
     for call, use in zip(calls, uses, strict=True):
         messages.append(Message("tool", use.text, call_id=call.id))
     if images := tuple(dict.fromkeys(image for use in uses for image in use.images)):
