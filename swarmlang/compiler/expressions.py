@@ -25,7 +25,7 @@ from swarmlang.ir.types import Type, list_of
 from swarmlang.syntax import tree
 
 MAX_ITEMS = 1_000_000
-CALL_SETTINGS = ("model", "temperature", "max_tokens", "samples")
+CALL_SETTINGS = ("model", "temperature", "max_tokens", "reasoning", "samples")
 """Settings of a model call that any op or agent also takes as arguments."""
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}

@@ -1,7 +1,7 @@
 """What the optimizer learns, laid over a swarm that itself stays as it was compiled."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import Field, JsonValue
 
@@ -24,9 +24,18 @@ class ShownCall(Frozen):
     result: str
 
 
+class ShownTurn(Frozen):
+    """A turn of a chat in a demonstration."""
+
+    role: Literal["user", "assistant"]
+    content: str
+
+
 class Demonstration(Frozen):
     row: str
     """The hash of the public inputs of its row, which is never shown its own answer."""
+    history: tuple[ShownTurn, ...] = ()
+    """The turns before the user's last, which is the `prompt`."""
     prompt: str
     calls: tuple[ShownCall, ...] = ()
     reply: JsonValue
