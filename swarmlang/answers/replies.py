@@ -22,13 +22,13 @@ from swarmlang.semantics.schema import ANSWER
 from swarmlang.semantics.values import Value, shorten
 
 _CONTEXT = 200
-_REASONING_TAG = deferred(
+REASONING_TAG = deferred(
     r"<(?P<closes>/?)(?:think|thinking|thoughts?|reasoning|scratchpad)>|\[(?P<ends>/?)THINK\]",
     re.IGNORECASE,
 )
 # Some chat templates open the thought themselves. A tag that is talked about is spaced or quoted.
 _UNOPENED_END = deferred(r"""(?<![ "'`(\[])</think>(?!["'`)\]])""")
-_BRACKET_OR_TAG = deferred(rf"{_REASONING_TAG.pattern}|[{{\[]", re.IGNORECASE)
+_BRACKET_OR_TAG = deferred(rf"{REASONING_TAG.pattern}|[{{\[]", re.IGNORECASE)
 _FENCE_START = deferred(r"```\w*+\s*+")
 _IN_OTHER_JSON = deferred(r"""(?:[,\[{]|["']\s*:)\s*\Z""")
 _INTRODUCES = deferred(r"(?:\A|\n|:|```\w*|\b(?:is|are)|<\w+>)[ *`]*\Z")
@@ -90,9 +90,9 @@ def _not_empty(text: str) -> str:
 
 def _read_loosely(text: str, type_: Type) -> Value:
     core = type_.present
-    if _REASONING_TAG.match(text) or core.kind in ("text", "any"):
+    if REASONING_TAG.match(text) or core.kind in ("text", "any"):
         answer = _not_empty(_after_reasoning(text))
-        if answer != text and not _REASONING_TAG.search(answer):
+        if answer != text and not REASONING_TAG.search(answer):
             return read_reply(answer, type_)
         text = answer
     if spans := [span for span in _spans(text) if _may_be_the_value(text, span, type_)]:
@@ -195,10 +195,7 @@ def _bullets(text: str) -> list[str]:
 def _after_reasoning(text: str, prompts: Iterable[str] = ()) -> str:
     """Strips the reasoning from a reply's start. A tag that `prompts` ask for is left in."""
     start = 0
-    while tag := _REASONING_TAG.match(text, start):
-        is_wanted = tag[0] != "<think>" and any(tag[0] in prompt for prompt in prompts)
-        if is_wanted or tag["closes"] or tag["ends"]:
-            break
+    while (tag := REASONING_TAG.match(text, start)) and opens_reasoning(tag, prompts):
         start = _end_of_block(text, tag)
     if not start and (end := _UNOPENED_END.search(text)):
         before = text[: end.start()]
@@ -210,7 +207,7 @@ def _after_reasoning(text: str, prompts: Iterable[str] = ()) -> str:
 def _without_reasoning(text: str) -> str:
     """Strips every block of reasoning from prose, wherever it stands."""
     parts, start = list[str](), 0
-    while tag := _REASONING_TAG.search(text, start):
+    while tag := REASONING_TAG.search(text, start):
         if tag["closes"] or tag["ends"]:
             parts, start = [], tag.end()
         else:
@@ -219,9 +216,17 @@ def _without_reasoning(text: str) -> str:
     return "\n".join([*parts, text[start:]]).strip()
 
 
+def opens_reasoning(tag: re.Match[str], prompts: Iterable[str]) -> bool:
+    is_wanted = tag[0] != "<think>" and any(tag[0] in prompt for prompt in prompts)
+    return not (is_wanted or tag["closes"] or tag["ends"])
+
+
+def closing_tag(tag: re.Match[str]) -> re.Pattern[str]:
+    return re.compile(re.escape(f"{tag[0][0]}/{tag[0][1:]}") + r"\s*", re.IGNORECASE)
+
+
 def _end_of_block(text: str, tag: re.Match[str]) -> int:
     """Returns the position just after the block that `tag` opens."""
-    closing = re.compile(re.escape(f"{tag[0][0]}/{tag[0][1:]}") + r"\s*", re.IGNORECASE)
-    if not (end := closing.search(text, tag.end())):
+    if not (end := closing_tag(tag).search(text, tag.end())):
         raise MisfitError(f"the reply ends inside {tag[0]}")
     return end.end()
