@@ -97,6 +97,11 @@ class Request(NamedTuple):
     on_text: Callable[[str], None] | None = None
     """Set where someone is watching. A provider that streams gives it each piece of the text."""
 
+    def restart_text(self) -> None:
+        """Tells `on_text` that the reply begins anew. The runtime does so before each try."""
+        if restart := getattr(self.on_text, "restart", None):
+            restart()
+
 
 class Reply(NamedTuple):
     """What a model gave for one request. With tokens and no `usd`, the model's price is used."""

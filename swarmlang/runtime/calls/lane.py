@@ -104,6 +104,8 @@ class Lane:
 
     async def _complete(self, request: Request, ledger: Ledger, most_usd: float) -> Reply:
         await ledger.reserve(most_usd)
+        if request.on_text:
+            request.restart_text()
         reply, may_be_billed = None, True
         try:
             if not isinstance(given := await self._model.complete(request), Reply):
