@@ -10,8 +10,8 @@ from pygments.token import Whitespace as Space
 
 _NAME = r"[^\W\d]\w*"
 _ALONE = r"(?<![.\w])"
-_TEMPLATE = r"(prompt|system)( *)(=)( *)"
-_TYPES = ("text", "int", "float", "bool", "file", "any", "list")
+_TEMPLATE = r"(prompt|system|require_message)( *)(=)( *)"
+_TYPES = ("text", "int", "float", "bool", "file", "chat", "any", "list")
 _TAGS = "(end)?(for|if|set|raw|with|macro|call|filter)|elif|else|in|is|not|and|or"
 
 

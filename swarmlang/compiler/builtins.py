@@ -123,6 +123,7 @@ BUILTINS: dict[str, Any] = {
     "float": types.FLOAT,
     "bool": types.BOOL,
     "file": types.FILE,
+    "chat": types.CHAT,
     "any": types.ANY,
     "list": types.list_of(types.ANY),
     "range": Builtin("range", _range),

@@ -20,14 +20,19 @@ from swarmlang.compiler.values import (
     as_model,
 )
 from swarmlang.ir.graph import Argument, Expression, Op
-from swarmlang.ir.types import ANY, FLOAT, TEXT, Type, list_of, optional
+from swarmlang.ir.types import ANY, CHAT, FLOAT, TEXT, Type, list_of, optional
 from swarmlang.semantics.fitting import holds, same
 from swarmlang.semantics.templates import own_templates_of, variables_of
 from swarmlang.syntax import tree
 
 _FOR_MODELS = ("system", "require", "tune", "tools", "max_turns", *CALL_SETTINGS)
 _FOR_PYTHON = ("pure", "timeout", "on_error")
-OP_SETTINGS = ("prompt", "python", "value", "about", "max_values", *_FOR_MODELS, *_FOR_PYTHON)
+_TEMPLATES = ("prompt", "system", "require_message")
+OP_SETTINGS = (
+    *("prompt", "history", "python", "value", "about", "max_values", "require_message"),
+    *_FOR_MODELS,
+    *_FOR_PYTHON,
+)
 
 
 def _models(setting: GivenValue) -> tuple[ModelRef, ...]:
@@ -59,6 +64,7 @@ class OpLowering:
         self.ports, self.result = signature_of(self.op, self.scope)
         self.whole_result = list_of(self.result) if self.op.many else self.result
         self.settings = settings_of(self.op.body, OP_SETTINGS, "an op", self.findings)
+        self.calls_model = "prompt" in self.settings or "history" in self.settings
         self.variables = {"input": outer["input"]}
 
     def lower(self, inherited: dict[str, GivenValue]) -> Op:
@@ -81,9 +87,10 @@ class OpLowering:
             reply = self._reply()
             values = self._values(reply or self.whole_result, inherited)
             more = {"arguments": arguments, "reply": reply}
-            if (tools := values.pop("tools", None)) and "prompt" in values:
+            asks = "prompt" in values or "history" in values
+            if (tools := values.pop("tools", None)) and asks:
                 more |= self.context.lower_tools(tools, self)
-            if "prompt" in values and holds(reply or self.result, "file"):
+            if asks and holds(reply or self.result, "file"):
                 # Its replies name one row's files, so they would be no use as demonstrations.
                 values["tune"] = GivenValue(False, op.name.span, self.module)
             built = construct(Op, op.name.text, values, op.name.span, **more, **known)
@@ -111,8 +118,8 @@ class OpLowering:
 
     def _check_settings_agree(self) -> None:
         settings, name = self.settings, self.op.name
-        if not settings.keys() & {"prompt", "python", "value"}:
-            hint = "give it a `prompt`, a `python` function or a `value`"
+        if not settings.keys() & {"prompt", "history", "python", "value"}:
+            hint = "give it a `prompt`, a `history`, a `python` function or a `value`"
             raise CompileError(name.span, f"the op `{name.text}` does nothing", hint)
         if "python" in settings and "value" in settings:
             span = settings["value"].name.span
@@ -121,13 +128,18 @@ class OpLowering:
             item for item in self.op.body if isinstance(item, tree.Port) and item.mode == "lazy"
         ]
         has_each = any(port.mode == "each" for port in self.ports)
-        if lazy and (has_each or "python" not in settings or "prompt" in settings):
+        if lazy and (has_each or "python" not in settings or self.calls_model):
             message = "an op with a lazy port has `python`, and no `prompt` and no `each` port"
             raise CompileError(lazy[0].name.span, message, "its Python asks the sources one by one")
         if "max_values" in settings and not self.op.many:
             message = "`max_values` means nothing in an op whose result is not `many`"
             self.findings.error(settings["max_values"].name.span, message)
-        owners = {"prompt": _FOR_MODELS, "python": _FOR_PYTHON, "tools": ("max_turns",)}
+        owners = {
+            "prompt": () if self.calls_model else _FOR_MODELS,
+            "python": _FOR_PYTHON,
+            "tools": ("max_turns",),
+            "require": ("require_message",),
+        }
         for owner, owned in owners.items():
             for setting in owned if owner not in settings else ():
                 if setting in settings:
@@ -138,7 +150,7 @@ class OpLowering:
         replies = [item.type for item in self.op.body if isinstance(item, tree.Reply)]
         converts = "python" in self.settings or "value" in self.settings
         check_distinct("the statement", [("reply", reply.span) for reply in replies])
-        if "prompt" not in self.settings:
+        if not self.calls_model:
             if replies:
                 raise CompileError(
                     replies[0].span, "`reply` means nothing in an op with no `prompt`"
@@ -160,7 +172,7 @@ class OpLowering:
             with self.findings.attempt(binding.value.span):
                 value = self._value(name, binding.value, reply)
                 values[name] = GivenValue(value, binding.value.span, self.module)
-        if "prompt" not in self.settings:
+        if not self.calls_model:
             for name, argument in passed.items():
                 message = f"`{self.recipe.name}` calls no model, so it takes no `{name}`"
                 self.findings.error(argument.span, message)
@@ -182,26 +194,26 @@ class OpLowering:
         subject = f"the `{name}` of `{self.recipe.name}`"
         if name in CALL_SETTINGS:
             return evaluate(expr, self.scope)
-        value = self._template(expr) if name in ("prompt", "system") else evaluate(expr, self.scope)
+        variables = self.variables
+        if self.calls_model and name in ("value", "require", "require_message"):
+            # A parameter or a port may be called `confidence`.
+            variables = {"confidence": optional(FLOAT)} | variables | {"reply": reply}
+        value = self._template(expr) if name in _TEMPLATES else evaluate(expr, self.scope)
         if isinstance(value := self.scope.pick(value, name), tree.String):
-            self.context.semantic_index.add_code(value, self.variables)
-            check_template(value, self.variables, self.module, subject)
+            self.context.semantic_index.add_code(value, variables)
+            check_template(value, variables, self.module, subject)
             return value.value
-        if name in ("prompt", "system") and isinstance(value, str | tree.Code):
+        if name in _TEMPLATES and isinstance(value, str | tree.Code):
             # Text that was computed is data, so it goes in as a literal and is never rendered.
             if isinstance(value, str):
                 return f"{{{{ {value!r} }}}}"
-            return f"{{{{ {self._expression(value, self.variables, subject, ANY).code} }}}}"
-        if name in ("value", "require"):
+            return f"{{{{ {self._expression(value, variables, subject, ANY).code} }}}}"
+        if name in ("value", "require", "history"):
             if not isinstance(value, tree.Code):
                 hint = f"write it as `{name} = {{{{ ... }}}}`"
                 raise CompileError(expr.span, f"`{name}` takes a run-time expression", hint)
-            variables = self.variables
-            if "prompt" in self.settings:  # a parameter or a port may be called `confidence`
-                variables = {"confidence": optional(FLOAT)} | variables | {"reply": reply}
-            return self._expression(
-                value, variables, subject, self.whole_result if name == "value" else ANY
-            )
+            wanted = {"value": self.whole_result, "history": CHAT}.get(name, ANY)
+            return self._expression(value, variables, subject, wanted)
         if name == "python":
             function = function_named(value, expr.span, self.module)
             self.context.check_exists(function, expr.span)
@@ -209,7 +221,7 @@ class OpLowering:
         return value
 
     def _template(self, expr: tree.Expr) -> Any:
-        """Evaluates a `system` or `prompt`. A string stays a template, also inside `choose`."""
+        """Evaluates a setting that is a template. A string stays one, also inside `choose`."""
         if isinstance(expr, tree.String):
             return expr
         if isinstance(expr, tree.Call) and isinstance(expr.callee, tree.Name):

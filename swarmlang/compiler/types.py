@@ -9,7 +9,7 @@ from swarmlang.compiler.findings import CompileError, Distinct, check_distinct
 from swarmlang.compiler.values import Recipe, Scope, describe
 from swarmlang.diagnostics import suggest
 from swarmlang.ir.graph import Port
-from swarmlang.ir.types import ANY, TEXT, Type, list_of, optional, record
+from swarmlang.ir.types import ANY, CHAT, TEXT, Type, list_of, optional, record
 from swarmlang.syntax import tree
 
 MAX_TYPE_SIZE = 5_000
@@ -57,6 +57,10 @@ def _named(expr: tree.NamedType, scope: Scope) -> Type:
     found = scope.names.get(name)
     if not isinstance(found, Type):
         found = module.builtins.get(name)
+        # Specs had types of their own called `chat` before the language had one.
+        if found is CHAT and name in module.names:
+            own = evaluate(expr.name, Scope(module))
+            found = own if isinstance(own, Type) else found
     if not isinstance(found, Type):
         if name and name not in module.names:
             raise CompileError(expr.name.span, f"unknown type `{name}`", _type_hint(name, scope))
@@ -106,7 +110,7 @@ def substitute(type_: Type, solved: Mapping[Variable, Type]) -> Type:
     """The type with its variables filled in. One that is unsolved takes its default, or `any`."""
     if isinstance(type_, Variable):
         return solved.get(type_) or substitute(type_.default or ANY, solved)
-    if type_.item:
+    if type_.item and not type_.alias:
         item = substitute(type_.item, solved)
         return list_of(item) if type_.kind == "list" else optional(item)
     if type_.fields:

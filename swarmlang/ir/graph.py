@@ -134,14 +134,19 @@ class Op(Frozen):
 
     prompt: str | None = None
     system: str | None = None
+    history: Expression | None = None
+    """A chat, whose turns are sent before the prompt."""
     reply: Type | None = None
     require: Expression | None = None
+    require_message: str | None = None
+    """A template of what the model is told where its reply fails `require`."""
     models: tuple[str, ...] = ()
     """The model that it calls, or those that the optimizer may choose from, the first by
     default.
     """
     temperature: Temperature | None = None
     max_tokens: Count | None = None
+    reasoning: Effort | None = None
     samples: Annotated[int, Field(ge=1, le=10_000)] = 1
     tune: bool = True
     tools: tuple[GraphTool, ...] = ()
@@ -157,7 +162,7 @@ class Op(Frozen):
 
     @property
     def calls_model(self) -> bool:
-        return self.prompt is not None
+        return self.prompt is not None or self.history is not None
 
     @property
     def offers_confidence(self) -> bool:

@@ -20,6 +20,8 @@ class Type(Frozen):
     """What a list or an optional holds."""
     fields: tuple[tuple[str, Type], ...] = ()
     """The fields of a record."""
+    alias: Literal["chat"] | None = None
+    """A built-in type that is made of the others. It fits whatever its parts would."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -38,6 +40,8 @@ class Type(Frozen):
         return self.inner if self.kind == "optional" else self
 
     def __str__(self) -> str:
+        if self.alias:
+            return self.alias
         match self.kind:
             case "enum":
                 return " | ".join(json.dumps(option, ensure_ascii=False) for option in self.options)
@@ -68,3 +72,7 @@ def optional(item: Type) -> Type:
 
 def record(fields: dict[str, Type]) -> Type:
     return Type(kind="record", fields=tuple(fields.items()))
+
+
+_ROLE = Type(kind="enum", options=("system", "user", "assistant"))
+CHAT = Type(kind="list", item=record({"role": _ROLE, "content": TEXT}), alias="chat")

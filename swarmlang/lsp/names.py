@@ -211,9 +211,11 @@ class Names:
     def _type(self, expr: tree.TypeExpr | None, scope: Scope, also: tuple[str, ...] = ()) -> None:
         match expr:
             case tree.NamedType(name=tree.Name() as name):
-                # Only a type parameter hides a type, and no declaration hides a built-in one.
+                # Only a type parameter hides a type, and a declaration no built-in one but `chat`.
                 own = _by_name(symbol for symbol in scope.values() if symbol.kind == "type")
                 fixed = isinstance(BUILTINS.get(name.text), Type) or name.text in also
+                if name.text == "chat":
+                    fixed = getattr(self.declared.get("chat"), "kind", None) != "type"
                 found = own.get(name.text) or (None if fixed else self.declared.get(name.text))
                 self._use(name, [found] if found else [], partial(self._types, own, also))
                 self._type(expr.argument, scope, also)

@@ -16,6 +16,7 @@ from typing import Any
 from swarmlang.ir.graph import Op, Swarm
 from swarmlang.ir.overlay import Tuning
 from swarmlang.ir.types import ANY, Type
+from swarmlang.semantics.chats import plain_turn
 from swarmlang.semantics.values import File, Value, shorten, to_python
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
@@ -120,6 +121,8 @@ def coerce(
             return find_file(value)
         case ("list" | "any", list()):
             inner = type_.inner
+            if type_.alias == "chat":
+                value = [_turn(i, item) for i, item in enumerate(value)]
             return [_part(i, item, inner, lenient, find_file) for i, item in enumerate(value)]
         case ("record", dict()):
             return _record(value, type_, lenient, find_file)
@@ -218,7 +221,8 @@ def _read(value: Any, type_: Type) -> Any:
         try:
             return json.loads(text)
         except (ValueError, RecursionError):
-            raise MisfitError(f"expected a {type_} as JSON, found {shorten(value)}") from None
+            like = ', such as [{"role": "user", "content": "Hi"}]' * (type_.alias == "chat")
+            raise MisfitError(f"expected a {type_} as JSON{like}, found {shorten(value)}") from None
     return text if kind == "file" else value
 
 
@@ -248,6 +252,13 @@ def _part(key: Any, value: Any, type_: Type, lenient: bool, find_file: FindFile)
     except MisfitError as error:
         place = f"item {key}" if isinstance(key, int) else f"field `{key}`"
         raise MisfitError(f"{place}: {error}") from None
+
+
+def _turn(index: int, turn: Any) -> Any:
+    try:
+        return plain_turn(_plain(turn))
+    except ValueError as error:
+        raise MisfitError(f"item {index}: {error}") from None
 
 
 def _record(value: dict[Any, Any], type_: Type, lenient: bool, find_file: FindFile) -> Value:

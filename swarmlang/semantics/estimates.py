@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from swarmlang.ir.graph import Column
-from swarmlang.ir.types import Type
+from swarmlang.ir.types import TEXT, Type
 from swarmlang.semantics.values import Value, to_json
 
 TYPICAL_ITEMS = 3
@@ -22,6 +22,9 @@ def stand_in(type_: Type, rng: random.Random, nested: bool = False) -> Value:
             return rng.randrange(100)
         case "float":
             return round(rng.random(), 3)
+        case "list" if type_.alias == "chat":
+            roles = ("user", "assistant", "user")
+            return [{"role": role, "content": stand_in(TEXT, rng, nested)} for role in roles]
         case "list":
             return [stand_in(type_.inner, rng, True) for _ in range(TYPICAL_ITEMS)]
         case "optional":

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from swarmlang.ir.graph import Function, Link, Op, Swarm
 from swarmlang.ir.target import Target
+from swarmlang.semantics.chats import answer_label, chats_among
 from swarmlang.semantics.fitting import holds
 from swarmlang.semantics.templates import as_template, own_templates_of, reads
 from swarmlang.semantics.wiring import Wiring, mask_of, members
@@ -26,7 +27,7 @@ class Privacy:
     score: bool
     """The errors of the score. Its number is what a job is run for, and is always shown."""
     labels: frozenset[str] = frozenset()
-    """Those whose teacher may carry a private input."""
+    """Those whose teacher may carry a private input, or that may be a turn of a private chat."""
 
 
 def privacy_of(
@@ -60,6 +61,9 @@ def privacy_of(
         for label, teacher in (target.teachers or {}).items()
         if privacy_of(Wiring(teacher), None, takes_input).output
     )
+    if any(chat.private for chat in chats_among(swarm.inputs)):
+        read = [label for label in target.labels if label.name not in (target.teachers or {})]
+        labels |= set(filter(None, [answer_label(swarm.inputs, read)]))
     if labels:
         sources.variables.add("label")
         sources.public |= {f"label.{c.name}" for c in target.labels if c.name not in labels}

@@ -1,6 +1,7 @@
 """The one Jinja environment: it renders prompts and expressions, and finds what they read."""
 
 import random
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import lru_cache, partial
@@ -241,6 +242,14 @@ def templates_of(op: Op) -> list[str]:
 
 
 def own_templates_of(op: Op) -> list[str]:
-    expressions = [op.value, op.require, *(argument.expression for argument in op.arguments)]
-    templates = [template for template in (op.system, op.prompt) if template is not None]
+    expressions = [op.value, op.require, op.history, *(a.expression for a in op.arguments)]
+    templates = [text for text in (op.system, op.prompt, op.require_message) if text is not None]
     return templates + [as_template(e.code) for e in expressions if e is not None]
+
+
+def has_constant_system(op: Op) -> bool:
+    """Whether an op's `system` gives the same text for every row."""
+    varying = {"input", *(port.name for port in op.ports)}
+    varying |= {argument.name for argument in op.arguments if argument.expression}
+    system = op.system or ""
+    return not (varying & variables_of(system) or re.search(r"\|\s*random\b", system))

@@ -52,6 +52,7 @@ class OpRunner:
         self._consulted = consulted
         self._reads_confidence = op.offers_confidence and (
             any("confidence" in _reads(code) for code in (op.value, op.require) if code)
+            or "confidence" in variables_of(op.require_message or "")
             or bool(self._python and self._python.takes_confidence)
         )
         self.is_inline = not op.calls_model and (self._python is None or self._python.is_inline)
@@ -112,7 +113,7 @@ class OpRunner:
         assert self._model
         tuning = tunings.get(name, UNTUNED)
         calls = self.calls(name, received, state, tunings)
-        return [self._model.messages(*call, tuning) for call in calls]
+        return [self._model.prompt(*call, tuning).messages for call in calls]
 
     def run_inline(
         self, name: str, received: Received, state: RowState, tunings: Tunings
