@@ -1,7 +1,7 @@
 """A session: a swarm with its models, limits and stores, open for any number of runs."""
 
 import os
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from swarmlang.api.loading import Loaded
+from swarmlang.api.streams import Work, async_stream
 from swarmlang.contracts import Message, Provider, Row
 from swarmlang.data.examples import row_from_arguments
 from swarmlang.diagnostics import RunError, UsageError, suggest
@@ -31,7 +32,8 @@ from swarmlang.runtime.scheduler import Plan, Runner
 from swarmlang.runtime.services import Services
 from swarmlang.runtime.tracing.file import TraceFile
 from swarmlang.runtime.tracing.tracer import Sink, Tracer
-from swarmlang.semantics.values import Value, digest, to_python
+from swarmlang.runtime.watching import Event, Watcher, writer_of
+from swarmlang.semantics.values import Value, digest, to_python, to_text
 from swarmlang.storage import PRIVATE_FOLDER
 
 
@@ -97,18 +99,42 @@ class Session:
         """
         return succeeded(await self.result(named_inputs(inputs, named), self.loaded.options.seed))
 
-    async def result(self, inputs: Mapping[str, Any], seed: int) -> Result:
+    def stream(
+        self, inputs: Mapping[str, Any] | None = None, /, **named: Any
+    ) -> AsyncGenerator[Event]:
+        """Like `run`, but yields events while it runs. The last has the result.
+
+        >>> async def route(ticket):
+        ...     async with spec.open() as session:
+        ...         return [event.kind async for event in session.stream(ticket=ticket)]
+        >>> asyncio.run(route("Where is my parcel?"))[-3:]
+        ['finished', 'text', 'result']
+        """
+        run = partial(self.result, named_inputs(inputs, named), self.loaded.options.seed)
+        return async_stream(watched(run))
+
+    async def result(
+        self, inputs: Mapping[str, Any], seed: int, watcher: Watcher | None = None
+    ) -> Result:
         """Like `run`, but a row's failure is in the result."""
         swarm = self.runner.swarm
         row = row_from_arguments(inputs, swarm.inputs, swarm.name)
         with rarer_garbage_collection():
-            outcome = await self.outcome(row, seed)
+            outcome = await self.outcome(row, seed, watcher)
+        if watcher and not outcome.error:
+            outcome.error = watcher.finish(to_text(to_python(outcome.output, str)))
         error = outcome.error.message if outcome.error else None
         return Result.of(outcome, Trace("the row", row.inputs, outcome, error))
 
-    async def outcome(self, row: Row, seed: int) -> Outcome:
-        """All that the nodes did for one row."""
-        return await self.runner.run(self.plan, self.runner.state(row, seed))
+    async def outcome(
+        self, row: Row, seed: int, watcher: Watcher | None = None, max_tokens: int | None = None
+    ) -> Outcome:
+        """All that the nodes did for one row. `max_tokens` limits a reply that is the output."""
+        state = self.runner.state(row, seed)
+        if watcher or max_tokens:
+            state.watcher, state.max_tokens = watcher, max_tokens
+            state.writer = writer_of(self.runner.wiring.under(self.plan.choices).swarm)
+        return await self.runner.run(self.plan, state)
 
 
 def named_inputs(given: Any, named: Mapping[str, Any]) -> dict[str, Any]:
@@ -122,6 +148,17 @@ def succeeded(result: Result) -> Result:
     if result.error:
         raise RunError(result.error)
     return result
+
+
+def watched(
+    run: Callable[[Watcher], Awaitable[Result]], check: Callable[[Result], Result] = succeeded
+) -> Work[Event]:
+    """A run as the work of a stream, whose last event has the result."""
+
+    async def work(emit: Callable[[Event], None]) -> None:
+        emit(Event("result", result=check(await run(Watcher(emit)))))
+
+    return work
 
 
 def models_for(loaded: Loaded, target: Target | None) -> dict[str, Provider]:
@@ -235,9 +272,11 @@ async def for_callers(loaded: Loaded) -> AsyncGenerator[Session]:
         yield session
 
 
-async def run_one(loaded: Loaded, inputs: Mapping[str, Any]) -> Result:
+async def run_one(
+    loaded: Loaded, inputs: Mapping[str, Any], watcher: Watcher | None = None
+) -> Result:
     async with open_session(loaded) as session:
-        return await session.result(inputs, loaded.options.seed)
+        return await session.result(inputs, loaded.options.seed, watcher)
 
 
 async def messages_of(

@@ -11,6 +11,7 @@ from swarmlang.api.session import Result, Session, run_one, sessions
 from swarmlang.ir.models import OpenAIModel
 from swarmlang.project.lock import lock_path
 from swarmlang.runtime.calls.ledger import Ledger
+from swarmlang.runtime.watching import Watcher
 from swarmlang.usercode import any_changed, stamp
 
 _OF_ONE_CALL = {"seed": 0, "max_calls": None, "max_usd": None}
@@ -40,10 +41,12 @@ class SessionPool:
     def __init__(self) -> None:
         self._open: dict[tuple[Any, ...], _Shared] = {}
 
-    async def run(self, loaded: Loaded, inputs: Mapping[str, Any]) -> Result:
+    async def run(
+        self, loaded: Loaded, inputs: Mapping[str, Any], watcher: Watcher | None = None
+    ) -> Result:
         options = loaded.options
         if options.cluster or options.rerun_python:  # these do their work as a session opens
-            return await run_one(loaded, inputs)
+            return await run_one(loaded, inputs, watcher)
         settings = vars(options) | _OF_ONE_CALL | {"columns": None}
         key = (asyncio.get_running_loop(), *settings.values())
         shared = old = self._open.get(key)
@@ -59,7 +62,7 @@ class SessionPool:
             if old and old is not shared and not old.running:
                 await old.opening.aclose()
             with shared.session.gateway.billed_to(Ledger(options.max_calls, options.max_usd)):
-                return await shared.session.result(inputs, options.seed)
+                return await shared.session.result(inputs, options.seed, watcher)
         finally:
             shared.running -= 1
             if not shared.running and self._open.get(key) is not shared:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from swarmlang.contracts import Message, Reply, Row
 from swarmlang.diagnostics import RunError
+from swarmlang.runtime.watching import Watcher
 from swarmlang.semantics.values import File, Value
 from swarmlang.semantics.wiring import Graph, always_needed
 
@@ -26,6 +27,11 @@ class RowState:
     calls: int = 0
     caller: "RowState | None" = None
     """Inside a tool, the state of the row itself, which keeps the count."""
+    watcher: Watcher | None = None
+    writer: str | None = None
+    """The node whose reply is the output, where the caller watches that or limits it."""
+    max_tokens: int | None = None
+    """The caller's limit on that reply."""
 
     def within(self, seed: int, variable: str, arguments: Value) -> "RowState":
         """The state of one call of a tool."""
@@ -62,6 +68,9 @@ class Exchange:
 
     model: str
     messages: tuple[Message, ...]
+    opening: int = 0
+    """How many of the messages are the system turn and the demonstrations, and not the row's."""
+    demonstrations: int = 0
     replies: list[Reply] = field(default_factory=list)
     valid: bool = False
     value: Value = None

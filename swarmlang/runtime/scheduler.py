@@ -21,6 +21,7 @@ from swarmlang.runtime.nodes.node import OpRunner
 from swarmlang.runtime.results import NodeResult, Outcome, Ran, Received, RowState
 from swarmlang.runtime.services import Services
 from swarmlang.runtime.tools.toolbox import RunGraph
+from swarmlang.runtime.watching import Event
 from swarmlang.semantics.templates import expression
 from swarmlang.semantics.values import File, Value, canonical, to_python
 from swarmlang.semantics.wiring import Feed, Graph, Wiring, always_needed
@@ -158,13 +159,13 @@ class Runner:
         if self._elsewhere and not self._is_free:
             if plan.asking:
                 self.costs(plan)  # here, since a worker gets a new copy of the plan with each row
+            state.watcher = None  # a worker reports only the whole row
             return self._elsewhere(self, plan, state, shared)
         return self.run_here(plan, state, shared)
 
     async def run_here(self, plan: Plan, state: RowState, shared: SharedNodes | None) -> Ran:
-        run = (_TimedRun if self.services.tracer else _Run)(
-            self.under(plan.choices), plan, state, shared
-        )
+        kind = _WatchedRun if state.watcher else _TimedRun if self.services.tracer else _Run
+        run = kind(self.under(plan.choices), plan, state, shared)
         await run.to_the_end()
         return run.ran()
 
@@ -474,3 +475,27 @@ class _TimedRun(_Run):
     def _finish(self, node: int, result: NodeResult, ready: list[int]) -> None:
         self._times[node] = (self._started[node], time.time())
         super()._finish(node, result, ready)
+
+
+class _WatchedRun(_TimedRun):
+    """A run that tells its caller when each node starts and ends."""
+
+    def _start(self, node: int) -> NodeResult | _Waits:
+        started = super()._start(node)
+        if isinstance(started, tuple):
+            self._emit(Event("started", self.runner.names[node]))
+        return started
+
+    def _finish(self, node: int, result: NodeResult, ready: list[int]) -> None:
+        name, error = self.runner.names[node], result.error
+        if error:
+            self._emit(Event("failed", name, error=getattr(error, "message", repr(error))))
+        elif result.skipped:
+            self._emit(Event("skipped", name))
+        else:
+            self._emit(Event("finished", name, values=to_python(result.values)))
+        super()._finish(node, result, ready)
+
+    def _emit(self, event: Event) -> None:
+        assert self.state.watcher
+        self.state.watcher.emit(event)

@@ -5,13 +5,15 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
-from swarmlang.answers.formats import format_note, write_reply
+from swarmlang.answers.formats import format_note
 from swarmlang.answers.replies import read_reply
 from swarmlang.contracts import Draw, Message, Reply, Request, Row
 from swarmlang.diagnostics import RunError
 from swarmlang.ir.graph import Op
 from swarmlang.ir.overlay import UNTUNED, Tuning
 from swarmlang.ir.types import TEXT, Type
+from swarmlang.runtime.nodes.prompt import Prompt, build_prompt
+from swarmlang.runtime.nodes.requirement import unmet
 from swarmlang.runtime.results import Exchange, NodeResult, RowState, ToolUse
 from swarmlang.runtime.services import Services
 from swarmlang.runtime.tools.calls import Call, read_call
@@ -19,8 +21,8 @@ from swarmlang.runtime.tools.toolbox import Subgraphs, Toolbox
 from swarmlang.semantics.coercion import MisfitError, OwnFiles, coerce
 from swarmlang.semantics.fitting import holds
 from swarmlang.semantics.schema import naming_files
-from swarmlang.semantics.templates import Variables, expression, render
-from swarmlang.semantics.values import File, Value
+from swarmlang.semantics.templates import Variables, has_constant_system
+from swarmlang.semantics.values import Value
 
 Result = TypeVar("Result")
 
@@ -45,13 +47,15 @@ class ModelCall:
         self._toolbox = Toolbox(op, services, subgraphs) if op.has_tools else None
         self.fixed_type = None if holds(op.reply_type, "file") else op.reply_type
         """The type that it asks for, unless that depends on the files that it may name."""
+        self._has_constant_system = has_constant_system(op)
 
-    def messages(self, draw: Draw, variables: Variables, tuning: Tuning) -> tuple[Message, ...]:
+    def prompt(self, draw: Draw, variables: Variables, tuning: Tuning) -> Prompt:
         wraps, row = self._services.traits[model_of(self._op, tuning)].wraps, draw.row
         if tuning.demonstrations:
             row = Row(inputs=variables["input"], key=row).public_key(self._private)
-        parts = (self._op, tuning, variables, row, wraps, self.fixed_type)
-        return guarded(draw.node, "prompt", build_messages, *parts)
+        type_ = self.fixed_type or asked_type(self._op, variables)
+        parts = (self._op, tuning, variables, row, wraps, type_)
+        return guarded(draw.node, "prompt", build_prompt, *parts)
 
     async def call(
         self,
@@ -69,12 +73,24 @@ class ModelCall:
         op, name, loop = self._op, draw.node, None
         tuning = tunings.get(name, UNTUNED)
         heard = tuple(chain(*result.received.values()))
-        messages = self.messages(draw, variables, tuning)
+        messages, opening, demonstrations, system_varies = self.prompt(draw, variables, tuning)
+        if not (self.fixed_type and (self._has_constant_system or tuning.instruction is not None)):
+            system_varies = True
         type_ = self.fixed_type or asked_type(op, variables)
-        request = Request(messages, type_, op.temperature, op.max_tokens, draw, heard=heard)
-        if confidence:
-            request = request._replace(confidence=True)
-        exchange = Exchange(model_of(op, tuning), messages)
+        request = Request(
+            messages,
+            type_,
+            op.temperature,
+            op.max_tokens,
+            draw,
+            heard=heard,
+            confidence=confidence,
+            reasoning=op.reasoning,
+            shared=0 if system_varies else opening,
+        )
+        exchange = Exchange(model_of(op, tuning), messages, opening, demonstrations)
+        if state.writer == name and not (draw.item or draw.sample):
+            request = self._for_caller(request, exchange.model, state)
         meets: Callable[[Value], str | None] = _meets_anything
         if op.require or not self.fixed_type:
             meets = partial(guarded, name, "`require`", requirement, op, variables, exchange)
@@ -91,6 +107,16 @@ class ModelCall:
             result.warnings += [f"{name}: {text}" for use in turn for text in use.warnings]
         return exchange
 
+    def _for_caller(self, request: Request, model: str, state: RowState) -> Request:
+        """The request for the output's text, which the run's caller may watch, and cut short."""
+        if most := state.max_tokens:
+            own = request.max_tokens or self._services.traits[model].max_tokens
+            request = request._replace(max_tokens=min(most, own or most))
+        if state.watcher:
+            prompts = [message.text for message in request.messages]
+            request = request._replace(on_text=state.watcher.listener(prompts))
+        return request
+
 
 def _meets_anything(value: Value) -> None:
     return None
@@ -106,37 +132,6 @@ def guarded(node: str, part: str, code: Callable[..., Result], *arguments: Any) 
 
 def model_of(op: Op, tuning: Tuning) -> str:
     return tuning.model or op.models[0]
-
-
-def build_messages(
-    op: Op,
-    tuning: Tuning,
-    variables: Variables,
-    row: str,
-    wraps: frozenset[str],
-    reply_type: Type | None = None,
-) -> tuple[Message, ...]:
-    """The messages of one call. What never changes comes first, so that servers can cache it."""
-    images: list[File] = []
-    system = tuning.instruction
-    if system is None and op.system is not None:
-        system = render(op.system, variables, images).rstrip("\n")
-    reply_type = reply_type or asked_type(op, variables)
-    system = "\n\n".join(filter(None, [system, format_note(reply_type, wraps)]))
-    messages = [Message("system", system)] if system else []
-    for demonstration in tuning.demonstrations:
-        if demonstration.row != row:
-            messages.append(Message("user", demonstration.prompt))
-            for shown in demonstration.calls:
-                raw = {"function": {"name": shown.tool, "arguments": shown.arguments}}
-                call = read_call(raw, f"demo{len(messages):05}")
-                messages.append(Message("assistant", "", tool_calls=[call.wire]))
-                messages.append(Message("tool", shown.result, call_id=call.id))
-            messages.append(
-                Message("assistant", write_reply(demonstration.reply, reply_type, wraps))
-            )
-    prompt = render(op.prompt or "", variables, images).rstrip("\n")
-    return (*messages, Message("user", prompt, tuple(images)))
 
 
 class ToolLoop(NamedTuple):
@@ -156,7 +151,8 @@ async def converse(
 
     `meets` says what is wrong with a reply that has the right type.
     """
-    first, replies, turns, reasks = request.messages, exchange.replies, exchange.turns, 0
+    replies, turns, reasks = exchange.replies, exchange.turns, 0
+    prompts = [message.text for message in request.messages]
     traits = services.traits[exchange.model]
     typed = loop is None or traits.types_beside_tools
     while True:
@@ -186,7 +182,7 @@ async def converse(
         else:
             again = "Reply again."
             try:
-                value = read_reply(reply.text, request.reply_type, (m.text for m in first))
+                value = read_reply(reply.text, request.reply_type, prompts)
                 if (problem := meets(value)) is None:
                     exchange.valid, exchange.value = True, value
                     exchange.confidence = reply.confidence
@@ -232,13 +228,8 @@ def requirement(op: Op, variables: Variables, exchange: Exchange, value: Value) 
         value = with_files(op, variables, value)
     except MisfitError as error:
         return str(error)
-    if op.require is None:
-        return None
     # A parameter or a port that is called `confidence` is among the variables, and wins.
-    seen = {"confidence": exchange.replies[-1].confidence, **variables, "reply": value}
-    if expression(op.require.code)(seen):
-        return None
-    return f"it must satisfy `{op.require.code}`"
+    return unmet(op, {"confidence": exchange.replies[-1].confidence, **variables, "reply": value})
 
 
 def with_files(op: Op, variables: Variables, reply: Value) -> Value:

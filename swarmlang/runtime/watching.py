@@ -1,0 +1,115 @@
+"""Tells the caller of a run what its nodes do, and gives it the output's text as it arrives."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from swarmlang.answers.partial import PartialText
+from swarmlang.diagnostics import OutageError, RunError
+from swarmlang.ir.graph import Swarm
+from swarmlang.semantics.values import Value, to_python
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that happened in a run. The `text` of a run's events, joined, is its output.
+
+    A node is `finished`, `failed` or `skipped`. Before that it is `started`, if it takes time.
+    """
+
+    kind: Literal["started", "finished", "failed", "skipped", "text", "result"]
+    node: str | None = None
+    text: str = ""
+    values: Sequence[Value] = ()
+    """What a node that finished has emitted."""
+    error: str | None = None
+    """Why a node failed."""
+    result: Any = None
+    """The run's `Result`, in the last event."""
+
+    def to_json(self) -> dict[str, Any]:
+        """The line that `swarm run --stream --json` prints."""
+        details = {
+            "finished": {"node": self.node, "values": to_python(self.values, str)},
+            "failed": {"node": self.node, "error": self.error},
+            "text": {"text": self.text},
+            "result": self.result.to_json() if self.result else {},
+        }
+        return {"event": self.kind, **details.get(self.kind, {"node": self.node})}
+
+
+def writer_of(swarm: Swarm) -> str | None:
+    """The output node, if its model's one reply is the output, and can be shown as it is written.
+
+    With tools, the text of a turn may lead up to a call, which shows only at the turn's end.
+    """
+    op = swarm.op(swarm.output)
+    is_text = op.calls_model and op.reply_type.kind == "text" and not swarm.output_many
+    has_more_to_do = op.python or op.value or op.require or op.has_tools
+    return swarm.nodes[swarm.output].name if is_text and not has_more_to_do else None
+
+
+class Watcher:
+    """Makes the events of one run. `emit` must neither wait nor raise."""
+
+    def __init__(self, emit: Callable[[Event], None]) -> None:
+        self.emit = emit
+        self._shown: list[str] = []
+        self._was_interrupted = False
+
+    def listener(self, prompts: Sequence[str]) -> Callable[[str], None]:
+        """The `on_text` for the call that writes the output."""
+        return _Listener(self, prompts)
+
+    def show(self, text: str) -> None:
+        if text:
+            self._shown.append(text)
+            self.emit(Event("text", text=text))
+
+    def restart(self) -> str:
+        """Notes that the reply begins anew, and returns what it has to repeat."""
+        self._was_interrupted = bool(self._shown)
+        return "".join(self._shown)
+
+    def finish(self, output: str) -> RunError | None:
+        """Shows the rest of the output. Where it began with other text, returns that error."""
+        if output.startswith(shown := "".join(self._shown)):
+            self.show(output[len(shown) :])
+            return None
+        if self._was_interrupted:
+            return OutageError(
+                "the reply broke off after part of it was streamed, and the next try was another",
+                "discard the text so far, and run it again",
+            )
+        return RunError(
+            "the text that was streamed is not the output, as when a reply ends a thought "
+            "that it never opened",
+            "have the model's server set reasoning apart, or don't stream",
+        )
+
+
+class _Listener:
+    """Hears each try at a reply. A later try shows only what goes on from the text so far."""
+
+    def __init__(self, watcher: Watcher, prompts: Sequence[str]) -> None:
+        self._watcher, self._prompts = watcher, prompts
+        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+        self.restart()
+
+    def restart(self) -> None:
+        self._reader: PartialText | None = PartialText(self._prompts)
+        self._to_repeat = self._watcher.restart()
+
+    def __call__(self, piece: str) -> None:
+        if threading.get_ident() != self._thread:
+            self._loop.call_soon_threadsafe(self, piece)
+        elif self._reader:
+            text = self._reader.feed(piece)
+            repeated = text[: len(self._to_repeat)]
+            if self._to_repeat.startswith(repeated):
+                self._to_repeat = self._to_repeat[len(repeated) :]
+                self._watcher.show(text[len(repeated) :])
+            else:
+                self._reader = None
