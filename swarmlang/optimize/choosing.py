@@ -69,6 +69,7 @@ def _still_valid(tuning: Tuning, was: Op, now: Op, hears_the_same: bool) -> Tuni
         return UNTUNED
     same_system = (was.system, was.arguments) == (now.system, now.arguments) and now.tune
     same_prompt = (was.prompt, was.tools) == (now.prompt, now.tools) and now.tune
+    same_prompt &= was.history == now.history
     unchanged = {argument.name for argument in now.arguments if argument in was.arguments}
     arguments = {name: value for name, value in tuning.arguments.items() if name in unchanged}
     return tuning.model_copy(

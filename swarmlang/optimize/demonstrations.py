@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from swarmlang.contracts import Message
 from swarmlang.evaluate.statistics import Scale
-from swarmlang.ir.overlay import Demonstration, Overlay, ShownCall, Tuning
+from swarmlang.ir.overlay import Demonstration, Overlay, ShownCall, ShownTurn, Tuning
 from swarmlang.optimize.study import RowRun, Study
 
 MAX_DEMONSTRATION_CHARACTERS = 8_000
@@ -33,6 +34,7 @@ def demonstrations_in(
             found.append(
                 Demonstration(
                     row=example.row.public_key(study.swarm.private_inputs),
+                    history=history_in(exchange.messages[exchange.opening :]),
                     prompt=prompt.text,
                     calls=tuple(calls),
                     reply=exchange.value,
@@ -41,9 +43,19 @@ def demonstrations_in(
     return [shown for shown in found if size_of(shown) <= MAX_DEMONSTRATION_CHARACTERS]
 
 
+def history_in(own: Sequence[Message]) -> tuple[ShownTurn, ...]:
+    """The turns of a row before its last. A chat's system turns are no part of a demonstration."""
+    return tuple(
+        ShownTurn(role=turn.role, content=turn.text)
+        for turn in own[:-1]
+        if turn.role == "user" or turn.role == "assistant"
+    )
+
+
 def size_of(demonstration: Demonstration) -> int:
     calls = sum(len(str(call.arguments)) + len(call.result) for call in demonstration.calls)
-    return len(demonstration.prompt) + calls + len(str(demonstration.reply))
+    history = sum(len(turn.content) for turn in demonstration.history)
+    return history + len(demonstration.prompt) + calls + len(str(demonstration.reply))
 
 
 def shared_with_dropped(study: Study, kept: Overlay) -> dict[str, Tuning]:
@@ -57,9 +69,8 @@ def shared_with_dropped(study: Study, kept: Overlay) -> dict[str, Tuning]:
     peers, private = defaultdict(list), study.evaluator.privacy.nodes
     for node in range(len(names)):
         if (op := swarm.op(node)).calls_model and op.tune and node not in private:
-            peers[op.name, op.prompt, op.reply_type, tuple(tool.name for tool in op.tools)].append(
-                node
-            )
+            tools = tuple(tool.name for tool in op.tools)
+            peers[op.name, op.history, op.prompt, op.reply_type, tools].append(node)
     for nodes in peers.values():
         learned = [tunings[names[node]].demonstrations for node in nodes if names[node] in tunings]
         if learned := list(filter(None, learned)):

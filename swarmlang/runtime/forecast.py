@@ -11,7 +11,8 @@ from swarmlang.contracts import Message, Provider, Row
 from swarmlang.ir.graph import Op, Swarm
 from swarmlang.ir.overlay import UNTUNED, Tuning
 from swarmlang.runtime.lazy import source_costs
-from swarmlang.runtime.nodes.model import build_messages, model_of
+from swarmlang.runtime.nodes.model import asked_type, model_of
+from swarmlang.runtime.nodes.prompt import build_prompt
 from swarmlang.runtime.tools.calls import MAX_CALLS_PER_TURN, describe_tool
 from swarmlang.semantics.cascades import CASCADE, Wave, waves_of
 from swarmlang.semantics.estimates import TYPICAL_ITEMS, likely_tokens, stand_in
@@ -239,7 +240,8 @@ def _tokens(
     for row in rows:
         variables["input"] = row.inputs
         try:
-            read += likely_tokens(build_messages(op, tuning, variables, "", wraps))
+            type_ = asked_type(op, variables)
+            read += likely_tokens(build_prompt(op, tuning, variables, "", wraps, type_).messages)
         except Exception:  # a template may need more of a value than a stand-in has
             read += likely_tokens([Message("user", f"{op.system}{op.prompt}{to_json(variables)}")])
     reply = write_reply(stand_in(op.reply_type, rng), op.reply_type, wraps)

@@ -18,6 +18,7 @@ from swarmlang.optimize.cost import Cost, sort_keys
 from swarmlang.optimize.demonstrations import (
     MAX_DEMONSTRATION_CHARACTERS,
     demonstrations_in,
+    history_in,
     size_of,
     successes,
 )
@@ -149,11 +150,13 @@ def _from_label(
     nothing: dict[str, list[object]] = {port.name: [] for port in runner.op.ports}
     try:
         state = study.runner.state(example.row, study.seed)
-        prompt = runner.messages(name, nothing, state, current.overlay.tunings)[0][-1]
+        untaught = current.tuning(name).model_copy(update={"demonstrations": ()})
+        sent = runner.messages(name, nothing, state, {name: untaught})[0]
     except RunError:
         return []
-    row = example.row.public_key(study.swarm.private_inputs)
-    found = Demonstration(row=row, prompt=prompt.text, reply=example.labels[label.name])
+    row, prompt = example.row.public_key(study.swarm.private_inputs), sent[-1]
+    reply = example.labels[label.name]
+    found = Demonstration(row=row, history=history_in(sent), prompt=prompt.text, reply=reply)
     return [] if prompt.images or size_of(found) > MAX_DEMONSTRATION_CHARACTERS else [found]
 
 

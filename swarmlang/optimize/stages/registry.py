@@ -54,7 +54,8 @@ def _default_stages(target: ir.Target, swarm: Swarm) -> list[ir.Stage]:
     shapes = {str(shape.chosen): shape for shape in swarm.shapes()}.values()
     wanted = {stage for shape in shapes for stage in _edge_stages(target, shape)}
     stages = [*sorted(wanted, key=lambda stage: stage.kind != "edges"), ir.DemosStage()]
-    ops = ({(swarm.ops[i].name, swarm.ops[i].prompt) for i in own} for own in swarm.possible_ops())
+    asks = [(op.name, op.history, op.prompt) for op in swarm.ops]
+    ops = ({asks[i] for i in own} for own in swarm.possible_ops())
     reshapes = any(None in v.nodes.values() or v.output is not None for v in swarm.variants)
     if reshapes or any(len(found) > 1 for found in ops):
         return [ir.ChoicesStage(), *stages]

@@ -8,19 +8,21 @@ from statistics import fmean
 
 from swarmlang.contracts import Draw, Message, Request
 from swarmlang.diagnostics import BudgetError
-from swarmlang.ir.graph import Op
 from swarmlang.ir.target import RewriteStage
 from swarmlang.ir.types import TEXT
 from swarmlang.optimize.budgeting import Effort, Outline
+from swarmlang.optimize.demonstrations import history_in
 from swarmlang.optimize.study import Candidate, RowRun, Stage, Study
 from swarmlang.runtime.nodes.model import converse, model_of
 from swarmlang.runtime.results import Exchange
+from swarmlang.semantics.chats import chats_among
 from swarmlang.semantics.privacy import Privacy
-from swarmlang.semantics.templates import render, variables_of
+from swarmlang.semantics.templates import has_constant_system, render
 from swarmlang.semantics.values import shorten, to_text
 
 ROWS = 24
 FAILURES_SHOWN = 5
+TURNS_SHOWN = 6
 COPIED_WORDS = 8
 
 _BRIEF = """\
@@ -44,9 +46,8 @@ class Rewrite(Stage):
     async def propose(self, study: Study, current: Candidate) -> list[Candidate]:
         """Each proposal must first beat the text before it on training rows."""
         stage = self.settings
-        nodes = [
-            node for node in study.tunable_nodes(current) if _is_constant(study.swarm.op(node))
-        ]
+        # Plain text can replace only a system text that is the same for every row.
+        nodes = [n for n in study.tunable_nodes(current) if has_constant_system(study.swarm.op(n))]
         working, number = current, 0
         study.progress.begin("rewrite")
         with suppress(BudgetError):
@@ -64,16 +65,6 @@ class Rewrite(Stage):
                         working, score = rival, rival_score
                 study.record("rewrite", number := number + 1, score)
         return [working]
-
-
-def _is_constant(op: Op) -> bool:
-    """Whether the system text is the same for every row, so that plain text can replace it."""
-    varying = {
-        "input",
-        *(port.name for port in op.ports),
-        *(a.name for a in op.arguments if a.expression),
-    }
-    return not varying & variables_of(op.system or "")
 
 
 async def _propose(
@@ -102,6 +93,8 @@ async def _propose(
         for run in runs
         for value in (*run.example.row.inputs.values(), *run.example.labels.values())
     ]
+    chats = [chat.name for chat in chats_among(study.swarm.inputs)]
+    rows += [t["content"] for run in runs for c in chats for t in run.example.row.inputs[c] or ()]
 
     def fault(text: str) -> str | None:
         if len(text) > stage.max_characters:
@@ -131,9 +124,11 @@ def _case(run: RowRun, node: int, number: int, privacy: Privacy) -> str:
     """
     exchange = run.outcome.results[node].exchanges[0]
     labels = {n: value for n, value in run.example.labels.items() if n not in privacy.labels}
+    earlier = history_in(exchange.messages[exchange.opening :])[-TURNS_SHOWN:]
     return "\n".join(
         [
             f"Case {number}",
+            *(f"Earlier, the {turn.role} said: {shorten(turn.content, 400)}" for turn in earlier),
             f"The step was given: {shorten(exchange.messages[-1].text, 1500)}",
             f"It replied: {shorten(exchange.replies[-1].text, 600)}",
             *[f"The pipeline's output: {shorten(run.outcome.output, 300)}"] * (not privacy.output),

@@ -214,7 +214,8 @@ class Pages:
             if tuning.demonstrations:
                 changes.append(plural(len(tuning.demonstrations), "demonstration"))
             for number, shown in enumerate(tuning.demonstrations[:MOST_DEMONSTRATIONS], 1):
-                blocks.append(Block(f"demonstration {number}", clipped(shown.prompt, 1_000)))
+                after = f", after {plural(len(shown.history), 'turn')}" * bool(shown.history)
+                blocks.append(Block(f"demonstration {number}{after}", clipped(shown.prompt, 1_000)))
                 for call in shown.calls:
                     title = f"{call.tool}({to_text(call.arguments)})"
                     blocks.append(Block(clipped(title, 200), clipped(call.result, 1_000)))

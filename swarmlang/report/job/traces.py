@@ -160,8 +160,10 @@ class RowReport:
             for message in before:
                 if message.role == "system":
                     yield Block("system", _text(message.text))
-            if shown := sum(message.role == "assistant" for message in before):
-                yield Block(f"then {plural(shown, 'demonstration')}", "")
+            if exchange.demonstrations:
+                yield Block(f"then {plural(exchange.demonstrations, 'demonstration')}", "")
+            if history := before[exchange.opening :]:
+                yield Block("history", _text([{turn.role: turn.text} for turn in history]))
             yield Block("prompt", _text(prompt.text))
         turns = iter(exchange.turns)
         for reply in exchange.replies:
