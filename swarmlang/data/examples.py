@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from swarmlang.contracts import Row
+from swarmlang.data.chats import Answers
 from swarmlang.data.records import Record, Wanted, from_mappings, normalize_header
 from swarmlang.data.sources import records_of
 from swarmlang.diagnostics import DataError, UsageError, plural, suggest
 from swarmlang.ir.graph import Column
 from swarmlang.ir.target import Rows
 from swarmlang.ir.types import Type
+from swarmlang.semantics.chats import answer_label, chats_among
 from swarmlang.semantics.coercion import MisfitError, coerce, files_in, is_blank
 from swarmlang.semantics.values import Value, to_text
 
@@ -73,7 +75,9 @@ class Reader:
     def stream(self, source: Source) -> Iterator[Example | Blank | DataError]:
         """Yields each row, or the error in it. An error in a whole file is raised."""
         names, unmet = self._names_in_file(source), list(self.taught)
+        answers = self._answers(names)
         for record, folder in self._records(source):
+            record = answers.taken_from(record) if answers.chats else record
             for label in [label for label in unmet if names[label] in record.cells]:
                 unmet.remove(label)
                 self.note(f"the column `{names[label]}` is ignored: a teacher makes that label")
@@ -140,6 +144,7 @@ class Reader:
         layout = source.columns if isinstance(source, Rows) else None
         names = self._names_in_file(source)
         optional = [names[c.name] for c in self.inputs if c.type.kind == "optional"]
+        optional += filter(None, [self._answers(names).label])
         needed = {names[c.name] for c in self.inputs + self.labels}
         optional += [names[label] for label in self.taught if names[label] not in needed]
         required = [name for name in dict.fromkeys(names.values()) if name not in optional]
@@ -154,6 +159,11 @@ class Reader:
             return records_of(source, wanted, self.folder, self.offline)
         items = ((f"row {number}", item) for number, item in enumerate(source))
         return ((record, Path()) for record in from_mappings(items, wanted, "the rows"))
+
+    def _answers(self, names: dict[str, str]) -> Answers:
+        chats = [names[chat.name] for chat in chats_among(self.inputs)]
+        label = answer_label(self.inputs, self.labels)
+        return Answers(chats, label and names[label], self.note)
 
     def _blank(self, record: Record, names: dict[str, str]) -> Blank | None:
         """Detects a row with no labels or no inputs. Where all may be `none`, it is not blank."""
