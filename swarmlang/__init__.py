@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from swarmlang.optimize.budgeting import Effort
     from swarmlang.optimize.study import Candidate, Stage, Study
     from swarmlang.runtime.calls.ledger import Spending
+    from swarmlang.runtime.watching import Event
     from swarmlang.simulate.result import SimulationResult
 
 # Each is imported on first use, so that `swarm --help` and users' Python ops start at once.
@@ -62,12 +63,14 @@ _EXPORTS = {
     "optimize.budgeting": "Effort",
     "optimize.study": "Candidate Stage Study",
     "runtime.calls.ledger": "Spending",
+    "runtime.watching": "Event",
     "simulate.result": "SimulationResult",
 }
 
 __all__ = [
     "Batch", "BudgetError", "Candidate", "Context", "CostPlan", "DataError", "Diagnostic", "Effort",
-    "Evaluation", "Labelling", "LockError", "Message", "ModelError", "Optimized", "Progress",
+    "Evaluation", "Event", "Labelling", "LockError", "Message", "ModelError", "Optimized",
+    "Progress",
     "Provider", "RejectedError", "Reply", "Request", "Result", "RunError", "Session", "SetupError",
     "SimulationResult", "Source", "Spec", "SpecError", "Spending", "Stage", "Study", "Summary",
     "SwarmError", "TransientError", "UsageError", "answer_key", "check", "final_number", "load",

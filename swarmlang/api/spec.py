@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import cached_property, partial
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from swarmlang.api.session_pool import SessionPool
     from swarmlang.contracts import Message
     from swarmlang.data.examples import Source
+    from swarmlang.runtime.watching import Event
     from swarmlang.simulate.result import SimulationResult
 
 FilePath = str | os.PathLike[str]
@@ -139,6 +140,34 @@ class Spec:
         from swarmlang.api.session import named_inputs, succeeded
 
         return succeeded(await self._pool.run(self.loaded, named_inputs(inputs, named)))
+
+    def stream(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> Generator[Event]:
+        """Like `run`, but yields events while it runs. The last has the result.
+
+        >>> events = list(spec.stream(ticket="My parcel is late."))
+        >>> "".join(event.text for event in events) == events[-1].result.output
+        True
+        """
+        from swarmlang.api.session import named_inputs, run_one, watched
+        from swarmlang.api.streams import sync_stream
+
+        return sync_stream(watched(partial(run_one, self.loaded, named_inputs(inputs, named))))
+
+    def astream(
+        self, inputs: Mapping[str, Any] | None = None, /, **named: Any
+    ) -> AsyncGenerator[Event]:
+        """Like `stream`, for async code. It shares connections and rate limits as `arun` does.
+
+        >>> async def finished():
+        ...     return [e.node async for e in spec.astream(ticket="Late") if e.kind == "finished"]
+        >>> asyncio.run(finished())[-1]
+        'vote'
+        """
+        from swarmlang.api.session import named_inputs, watched
+        from swarmlang.api.streams import async_stream
+
+        run = partial(self._pool.run, self.loaded, named_inputs(inputs, named))
+        return async_stream(watched(run))
 
     def open(self) -> AbstractAsyncContextManager[Session]:
         """Opens a session, whose runs also share one `max_calls` and one `max_usd`.

@@ -83,6 +83,7 @@ def _write_report(current: CommandContext, result: Any, path: Path | None) -> No
 )
 @click.option("--overwrite", is_flag=True, help="Replace --out in place of resuming it.")
 @click.option("--cache", is_flag=True, help="Use and fill the cache of replies.")
+@click.option("--stream", is_flag=True, help="Print the output as it arrives, and what nodes do.")
 @_report_option
 @job_options
 def run_command(
@@ -91,6 +92,7 @@ def run_command(
     data: str | None,
     out: Path | None,
     overwrite: bool,
+    stream: bool,
     report: Path | None,
     **options: Any,
 ) -> None:
@@ -100,6 +102,8 @@ def run_command(
     """
     if data and inputs:
         raise UsageError("give either NAME=VALUE or --data, not both")
+    if data and stream:
+        raise UsageError("--stream goes with one input, and not with --data")
     if (out and not data) or (overwrite and not out):
         raise UsageError("--out goes with --data, and --overwrite with --out")
     with job(file, **options) as current:
@@ -111,19 +115,22 @@ def run_command(
         elif data:
             _run_batch(current, data, out, overwrite, report)
         else:
-            _run_one(current, read_inputs(inputs, current.spec), report)
+            _run_one(current, read_inputs(inputs, current.spec), stream, report)
 
 
-def _run_one(current: CommandContext, inputs: dict[str, str], report: Path | None) -> None:
+def _run_one(
+    current: CommandContext, inputs: dict[str, str], stream: bool, report: Path | None
+) -> None:
     from swarmlang.api.session import run_one
+    from swarmlang.cli.streaming import print_run
 
     loaded = current.spec.loaded
-    result = run_sync(run_one(loaded, inputs))
+    result = run_sync(print_run(current, inputs) if stream else run_one(loaded, inputs))
     for warning in result.warnings:
         say(f"warning: {warning}")
-    if current.as_json:
+    if current.as_json and not stream:
         current.show(result.to_json() | {"simulated": loaded.is_simulated}, str)
-    elif not result.error:
+    elif not (result.error or stream):
         current.print(to_text(to_python(result.output, str)))
     _write_report(current, result, report)
     if result.error:

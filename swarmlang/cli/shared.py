@@ -187,8 +187,12 @@ def job(
 
 
 def read_inputs(words: tuple[str, ...], spec: Spec) -> dict[str, str]:
-    """Parses `name=value` words. `@path` stands for a file's text, and `-` for standard input."""
+    """Parses `name=value` words. `@path` stands for a file's text, and `-` for standard input.
+
+    For a chat, text that is not JSON is one turn of the user's.
+    """
     from swarmlang.project.sources import read_text
+    from swarmlang.semantics.chats import chats_among
 
     files = {
         c.name
@@ -210,4 +214,7 @@ def read_inputs(words: tuple[str, ...], spec: Spec) -> dict[str, str]:
             inputs[name] = value[1:]
         elif value.startswith("@"):
             inputs[name] = read_text(Path(value[1:]).expanduser()).removesuffix("\n")
+    for chat in (column.name for column in chats_among(spec.loaded.swarm.inputs)):
+        if chat in inputs and not inputs[chat].lstrip().startswith(("[", "{")):
+            inputs[chat] = json.dumps([{"role": "user", "content": inputs[chat]}])
     return inputs
