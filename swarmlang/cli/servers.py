@@ -49,15 +49,18 @@ def serve_command(
     max_requests: int,
     **options: Any,
 ) -> None:
-    """Serve a swarm as an HTTP endpoint with OpenAPI, and as an MCP tool."""
+    """Serve a swarm as an HTTP endpoint, as a model in OpenAI's API, and as an MCP tool."""
     from swarmlang.serve import serve, serve_stdio
+    from swarmlang.serve.chat_requests import chat_input
 
     limits: dict[str, Any] = {"max_body_mb": max_body_mb, "max_requests": max_requests}
     with job(file, **options) as current:
 
         def announce(url: str) -> None:
+            swarm = current.spec.loaded.swarm
+            chat = "OpenAI's API at /v1, " if chat_input(swarm) else ""
             print(
-                f"serving `{current.spec.loaded.swarm.name}` at {url}: POST /run, "
+                f"serving `{swarm.name}` at {url}: POST /run or /stream, {chat}"
                 "MCP at /mcp, the schema at /openapi.json",
                 file=sys.stderr,
                 flush=True,

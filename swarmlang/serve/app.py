@@ -2,9 +2,9 @@
 
 import asyncio
 import hmac
-import json
-from collections.abc import AsyncIterator, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -21,14 +21,22 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from swarmlang.api.loading import Loaded
 from swarmlang.ir.graph import Swarm
+from swarmlang.runtime.watching import Event, Watcher
 from swarmlang.semantics.values import to_json
 from swarmlang.serve import schemas
+from swarmlang.serve.chat_completions import ChatCompletions, error_response
+from swarmlang.serve.responses import (
+    EventStream,
+    content_type,
+    event,
+    json_object,
+    json_response,
+    while_connected,
+)
 from swarmlang.serve.service import MOST_UPLOADS, RequestError, Service, Upload
 from swarmlang.serve.settings import TOKEN_VARIABLE, Settings, is_loopback
-from swarmlang.storage import json_line
 
 BODY_SECONDS = 60
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
 def build(loaded: Loaded, settings: Settings) -> Starlette:
@@ -47,47 +55,67 @@ def build(loaded: Loaded, settings: Settings) -> Starlette:
         async with service.running(), mcp.run():
             yield
 
-    async def run(request: Request) -> Response:
-        kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-        if kind == "application/json":
-            work = service.answer(await _from_json(request))
-        elif kind == "multipart/form-data":
-            given = await _from_form(request, service.swarm, settings.max_body_bytes)
-            work = service.answer(given, lenient=True)
-        else:
-            raise RequestError(415, "send application/json or multipart/form-data")
-        return json_response(await _while_connected(request, work))
+    async def inputs_of(request: Request) -> tuple[dict[str, Any], bool]:
+        """The inputs, and whether they are all text, as a form's are."""
+        if (kind := content_type(request)) == "application/json":
+            return await json_object(request, "a field for each input"), False
+        if kind == "multipart/form-data":
+            return await _from_form(request, service.swarm, settings.max_body_bytes), True
+        raise RequestError(415, "send application/json or multipart/form-data")
 
+    async def run(request: Request) -> Response:
+        work = service.answer(*await inputs_of(request))
+        return json_response(await while_connected(request.receive, work))
+
+    async def stream(request: Request) -> Response:
+        work = partial(_stream, service, *await inputs_of(request))
+        return EventStream(work, lambda error: {"event": "error", "error": error.message})
+
+    chat = ChatCompletions(service, loaded.options.progress.note)
     return Starlette(
         routes=[
             Route("/run", run, methods=["POST"]),
+            Route("/stream", stream, methods=["POST"]),
+            Route("/v1/chat/completions", chat.complete, methods=["POST"]),
+            Route("/v1/models", chat.models),
+            Route("/v1/models/{name:path}", chat.model),
             Route("/mcp", StreamableHTTPASGIApp(mcp), methods=["POST"]),
             Route("/openapi.json", lambda request: json_response(document)),
             Route("/health", lambda request: json_response({"ok": True})),
         ],
         middleware=[Middleware(AccessControl, settings)],
-        exception_handlers={HTTPException: _as_json},
+        exception_handlers={HTTPException: _not_routed},
         lifespan=lifespan,
     )
 
 
-def _as_json(request: Request, error: Exception) -> Response:
+async def _stream(
+    service: Service, given: dict[str, Any], lenient: bool, send: Callable[[bytes], None]
+) -> None:
+    """Sends a run's events. A caller is told what a node does, and not what it emits."""
+
+    def tell(happened: Event) -> None:
+        detail = {"node": happened.node} if happened.node else {"text": happened.text}
+        send(event({"event": happened.kind, **detail}))
+
+    send(event({"event": "result", **await service.answer(given, lenient, Watcher(tell))}))
+
+
+def _not_routed(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    return json_response({"error": error.detail}, error.status_code, error.headers or {})
+    response = _error_response(request.scope, RequestError(error.status_code, error.detail))
+    response.headers.update(error.headers or {})
+    return response
 
 
-async def _from_json(request: Request) -> dict[str, Any]:
-    try:
-        given = json.loads(await request.body())
-    except (ValueError, RecursionError) as error:
-        raise RequestError(400, f"the body is not JSON: {error}") from None
-    if not isinstance(given, dict):
-        raise RequestError(422, "the body is a JSON object, with a field for each input")
-    return given
+def _error_response(scope: Scope, error: RequestError) -> Response:
+    if scope["path"].startswith(scope.get("root_path", "") + "/v1/"):
+        return error_response(error)
+    return json_response({"error": error.message}, error.status)
 
 
 async def _from_form(request: Request, swarm: Swarm, most_bytes: int) -> dict[str, Any]:
-    """Reads the inputs from a multipart form, in which a list is a repeated field."""
+    """Reads the inputs from a multipart form. A list is a repeated field, and a chat is JSON."""
     parts: dict[str, list[str | Upload]] = {}
     async with request.form(max_files=MOST_UPLOADS, max_part_size=most_bytes) as form:
         for name, part in form.multi_items():
@@ -95,34 +123,12 @@ async def _from_form(request: Request, swarm: Swarm, most_bytes: int) -> dict[st
                 part if isinstance(part, str) else Upload(part.filename or "", await part.read())
             )
             parts.setdefault(name, []).append(value)
-    lists = {column.name for column in swarm.inputs if column.type.present.kind == "list"}
+    types = {column.name: column.type.present for column in swarm.inputs}
+    lists = {name for name, type_ in types.items() if type_.kind == "list" and not type_.alias}
     for name, values in parts.items():
         if len(values) > 1 and name not in lists:
             raise RequestError(422, f"`{name}` is given twice")
     return {name: values if name in lists else values[0] for name, values in parts.items()}
-
-
-async def _while_connected(request: Request, work: Coroutine[Any, Any, Any]) -> Any:
-    """Awaits `work`, and cancels it if the caller hangs up, so that no more calls are paid for."""
-
-    async def gone() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-
-    working, watching = tasks = asyncio.create_task(work), asyncio.create_task(gone())
-    try:
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        if not working.done():
-            raise RequestError(400, "the caller hung up")
-        return working.result()
-    finally:
-        working.cancel()
-        watching.cancel()
-
-
-def json_response(body: Any, status: int = 200, headers: Mapping[str, str] = {}) -> Response:
-    headers = {"X-Content-Type-Options": "nosniff", **_HEADERS.get(status, {}), **headers}
-    return Response(json_line(body), status, headers, "application/json")
 
 
 class AccessControl:
@@ -142,7 +148,7 @@ class AccessControl:
             self._check_token(request)
             return await self._admit(request, send)
         except RequestError as error:
-            return await json_response({"error": error.message}, error.status)(scope, receive, send)
+            return await _error_response(scope, error)(scope, receive, send)
         except ClientDisconnect:
             return None
 

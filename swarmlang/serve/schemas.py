@@ -78,11 +78,13 @@ def openapi(swarm: Swarm, needs_token: bool) -> Schema:
         "responses": responses,
         "security": [{"token": []}] if needs_token else [],
     }
+    events = {"description": "The run's events, each JSON.", "content": {"text/event-stream": {}}}
+    stream = run | {"operationId": f"{swarm.name}_stream", "responses": responses | {"200": events}}
     health = {"operationId": "health", "responses": {"200": {"description": "The server is up."}}}
     return {
         "openapi": "3.1.0",
         "info": {"title": swarm.name, "version": VERSION},
-        "paths": {"/run": {"post": run}, "/health": {"get": health}},
+        "paths": {"/run": {"post": run}, "/stream": {"post": stream}, "/health": {"get": health}},
         "components": {
             "schemas": {
                 "Inputs": input_schema(swarm),

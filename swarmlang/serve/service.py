@@ -25,8 +25,10 @@ from swarmlang.diagnostics import (
 )
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.types import Type
+from swarmlang.runtime.results import Outcome
+from swarmlang.runtime.watching import Watcher
 from swarmlang.semantics.coercion import MisfitError, coerce
-from swarmlang.semantics.values import File, shorten, to_python
+from swarmlang.semantics.values import File, Value, shorten, to_python, to_text
 
 MOST_UPLOADS = 100
 _LONGEST_NAME = 200  # bytes
@@ -34,11 +36,13 @@ _HOW = 'a file is uploaded in a form, or as {"name": ..., "base64": ...}, and ne
 
 
 class RequestError(Exception):
-    """A request that gets an error as its answer."""
+    """A request that gets an error as its answer. `code` and `param` are for OpenAI's clients."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(
+        self, status: int, message: str, code: str | None = None, param: str | None = None
+    ) -> None:
         super().__init__(message)
-        self.status, self.message = status, message
+        self.status, self.message, self.code, self.param = status, message, code, param
 
 
 class Upload(NamedTuple):
@@ -118,9 +122,9 @@ class Service:
     """Answers requests. It reads the lock file once, so that all of them run the same graph."""
 
     def __init__(self, loaded: Loaded) -> None:
-        self.swarm, self._loaded = loaded.swarm, loaded
-        self._simulated = loaded.is_simulated
-        loaded.learned()  # a stale lock file stops the server before it listens
+        self._loaded, self._simulated = loaded, loaded.is_simulated
+        # A stale lock file stops the server here, before it listens.
+        self.swarm = loaded.wiring.under(loaded.learned().overlay.choices).swarm
         self._under_way: set[asyncio.Task[Any]] = set()
 
     @asynccontextmanager
@@ -133,28 +137,53 @@ class Service:
                     task.cancel()
                 await asyncio.gather(*self._under_way, return_exceptions=True)
 
-    async def answer(self, given: Mapping[str, Any], lenient: bool = False) -> dict[str, Any]:
+    async def answer(
+        self, given: Mapping[str, Any], lenient: bool = False, watcher: Watcher | None = None
+    ) -> dict[str, Any]:
         """Runs one request and returns its result. Raises `RequestError` if there is no output."""
-        self._under_way.add(task := asyncio.create_task(self._answer(given, lenient)))
+        outcome = await self.outcome(given, lenient, watcher=watcher)
+        output = self.output_of(outcome)
+        if error := outcome.error or (watcher and watcher.finish(to_text(output))):
+            raise self.failure(error)
+        return {"output": output} | self.costs_of(outcome)
+
+    async def outcome(
+        self,
+        given: Mapping[str, Any],
+        lenient: bool = False,
+        *,
+        seed: int | None = None,
+        max_tokens: int | None = None,
+        watcher: Watcher | None = None,
+    ) -> Outcome:
+        """Runs one request. A failure of its row is in the outcome, and any other is raised."""
+        chosen_seed = self._loaded.options.seed if seed is None else seed
+
+        async def run() -> Outcome:
+            with TemporaryDirectory(prefix="swarm-uploads-") as folder:
+                row = row_of(given, self.swarm, Uploads(Path(folder)), lenient)
+                try:
+                    return await self._session.outcome(row, chosen_seed, watcher, max_tokens)
+                except SwarmError as error:
+                    raise self.failure(error) from None
+
+        self._under_way.add(task := asyncio.create_task(run()))
         task.add_done_callback(self._under_way.discard)
         return await task
 
-    async def _answer(self, given: Mapping[str, Any], lenient: bool) -> dict[str, Any]:
-        options = self._loaded.options
-        with TemporaryDirectory(prefix="swarm-uploads-") as folder:
-            row = row_of(given, self.swarm, Uploads(Path(folder)), lenient)
-            try:
-                outcome = await self._session.outcome(row, options.seed)
-                if outcome.error:
-                    raise outcome.error
-            except SwarmError as error:
-                if (status := _status(error)) != 500:  # a row's own error may quote its inputs
-                    options.progress.note(error.brief)
-                raise RequestError(status, error.message) from None
+    def failure(self, error: SwarmError) -> RequestError:
+        if (status := _status(error)) != 500:  # a row's own error may quote its inputs
+            self._loaded.options.progress.note(error.brief)
+        return RequestError(status, error.message)
+
+    def output_of(self, outcome: Outcome) -> Value:
+        return to_python(outcome.output, lambda file: file.name)
+
+    def costs_of(self, outcome: Outcome) -> dict[str, Any]:
+        """All that an answer holds but the output."""
         answer = Result.of(outcome).to_json()
-        del answer["error"]
-        output = to_python(outcome.output, lambda file: file.name)
-        return answer | {"output": output, "simulated": self._simulated}
+        del answer["output"], answer["error"]
+        return answer | {"simulated": self._simulated}
 
 
 def _status(error: SwarmError) -> int:
