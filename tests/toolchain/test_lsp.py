@@ -333,3 +333,25 @@ def test_a_choice_shows_its_options_and_is_renamed_in_a_condition(editor):
     assert "`panel` is one of `1`, `3`." in (text := hover(editor, "^panel ->"))
     assert "3 nodes" in text
     assert renamed(editor, "let ^bar", "least")["main.swarm"] == CHOOSING.replace("bar", "least")
+
+
+def test_a_chat_and_its_statements_are_known(editor):
+    source = """model m = simulated()
+op Reply {
+  history = {{ input.messages | rejectattr("role", "eq", "system") }}
+  require = {{ reply != input.messages[-1].content }}
+  require_message = "Not {{ reply }}"
+}
+swarm S {
+  input messages: chat
+  answer = Reply()
+  output answer
+}
+"""
+    assert editor.type("main.swarm", source) == []
+    assert "messages: chat" in hover(editor, "{{ input.mess^ages |")
+    assert "content: text" in hover(editor, "].con^tent")
+    assert "reply: text" in hover(editor, "Not {{ re^ply")
+    own = "type chat = list[{ role: text, content: text }]\n"
+    assert editor.type("main.swarm", source + own) == []
+    assert own.strip() in hover(editor, "messages: ch^at")

@@ -16,9 +16,9 @@ from pathlib import Path
 
 import pytest
 
-from swarmlang.serve import create_app
 from tests.support.panel import play, write_panel
 from tests.support.server import error
+from tests.support.serving import PATIENCE, client_of, served
 
 mcp = pytest.importorskip("mcp")
 httpx = pytest.importorskip("httpx2")
@@ -26,7 +26,6 @@ jsonschema = pytest.importorskip("jsonschema")
 uvicorn = pytest.importorskip("uvicorn")
 
 TOKEN = "a-token-for-this-test"
-PATIENCE = 60
 GREET = """
 op Greet { prompt = "Greet {{ input.name }} {{ input.times }} times" }
 
@@ -65,22 +64,9 @@ def _no_token(monkeypatch):
 def serve(project, server):
     """Serves a spec from a thread, and returns a client of it."""
     with ExitStack() as stack:
-
-        def start(source=GREET, options=None, **settings):
-            app = create_app(project.load(source, **options or {}), **settings)
-            port = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-            running = uvicorn.Server(uvicorn.Config(app, ws="none", log_config=None))
-            thread = threading.Thread(target=running.run, args=([port],), daemon=True)
-            thread.start()
-            stack.callback(thread.join, PATIENCE)
-            stack.callback(setattr, running, "should_exit", True)
-            return stack.enter_context(client_of(f"http://127.0.0.1:{port.getsockname()[1]}"))
-
-        yield start
-
-
-def client_of(url):
-    return httpx.Client(base_url=url, timeout=PATIENCE, trust_env=False)
+        yield lambda source=GREET, options=None, **settings: stack.enter_context(
+            served(project.load(source, **options or {}), **settings)
+        )
 
 
 def greet(client, **options):
