@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from swarmlang.data.records import Record
-from swarmlang.ir.types import CHAT
-from swarmlang.semantics.coercion import MisfitError, coerce
+from swarmlang.semantics.coercion import MisfitError
 
 
 @dataclass
@@ -15,6 +15,8 @@ class Answers:
     chats: Sequence[str]
     """The columns of the inputs that are chats."""
     label: str | None
+    read: Callable[[Any], list[dict[str, str]]]
+    """Converts a cell as the row will be converted, so that no spelling keeps its answer."""
     note: Callable[[str], None]
     _has_noted: bool = False
 
@@ -22,8 +24,8 @@ class Answers:
         cells = dict(record.cells)
         for chat in self.chats:
             try:
-                turns = coerce(cells.get(chat), CHAT, lenient=True)
-            except (MisfitError, RecursionError):  # which is reported as the cell is converted
+                turns = self.read(cells.get(chat))
+            except MisfitError:  # which is reported as the cell is converted
                 continue
             answer = list[str]()
             while turns and turns[-1]["role"] == "assistant":

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -15,7 +16,7 @@ from swarmlang.data.sources import records_of
 from swarmlang.diagnostics import DataError, UsageError, plural, suggest
 from swarmlang.ir.graph import Column
 from swarmlang.ir.target import Rows
-from swarmlang.ir.types import Type
+from swarmlang.ir.types import CHAT, Type
 from swarmlang.semantics.chats import answer_label, chats_among
 from swarmlang.semantics.coercion import MisfitError, coerce, files_in, is_blank
 from swarmlang.semantics.values import Value, to_text
@@ -163,7 +164,8 @@ class Reader:
     def _answers(self, names: dict[str, str]) -> Answers:
         chats = [names[chat.name] for chat in chats_among(self.inputs)]
         label = answer_label(self.inputs, self.labels)
-        return Answers(chats, label and names[label], self.note)
+        read = partial(read_cell, type_=CHAT, folder=self.folder)
+        return Answers(chats, label and names[label], read, self.note)
 
     def _blank(self, record: Record, names: dict[str, str]) -> Blank | None:
         """Detects a row with no labels or no inputs. Where all may be `none`, it is not blank."""
