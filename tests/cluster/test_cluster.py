@@ -126,6 +126,12 @@ def test_a_batch_runs_on_all_workers_and_gives_what_one_machine_gives(job, clust
     assert (kinds.count(("node", True)), kinds.count(("call", True))) == (92, 61)
 
 
+def test_a_stream_from_a_worker_is_the_whole_output(job, cluster):
+    printed = job.ok(f"run s.swarm q=a --stream --json {cluster}").out
+    text, result = map(json.loads, printed.splitlines())
+    assert text["text"] == result["output"] == job.ok("run s.swarm q=a").out.strip()
+
+
 def test_a_lazy_port_on_a_worker_knows_the_costs_and_the_confidences(project, server, cluster):
     server.answer = lambda call: with_logprobs(call, ("yes", 0.5))
     project.write(
