@@ -3,7 +3,6 @@
 import secrets
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -124,12 +123,16 @@ class ChatCompletions:
     def _cut_off(self, outcome: Outcome) -> str | None:
         """The output so far, where it is a model's text that ran into its limit on tokens."""
         result = outcome.results.get(self._swarm.output) if writer_of(self._swarm) else None
-        for exchange in result.exchanges[:1] if result else ():
-            if (reply := exchange.replies[-1]).finish == "cut off":
-                with suppress(MisfitError):  # it was all reasoning
-                    return str(read_reply(reply.text, TEXT, [m.text for m in exchange.messages]))
-                return ""
-        return None
+        if not (result and result.exchanges):
+            return None
+        exchange = result.exchanges[0]
+        if (reply := exchange.replies[-1]).finish != "cut off":
+            return None
+        result.warnings.clear()  # they say that the reply is not used
+        try:
+            return str(read_reply(reply.text, TEXT, [turn.text for turn in exchange.messages]))
+        except MisfitError:  # it was all reasoning
+            return ""
 
     def _head(self, kind: str) -> Json:
         made = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time())}

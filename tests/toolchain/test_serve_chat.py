@@ -235,6 +235,13 @@ def test_a_stream_holds_its_place_until_its_caller_hangs_up(serve, script):
     assert script.cancelled.wait(PATIENCE)
 
 
+def test_a_caller_that_stops_reading_is_dropped(serve, script, monkeypatch):
+    monkeypatch.setattr("swarmlang.serve.responses.READER_SECONDS", 0.1)
+    replying(script, [*["a" * 1_000_000] * 40, threading.Event()])
+    with ask(serve(), stream=True):
+        assert script.cancelled.wait(PATIENCE)
+
+
 def test_two_streams_at_once_are_kept_apart(serve, script):
     http, both = serve(), threading.Event()
     script.answer = lambda r: [text := r.messages[-1].text, r.on_text and both, text]
