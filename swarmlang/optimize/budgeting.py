@@ -22,6 +22,8 @@ from swarmlang.semantics.wiring import Graph, Wiring
 
 MOST_VALIDATION_ROWS = 400
 FEWEST_VALIDATION_ROWS = 10
+PILOT_ROWS = 3
+"""How many rows are run to learn what one costs."""
 HEADROOM = 1.1
 """For re-asks."""
 _TEST_PASSES = 3

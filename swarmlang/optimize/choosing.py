@@ -7,7 +7,7 @@ from pydantic import JsonValue
 from swarmlang.diagnostics import SwarmError
 from swarmlang.ir.graph import Op
 from swarmlang.ir.overlay import UNTUNED, Overlay, Tuning
-from swarmlang.semantics.cascades import CASCADE, may_run
+from swarmlang.semantics.cascades import CASCADE, has_rule, may_run
 from swarmlang.semantics.coercion import choice_problem
 from swarmlang.semantics.wiring import Wiring
 
@@ -47,7 +47,7 @@ def without_stale_rules(wiring: Wiring, before: Overlay, after: Overlay) -> Over
     for node in (n for n in range(len(swarm.nodes)) if swarm.op(n).python == CASCADE):
         name = swarm.nodes[node].name
         rule = before.tunings.get(name, UNTUNED)
-        is_carried_over = rule.arguments.get("waves") and rule == tunings.get(name)
+        is_carried_over = has_rule(rule) and rule == tunings.get(name)
         if is_carried_over and _voters(wiring, before, node) != _voters(wiring, after, node):
             del tunings[name]
     return after.model_copy(update={"tunings": tunings})

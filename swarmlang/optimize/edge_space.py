@@ -144,3 +144,7 @@ def live_edges(wiring: Wiring, edges: Iterable[Edge]) -> tuple[Edge, ...]:
     """Those of the edges that lead to the output."""
     graph = wiring.graph(edges := sorted(edges))
     return tuple(edge for edge in edges if edge.target in graph)
+
+
+def potential_edges_into(wiring: Wiring, node: int) -> list[Edge]:
+    return [Edge(f.link, f.source, node) for f in wiring.potential if f.targets >> node & 1]

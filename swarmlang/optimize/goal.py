@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from statistics import NormalDist
 from typing import NamedTuple
 
 from swarmlang.diagnostics import SwarmError
@@ -12,8 +11,10 @@ from swarmlang.semantics.templates import expression
 
 LIMIT_MARGIN = 2.0
 """The standard errors of cost that a graph should have to spare, to meet a limit on new rows."""
-PRICE_OF_A_MISS = 3.0
-"""Losing more than the tolerance is taken to be as bad as a cost that is e to this power higher."""
+PRICE_OF_A_MARGIN = 0.5
+"""Score to spare, by one tolerance, is worth a cost that is e to this power higher."""
+SAFE_MARGIN = 2.0
+"""The standard errors from which more score to spare is worth nothing."""
 
 
 class Saving(NamedTuple):
@@ -45,18 +46,24 @@ def meets_limit(target: Target, means: Mapping[str, float | None]) -> bool:
         raise SwarmError(f"`subject_to` failed on {means}: {error}") from error
 
 
-def cheapest_as_good(savings: Sequence[Saving]) -> int | None:
+def cheapest_as_good(savings: Sequence[Saving], tolerance: float) -> int | None:
     """The index of the graph to keep, or None where none is estimated to be good enough.
 
-    The cheapest that seems good enough usually owes that to luck. So each graph's chance of
-    falling short is weighed against what it saves. With many rows, that is just the cheapest.
+    The cheapest that seems good enough usually owes that to luck. So score to spare is bought where
+    it is cheap, until it is beyond doubt. With many rows, that leaves just the cheapest.
     """
+    enough = {index: saving for index, saving in enumerate(savings) if saving.margin >= -1e-9}
+    if not enough:
+        return None
     least = min((saving.cost for saving in savings if saving.cost), default=1.0) / 1000
+    certain = min((s.cost for s in enough.values() if s.error < 1e-9), default=math.inf)
+    # One error for all: a graph's own is small where it resembles the reference, which may itself
+    # have been picked by luck.
+    doubt = min(enough.values(), key=lambda saving: saving.cost).error
 
     def expense(index: int) -> float:
-        cost, margin, error = savings[index]
-        miss = NormalDist().cdf(-margin / error) if error > 1e-9 else 0.0
-        return round(math.log(max(cost, least)) + PRICE_OF_A_MISS * miss, 9)
+        cost, margin, _ = savings[index]
+        spare = min(margin, SAFE_MARGIN * doubt) / max(tolerance, doubt / SAFE_MARGIN, 1e-9)
+        return round(math.log(max(cost, least)) - PRICE_OF_A_MARGIN * spare, 9)
 
-    enough = [index for index, saving in enumerate(savings) if saving.margin >= -1e-9]
-    return min(enough, key=expense, default=None)
+    return min((index for index, saving in enough.items() if saving.cost <= certain), key=expense)

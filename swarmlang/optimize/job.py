@@ -8,7 +8,7 @@ from swarmlang.data.splits import Splits
 from swarmlang.diagnostics import BudgetError
 from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.evaluate.summary import Summary
-from swarmlang.optimize.budgeting import divide
+from swarmlang.optimize.budgeting import PILOT_ROWS, divide
 from swarmlang.optimize.controls import best_single
 from swarmlang.optimize.holdout import Holdout
 from swarmlang.optimize.keeping import Keeping
@@ -18,8 +18,6 @@ from swarmlang.optimize.result import Optimization
 from swarmlang.optimize.selection import breaks_limit, is_allowed
 from swarmlang.optimize.stages.registry import stages_of
 from swarmlang.optimize.study import Candidate, Study
-
-_PILOT_ROWS = 3
 
 
 async def optimize(
@@ -34,7 +32,7 @@ async def optimize(
     stages = stages_of(evaluator.target, study.swarm, study.runner.services.folder)
     allowance = divide(study.costing, splits, len(stages), study.budget.total)
     if math.isfinite(study.budget.total.usd):
-        pilot = await study.measure(start, (study.validation or study.train)[:_PILOT_ROWS])
+        pilot = await study.measure(start, (study.validation or study.train)[:PILOT_ROWS])
         study.costing.calibrate(study.wiring.graph(start.overlay.edges), pilot.usd_per_row)
         allowance = divide(study.costing, splits, len(stages), study.budget.total)
     study.validation = study.validation[: allowance.validation_rows]

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from swarmlang.diagnostics import BudgetError, SwarmError, plural
 from swarmlang.optimize import goal
@@ -99,14 +100,15 @@ class Keeping:
     async def _cheapest_as_good(self, judged: list[Judged], top: Judged) -> Judged | None:
         """The cheapest candidate that meets `as_good_as`. `top` is the one with the best score."""
         study, named = self._study, self._study.evaluator.target.as_good_as
+        cheapest = partial(cheapest_as_good, judged, tolerance=self._pool.tolerance)
         if self._pool.surveyed and (entry := self._pool.entry(self._pool.surveyed)):
             # The survey has spent the tolerance already, on more rows than these.
-            reaches = self._pool.surveyed.survey and self._pool.surveyed.survey.is_as_good
+            reaches = self._pool.survey and self._pool.survey.is_as_good
             bar, reference = entry.validation.score, entry.validation
-            return cheapest_as_good(judged, bar, reference, study.scale) if reaches else None
+            return cheapest(bar, reference, study.scale) if reaches else None
         slack = self._pool.tolerance * study.scale.width
         if not isinstance(named, str):
-            return cheapest_as_good(judged, float(named or 0) - slack, None, study.scale)
+            return cheapest(float(named or 0) - slack, None, study.scale)
         with study.budget.allow(self._room_to_judge(top.candidate)):
             # A swarm with no agent that can answer alone is held to its own best version.
             study.reference = study.reference or await best_single(study, {})
@@ -120,7 +122,7 @@ class Keeping:
         for entry in judged:  # the reference itself is as good for certain
             if study.what_runs(study.runner.plan(entry.candidate.overlay)) == study.what_runs(plan):
                 reference = entry.validation
-        return cheapest_as_good(judged, reference.score - slack, reference, study.scale)
+        return cheapest(reference.score - slack, reference, study.scale)
 
     def _note_unproven(self, chosen: Judged, judged: list[Judged]) -> None:
         """Says why a candidate with a higher score in the table was passed over."""

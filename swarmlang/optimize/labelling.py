@@ -12,13 +12,12 @@ from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.evaluate.teachers import FEWER_ROWS, FIRST_ROWS, Labeller, Teachers, distinct
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import Target
-from swarmlang.optimize.budgeting import MOST_VALIDATION_ROWS, Costing, divide
+from swarmlang.optimize.budgeting import MOST_VALIDATION_ROWS, PILOT_ROWS, Costing, divide
 from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.results import Outcome
 
 MOST_TRAINING_ROWS = 600
 MOST_TEST_ROWS = 1_000
-_PILOT_ROWS = 3
 
 
 def worth_labelling(
@@ -112,7 +111,7 @@ async def _pilot(
         labelled = labeller.labelled(rows[:count])
         return await evaluator.map(partial(evaluator.run, start, seed=seed), labelled)
 
-    if (outcomes := await run(_PILOT_ROWS)) and all(outcome.error for outcome in outcomes):
+    if (outcomes := await run(PILOT_ROWS)) and all(outcome.error for outcome in outcomes):
         outcomes = await run(FIRST_ROWS)
         evaluator.gateway.breaker.check_answered(len(outcomes))
     if outcomes:

@@ -14,6 +14,7 @@ from swarmlang.optimize.budgeting import Allowance
 from swarmlang.optimize.choosing import without_stale_rules
 from swarmlang.optimize.cost import dearer_in
 from swarmlang.optimize.demonstrations import shared_with_dropped
+from swarmlang.optimize.edge_space import potential_edges_into
 from swarmlang.optimize.findings import StageGain
 from swarmlang.optimize.pool import Pool
 from swarmlang.optimize.selection import (
@@ -21,10 +22,12 @@ from swarmlang.optimize.selection import (
     judge,
     unproven_leader,
 )
+from swarmlang.optimize.stages.demos import Demos
 from swarmlang.optimize.stages.edges.stage import Edges
 from swarmlang.optimize.stages.registry import STAGES
-from swarmlang.optimize.study import Candidate, Reference, Stage, Survey
+from swarmlang.optimize.study import Candidate, Reference, Stage, Study, Survey
 from swarmlang.runtime.calls.budget import Amount
+from swarmlang.semantics.cascades import has_rule
 from swarmlang.semantics.coercion import choice_problem, tuning_problem
 
 _VALIDATION_PASSES = 2
@@ -63,7 +66,7 @@ class Learning:
                         and self._pool.surveyed
                         and current.overlay != self._pool.surveyed.overlay
                     ):
-                        current = await self._stage(deciding, self._all_taught(current))
+                        current = await self._stage(deciding, await self._taught(current, stages))
                     elif edges and not deciding:
                         current = await self._second_look(edges, current)
         return current
@@ -76,12 +79,24 @@ class Learning:
         self._origins.append((found.overlay, [*self.gains_of(origin), *gains]))
         return found
 
-    def _all_taught(self, current: Candidate) -> Candidate:
-        """Better prompts change who is worth asking, so the dropped agents get them too."""
-        self._study.focus(current)
-        tunings = shared_with_dropped(self._study, current.overlay)
-        overlay = current.overlay.model_copy(update={"tunings": tunings})
-        return self._record(replace(current, overlay=overlay), current)
+    async def _taught(self, current: Candidate, stages: list[Stage]) -> Candidate:
+        """Better prompts change who is worth asking, so the dropped agents get them too.
+
+        A cascade's voters are unlike each other, and a set that suits one may not suit the rest. So
+        where demonstrations have helped, they are raced again on the whole cascade.
+        """
+        study, overlay = self._study, current.overlay
+        study.focus(current)
+        demos = next((stage for stage in stages if isinstance(stage, Demos)), None)
+        if demos and overlay.shown_rows and any(map(has_rule, overlay.tunings.values())):
+            with suppress(BudgetError), study.budget.allow(study.budget.left.times(0.5)):
+                if found := await self._proposals(demos, _untrained_cascades(study, current)):
+                    new, old = await study.measure_all([found[0], current], study.validation)
+                    gain = StageGain(demos.name, new.score - old.score)
+                    return self._record(found[0], current, gain)
+        tunings = shared_with_dropped(study, overlay)
+        lent = replace(current, overlay=overlay.model_copy(update={"tunings": tunings}))
+        return self._record(lent, current)
 
     async def _second_look(self, edges: Stage, current: Candidate) -> Candidate:
         """Agents that were no use untaught may help once taught. If so, edges are learned again."""
@@ -154,13 +169,13 @@ class Learning:
 
     def _guards_cost(self, stage: Stage) -> bool:
         """Whether, with no validation rows, the cost of what the stage proposes must be checked."""
-        survey = self._pool.surveyed and self._pool.surveyed.survey
+        survey = self._pool.survey
         has_goal = self._study.evaluator.target.subject_to or (survey and survey.is_as_good)
         return bool(has_goal) and not stage.decides
 
     async def _undoes_goal(self, found: Candidate, current: Candidate) -> bool:
         """Whether it leaves the limit, or costs more than a graph that was as good already."""
-        study, survey = self._study, self._pool.surveyed and self._pool.surveyed.survey
+        study, survey = self._study, self._pool.survey
         try:
             summaries = await study.measure_all([found, current], self._pool.rows)
         except BudgetError:
@@ -171,7 +186,7 @@ class Learning:
 
     async def _adopt(self, candidate: Candidate, survey: Survey) -> Candidate:
         """Takes the choice of a stage that decides, unless its earlier choice was the better."""
-        earlier = self._pool.surveyed and self._pool.surveyed.survey
+        earlier = self._pool.survey
         if earlier and self._pool.judged and survey.merit <= earlier.merit:
             return self._pool.best(self._pool.judged).candidate
         self._pool.surveyed, self._pool.judged, self.single = (
@@ -242,3 +257,14 @@ class Learning:
         tunings = tunings_of(candidate.overlay.tunings, live)
         overlay = Overlay(edges=edges, tunings=tunings, choices=wiring.settled_choices())
         return replace(candidate, overlay=overlay)
+
+
+def _untrained_cascades(study: Study, current: Candidate) -> Candidate:
+    """`current` with each cascade untrained, and hearing every voter."""
+    overlay, names = current.overlay, study.runner.names
+    ruled = [name for name, tuning in overlay.tunings.items() if has_rule(tuning)]
+    heard = [
+        edge for name in ruled for edge in potential_edges_into(study.wiring, names.index(name))
+    ]
+    team = current.with_edges(current.name, study.wiring.admit([*overlay.edges, *heard]))
+    return team.tuned(team.name, {name: {"arguments": {}} for name in ruled})

@@ -12,7 +12,7 @@ from swarmlang.optimize.selection import (
     judge,
     validated_frontier,
 )
-from swarmlang.optimize.study import Candidate, Study
+from swarmlang.optimize.study import Candidate, Study, Survey
 from swarmlang.semantics.values import Value
 
 
@@ -25,6 +25,11 @@ class Pool:
         self.surveyed: Candidate | None = None
         """The choice of a stage that decides, which later candidates must beat."""
         self.notes: list[str] = []
+
+    @property
+    def survey(self) -> Survey | None:
+        """What the stage that chose `surveyed` found on the way."""
+        return self.surveyed.survey if self.surveyed else None
 
     @property
     def tolerance(self) -> float:
@@ -73,11 +78,11 @@ class Pool:
 
     def frontiers(self, kept: Candidate) -> list[Frontier]:
         """Returns the survey's frontier, and that of the validation rows where it adds to that."""
-        surveyed = self.surveyed
-        if surveyed and surveyed.survey and surveyed.overlay == kept.overlay:
-            return [surveyed.survey.frontier]
+        surveyed, survey = self.surveyed, self.survey
+        if surveyed and survey and surveyed.overlay == kept.overlay:
+            return [survey.frontier]
         found = [validated_frontier(self.study, self.judged, kept.overlay)] if self.judged else []
-        if surveyed and surveyed.survey:
-            points = [point._replace(is_kept=False) for point in surveyed.survey.frontier.points]
-            found.insert(0, surveyed.survey.frontier._replace(points=points))
+        if survey:
+            points = [point._replace(is_kept=False) for point in survey.frontier.points]
+            found.insert(0, survey.frontier._replace(points=points))
         return found

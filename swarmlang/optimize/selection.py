@@ -72,7 +72,7 @@ def _within_limit(judged: Sequence[Judged]) -> list[Judged]:
 
 
 def cheapest_as_good(
-    judged: Sequence[Judged], bar: float, reference: Summary | None, scale: Scale
+    judged: Sequence[Judged], bar: float, reference: Summary | None, scale: Scale, tolerance: float
 ) -> Judged | None:
     """The cheapest candidate that reaches `bar`. `reference` is the graph that set it."""
     allowed = _by_cost(_within_limit(judged), scale)
@@ -85,7 +85,7 @@ def cheapest_as_good(
         )
         for entry in allowed
     ]
-    index = goal.cheapest_as_good(savings)
+    index = goal.cheapest_as_good(savings, tolerance)
     return None if index is None else allowed[index]
 
 

@@ -42,6 +42,11 @@ def _argument(op: Op, tuning: Tuning, name: str) -> Any:
     return tuning.arguments.get(name, next(a.value for a in op.arguments if a.name == name))
 
 
+def has_rule(tuning: Tuning) -> bool:
+    """Whether what a node has learned is a cascade's rule."""
+    return bool(tuning.arguments.get("waves"))
+
+
 def waves_of(op: Op, tuning: Tuning) -> list[Wave]:
     """The waves that a node has learned or was given. An untrained cascade has none."""
     if op.python != CASCADE:
@@ -82,5 +87,5 @@ def stopping_rules(op: Op, tuning: Tuning) -> Iterator[str]:
         elif wave.lead == 1 and not by_confidence:
             yield "if both agree" if len(weights) == 2 else f"if all {len(weights)} agree"
         else:
-            votes = " by confidence" * bool(by_confidence)
-            yield f"at a lead of {wave.lead * sum(weights):.3g}{votes}"
+            votes = "weight × confidence" if by_confidence else "weight"
+            yield f"if an answer leads by {wave.lead * sum(weights):.3g} in {votes}"

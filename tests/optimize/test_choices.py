@@ -257,3 +257,9 @@ def test_a_cascade_is_learned_together_with_a_count_and_a_prompt(project, server
     report = project.ok("optimize s.swarm --json --report r.html").json
     assert section(project)["choices"]["tone"] == "kind"
     assert report["test"]["optimized"]["score"] == project.ok("eval s.swarm --json").json["score"]
+
+
+def test_as_good_as_the_start_does_not_pay_for_the_best(project):
+    chances = LADDER | {("dear", "dear"): 0.5}
+    settings = 'stages = [choices()]\nas_good_as = "start"'
+    assert pairs(project, chances, settings)[0] == ("tiny", "small")

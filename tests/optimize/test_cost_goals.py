@@ -240,7 +240,7 @@ def test_voters_are_chosen_again_once_demonstrations_have_helped_them(project, s
     server.answer = lambda c: reply("taught" if c.shown else c.body["model"], number(c), panel)
     report = project.ok("optimize s.swarm --json").json
 
-    assert [gain["stage"] for gain in report["gains"]] == ["voters", "demos", "voters"]
+    assert [gain["stage"] for gain in report["gains"]] == ["voters", "demos", "demos", "voters"]
     assert kept_edges(project) == ["panel[0] -> vote"] and fresh(project)[0] > 0.9
 
 

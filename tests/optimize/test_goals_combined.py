@@ -186,3 +186,16 @@ def test_the_lock_file_lists_the_edges_between_agents_too(project, server):
 def test_keeping_the_agent_that_seems_best_is_no_proof_of_being_as_good(project, server):
     report = job(project, server, SINGLE + VOTERS, SPEC.replace("Cascade", "Majority")).json
     assert (report["kept"], report["as_good"], report["written"]) == ("big", None, True)
+
+
+def test_demonstrations_that_suit_one_voter_are_not_forced_on_the_others(project, server):
+    def answer(call):
+        """The cheapest model does best with many demonstrations, and the others with few."""
+        model, n, few = call.body["model"], number(call), len(call.shown) <= 3
+        if not call.shown:
+            return good_once_taught(call)
+        knows = (0.5 if few else 0.62) if model == "tiny" else (0.97 if few else 0.5)
+        return reply(model, n, {model: (0, knows)})
+
+    report = job(project, server, SINGLE, rows=300, answer=answer).json
+    assert report["test"]["optimized"]["score"] > 0.85

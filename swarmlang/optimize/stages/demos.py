@@ -176,9 +176,10 @@ def _spread(
 async def _may_help(study: Study, current: Candidate, sets: list[Candidate]) -> bool:
     """Tries one set on the rows where the graph scores the least or makes the most calls.
 
-    If that improves none of them, the race is not worth its price.
+    If that improves none of them, the race is not worth its price. A graph that has demonstrations
+    has shown already that they help.
     """
-    if len(sets) < 2 or not study.validation:
+    if len(sets) < 2 or not study.validation or current.overlay.shown_rows:
         return True
     summary = await study.measure(current, study.validation)
     runs, scale = summary.runs, study.scale
@@ -213,6 +214,9 @@ async def _race(study: Study, field: list[Candidate]) -> list[Candidate]:
     affordable = study.affordable_rows(field[-1], 5, len(rows))
     if affordable < len(rows):
         field, rows = field[: max(2, affordable // 6)], rows[: max(FEWEST_RACE_ROWS, affordable)]
+        study.progress.note(
+            f"demos: the budget shrinks the race to {len(field)} sets on {len(rows)} rows"
+        )
     number, entered = 0, len(field)
     with suppress(BudgetError):
         while len(field) > 1:

@@ -47,7 +47,8 @@ class Choices(Stage):
         if not options:
             return []
         rows = study.shuffled("choices")
-        shopper = _Shopper(study, options, rows[: self.settings.rows], self.name)
+        searched = rows[: self.settings.rows]
+        shopper = _Shopper(study, options, searched, self.name, await _enough(study, searched))
         await shopper.buy_until_settled()
         search = shopper.search
         found = search.proposals(study.scale)
@@ -61,10 +62,27 @@ class Choices(Stage):
         return self._spare
 
 
+async def _enough(study: Study, rows: list[Example]) -> float | None:
+    """The score that `as_good_as` asks for on these rows, or None where it asks for the best."""
+    named = study.evaluator.target.as_good_as
+    if not isinstance(named, str):
+        return named
+    if named == "single" or not study.reference:
+        return None
+    plan = study.reference.plan
+    rows = rows[: int(min(len(rows), study.budget.left.pays_for(study.cost(plan)) / 3))]
+    study.progress.begin(f"scoring {study.reference.about}", len(rows))
+    with study.budget.step():
+        runs = await study.evaluator.score_all(plan, rows, study.seed)
+    return study.summarize(runs).score if runs else None
+
+
 class _Shopper:
     """Runs the rows that the search asks for, and tells it what they scored and cost."""
 
-    def __init__(self, study: Study, options: Options, rows: list[Example], stage: str) -> None:
+    def __init__(
+        self, study: Study, options: Options, rows: list[Example], stage: str, enough: float | None
+    ) -> None:
         self._study, self._options, self._rows, self._stage = study, options, rows, stage
         target = study.evaluator.target
         code = target.subject_to and as_template(target.subject_to.code)
@@ -73,8 +91,7 @@ class _Shopper:
         self._paid = 0.0
         self.used: set[int] = set()
         goal = Goal(allows=partial(meets_limit, target) if code else None)
-        if (reference := target.as_good_as) is not None:
-            enough = None if isinstance(reference, str) else reference
+        if target.as_good_as is not None:
             goal = goal._replace(saves=True, tolerance=target.tolerance, enough=enough)
         self.search = Search(options.space(), goal, len(rows), seed_of(study.seed, "choices"))
 

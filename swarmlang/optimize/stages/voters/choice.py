@@ -59,14 +59,14 @@ def choose(
     top = max(options, key=lambda option: (option.score, -option.cost))
     if target.as_good_as is not None:
         score = reference.score if reference else scale.relative(float(target.as_good_as))
-        cheapest = _cheapest(replay, options, score - tolerance, reference)
+        cheapest = _cheapest(replay, options, score, tolerance, reference)
         return Choice(cheapest or top, allowed=True, is_as_good=cheapest is not None)
     if target.subject_to:
         # The limit says what the score is worth, so none is given up unless the spec says so.
         tolerance = tolerance if target.tolerance else 0.0
     else:
         top = _proven(replay, options, top, max(in_use.cost, search.best_single(replay).cost))
-    return Choice(_cheapest(replay, options, top.score - tolerance, top) or top, allowed=True)
+    return Choice(_cheapest(replay, options, top.score, tolerance, top) or top, allowed=True)
 
 
 def _proven(replay: Replay, options: Sequence[Estimate], top: Estimate, usual: float) -> Estimate:
@@ -77,9 +77,14 @@ def _proven(replay: Replay, options: Sequence[Estimate], top: Estimate, usual: f
 
 
 def _cheapest(
-    replay: Replay, options: Sequence[Estimate], bar: float, reference: Estimate | None
+    replay: Replay,
+    options: Sequence[Estimate],
+    score: float,
+    tolerance: float,
+    reference: Estimate | None,
 ) -> Estimate | None:
     against: Rule | None = reference.rule if reference else None
+    bar = score - tolerance
     savings = [goal.Saving(o.cost, o.score - bar, replay.error(o.rule, against)) for o in options]
-    index = goal.cheapest_as_good(savings)
+    index = goal.cheapest_as_good(savings, tolerance)
     return None if index is None else options[index]

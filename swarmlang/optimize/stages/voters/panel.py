@@ -13,9 +13,9 @@ from swarmlang.data.examples import Example
 from swarmlang.evaluate.evaluator import check_scorable
 from swarmlang.evaluate.summary import Scored
 from swarmlang.ir.models import label_of
-from swarmlang.ir.overlay import UNTUNED, Edge
+from swarmlang.ir.overlay import UNTUNED
 from swarmlang.optimize.cost import Cost, RankUnit, common_unit
-from swarmlang.optimize.edge_space import live_edges
+from swarmlang.optimize.edge_space import live_edges, potential_edges_into
 from swarmlang.optimize.stages.voters.rules import NEVER, Replay, Rule
 from swarmlang.optimize.stages.voters.table import NO_ANSWER, Answers, Flags, Table
 from swarmlang.optimize.study import Candidate, Reference, Study
@@ -25,7 +25,7 @@ from swarmlang.runtime.nodes.model import model_of
 from swarmlang.runtime.results import Outcome
 from swarmlang.runtime.scheduler import Plan
 from swarmlang.semantics.cascades import CASCADE, Wave, waves_of
-from swarmlang.semantics.wiring import Graph, Wiring, up_to
+from swarmlang.semantics.wiring import Graph, up_to
 
 _FREE_SHARE = 1e-4
 """A voter that is free is ranked at this share of the mean price, so that fewer calls still win."""
@@ -50,10 +50,6 @@ class _Cell(NamedTuple):
     own: Cost
     seconds: float
     whole: Scored
-
-
-def potential_edges_into(wiring: Wiring, node: int) -> list[Edge]:
-    return [Edge(f.link, f.source, node) for f in wiring.potential if f.targets >> node & 1]
 
 
 class Panel:

@@ -11,6 +11,7 @@ from swarmlang.diagnostics import BudgetError, plural
 from swarmlang.evaluate.statistics import TOLERANCE
 from swarmlang.ir.overlay import Edge
 from swarmlang.optimize import goal
+from swarmlang.optimize.budgeting import PILOT_ROWS
 from swarmlang.optimize.controls import best_single
 from swarmlang.optimize.edge_space import EdgeOdds, EdgeSpace
 from swarmlang.optimize.frontier import Frontier, Point
@@ -23,7 +24,6 @@ from swarmlang.optimize.stages.voters.table import CALLS, USD, Flags
 from swarmlang.optimize.study import Candidate, Odds, Reference, Study, Survey
 from swarmlang.semantics.values import seed_of
 
-_PILOT_ROWS = 3
 _MOST_ROUNDS, _MOST_CHECKS = 20, 3
 _SHOWN_GAIN, _SHOWN_RATIO = 0.0075, 1.2
 """A rule is shown if it adds this share of the score's range, at this many times the cost."""
@@ -93,11 +93,11 @@ async def _explore(study: Study, panel: Panel, search: Search, most_rows: int) -
     """Buys the answers that the frontier rests on, whatever the goal."""
     rows = [*study.validation, *study.shuffled("voters")]
     rows = list({row.family: row for row in reversed(rows)}.values())[::-1][:most_rows]
-    panel.rows, columns = rows[:_PILOT_ROWS], len(panel.columns)
+    panel.rows, columns = rows[:PILOT_ROWS], len(panel.columns)
     await panel.buy(np.ones((len(panel.rows), columns), bool))
     # A small budget is better spent on half the answers to a few rows than on a few to all.
     affordable = 2 * study.budget.left.pays_for(panel.price(np.ones((1, columns), bool)))
-    panel.rows = rows[: int(min(len(rows), _PILOT_ROWS + affordable))]
+    panel.rows = rows[: int(min(len(rows), PILOT_ROWS + affordable))]
     for first in (search.screening, search.hard_rows):
         await _buy(study, panel, first(panel.table()))
     for number in range(1, _MOST_ROUNDS + 1):
