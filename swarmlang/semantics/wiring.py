@@ -294,8 +294,8 @@ class Wiring:
         return tuple(sorted(edges))
 
     def admit(self, edges: Iterable[Edge]) -> tuple[Edge, ...]:
-        """Those of `edges` that exist and, taken in order, close no cycle."""
-        known = (edge for edge in edges if self.feed(edge))
+        """Those of `edges` that exist and, taken in order, close no cycle. Each counts once."""
+        known = (edge for edge in dict.fromkeys(edges) if self.feed(edge))
         return self.acyclic(Fan(link, source, None, 1 << target) for link, source, target in known)
 
     def graph(self, edges: Iterable[Edge], end: int | None = None) -> Graph:
