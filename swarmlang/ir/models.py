@@ -7,7 +7,16 @@ from urllib.parse import urlsplit
 from pydantic import Field, JsonValue, NonNegativeFloat, field_validator
 
 from swarmlang.ir.base import Frozen
-from swarmlang.ir.graph import Count, Expression, Function, Probability, Seconds, Temperature
+from swarmlang.ir.graph import (
+    Count,
+    Effort,
+    Expression,
+    Function,
+    Probability,
+    Seconds,
+    Temperature,
+)
+from swarmlang.ir.headers import Headers
 
 
 class Price(Frozen):
@@ -17,6 +26,11 @@ class Price(Frozen):
     output: NonNegativeFloat
     cached: NonNegativeFloat | None = None
     """For input that the server read from its cache. Without it, that costs as other input does."""
+
+    def usd(self, read: int, written: int, cached: int = 0) -> float:
+        """The cost of a call, where `cached` of the tokens that it read came from the cache."""
+        rate = self.input if self.cached is None else self.cached
+        return ((read - cached) * self.input + cached * rate + written * self.output) / 1e6
 
 
 class OpenAIModel(Frozen):
@@ -33,6 +47,10 @@ class OpenAIModel(Frozen):
     retries: Annotated[int, Field(ge=0, le=100)] = 6
     price: Price | None = None
     extra: dict[str, JsonValue] = Field(default_factory=dict)
+    reasoning: Effort | None = None
+    api: Literal["chat", "responses"] | None = None
+    """None is Chat Completions, and the Responses API where the server asks for that."""
+    headers: Headers | None = None
 
     @field_validator("base_url")
     @classmethod
@@ -55,9 +73,9 @@ class OpenAIModel(Frozen):
     @classmethod
     def _leaves_the_cost_alone(cls, extra: dict[str, JsonValue]) -> dict[str, JsonValue]:
         for name in extra:
-            if name in ("max_tokens", "max_completion_tokens"):
+            if name in ("max_tokens", "max_completion_tokens", "max_output_tokens"):
                 raise ValueError(f"`{name}` belongs in the model's own `max_tokens`")
-            if name in ("model", "messages", "n", "stream"):
+            if name in ("model", "messages", "input", "n", "stream", "background"):
                 raise ValueError(f"it can't set `{name}`, which replies and budgets rest on")
         return extra
 

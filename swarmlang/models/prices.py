@@ -29,7 +29,7 @@ def unknown(usage: Usage) -> None:
 
 
 def stated(price: Price) -> Pricing:
-    return lambda usage: (usage.read * price.input + usage.written * price.output) / 1e6
+    return lambda usage: price.usd(usage.read, usage.written, usage.cached)
 
 
 @cache
