@@ -117,6 +117,8 @@ class Reply(NamedTuple):
     """Its tokens times the model's billions of parameters, which ranks models with no price."""
     reasoning: Any = None
     """What the server needs to be sent back with this turn, as JSON. Only its provider reads it."""
+    cached_tokens: int | None = None
+    """Of the `input_tokens`, those that came from the server's cache."""
 
 
 class Rate(NamedTuple):
@@ -216,13 +218,16 @@ class Provider(ABC):
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         """The dollars that these tokens cost, or None where that is unknown."""
         price = self.spec.price
-        return (input_tokens * price.input + output_tokens * price.output) / 1e6 if price else None
+        return price.usd(input_tokens, output_tokens) if price else None
 
     def priced(self, reply: Reply) -> Reply:
         """The reply with its cost filled in, where it has none and its tokens are known."""
-        if reply.usd is None and reply.input_tokens is not None and reply.output_tokens is not None:
-            return reply._replace(usd=self.price(reply.input_tokens, reply.output_tokens))
-        return reply
+        if reply.usd is not None or reply.input_tokens is None or reply.output_tokens is None:
+            return reply
+        tokens = (reply.input_tokens, reply.output_tokens)
+        if reply.cached_tokens and self.spec.price:
+            return reply._replace(usd=self.spec.price.usd(*tokens, reply.cached_tokens))
+        return reply._replace(usd=self.price(*tokens))
 
     def billions_of_parameters(self) -> float | None:
         """The model's size, or None where that is unknown. It ranks models with no price."""
