@@ -45,6 +45,8 @@ def likely_tokens(messages: Sequence[Any], tools: Sequence[Any] = ()) -> int:
 def most_tokens(messages: Sequence[Any], tools: Sequence[Any] = ()) -> int:
     """A bound: no token is shorter than a byte, and the server's own framing is allowed for."""
     size, images = _bytes_and_images(messages, tools)
+    # Reasoning that goes back to the server is billed as input.
+    size += sum(len(to_json(m.reasoning).encode(errors="replace")) for m in messages if m.reasoning)
     return 256 + size + 16 * len(messages) + 50_000 * images
 
 
