@@ -8,6 +8,7 @@ from typing import Any
 
 from swarmlang.api.loading import Loaded
 from swarmlang.api.session import Result, Session, run_one, sessions
+from swarmlang.ir.headers import variables_in
 from swarmlang.ir.models import OpenAIModel
 from swarmlang.project.lock import lock_path
 from swarmlang.runtime.calls.ledger import Ledger
@@ -74,4 +75,5 @@ async def _open(loaded: Loaded) -> _Shared:
     session.runner.services.files_read.append(stamps)
     hosted = [model for model in loaded.program.models.values() if isinstance(model, OpenAIModel)]
     names = {model.api_key_env or "OPENAI_API_KEY" for model in hosted} | {"OPENAI_BASE_URL"}
+    names |= {name for model in hosted for name in variables_in(model.headers)}
     return _Shared(opening, session, {name: os.environ.get(name) for name in names})
