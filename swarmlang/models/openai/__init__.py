@@ -1,1 +1,1 @@
-"""The provider for servers that speak Chat Completions."""
+"""The provider for servers that speak Chat Completions or the Responses API."""

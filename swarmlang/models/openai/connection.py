@@ -9,26 +9,41 @@ import asyncio
 import json
 import os
 import ssl
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from contextlib import aclosing, suppress
+from typing import TYPE_CHECKING, Any
 from urllib.request import getproxies, proxy_bypass
 
 from swarmlang.contracts import TransientError
 from swarmlang.diagnostics import ModelError, OutageError
+from swarmlang.models.headers import FilledHeaders, redacted
+
+if TYPE_CHECKING:
+    import httpx2
 
 MAX_REPLY_BYTES = 10_000_000
+MAX_STREAM_BYTES = 100_000_000
+"""Each token comes in an event of a few hundred bytes."""
+STREAMED = object()
 _CONNECT_SECONDS = 10
-_SHORTEST_KEY = 8
+_END_SECONDS = 0.25
+_EVENTS = "text/event-stream"
 _PROXIES = "HTTP_PROXY, HTTPS_PROXY and ALL_PROXY take an http:// or https:// address"
+
+Listener = Callable[[str], bool]
+"""Takes the data of an event, and says whether that was the last."""
 
 
 class Connection:
-    def __init__(self, url: str, key: str, openais_account: bool) -> None:
+    def __init__(
+        self, url: str, key: str | None, headers: FilledHeaders, openais_account: bool
+    ) -> None:
         import aiohttp
         import httpx2
         import openai
 
-        self._key, self._request = key, httpx2.Request
+        self._secrets = [key or "", *headers.secrets]
+        self._request, self._events = httpx2.Request, httpx2.EventSource
         base, proxies = httpx2.URL(url), getproxies()
         proxy = proxies.get(base.scheme) or proxies.get("all", "")
         if proxy.startswith("socks") and not proxy_bypass(base.host):
@@ -46,31 +61,35 @@ class Connection:
             raise ModelError(_PROXIES) from None
         self._headers = httpx2.Headers(
             {
-                "Authorization": f"Bearer {key}",
+                **({"Authorization": f"Bearer {key}"} if key else {}),
                 "Content-Type": "application/json",
                 "Accept-Encoding": "gzip",
                 "User-Agent": "swarmlang",
             }
         )
-        if openais_account:
+        if openais_account and key:
             # Only here: the package would send the account's headers to any server.
             client = openai.AsyncOpenAI(api_key=key, base_url=url, http_client=self._http)
             for name, value in client.default_headers.items():
                 # Its statistics about this machine would cost time on each call.
                 if isinstance(value, str) and not name.startswith("X-Stainless"):
                     self._headers[name] = value
+        self._headers.update(headers.values)
         self._urls = {
             path: base.copy_with(path=base.path.rstrip("/") + path)
-            for path in ("/chat/completions", "/models")
+            for path in ("/chat/completions", "/responses", "/models")
         }
         # The transport passes on as they are some of aiohttp's errors, such as a reply that isn't
         # HTTP.
         self._failures = (httpx2.RequestError, aiohttp.ClientError, ssl.SSLError, OSError)
 
     async def send(
-        self, path: str, body: bytes | None, timeout: float
+        self, path: str, body: bytes | None, timeout: float, listener: Listener | None = None
     ) -> tuple[int, Mapping[str, str], Any]:
-        """The status, the headers, and the body as JSON or else as text."""
+        """The status, the headers, and the body as JSON or else as text.
+
+        A stream of events goes to the `listener`, and then the body is `STREAMED`.
+        """
         method = "GET" if body is None else "POST"
         request = self._request(method, self._urls[path], headers=self._headers, content=body)
         raw = bytearray()
@@ -78,12 +97,14 @@ class Connection:
             async with asyncio.timeout(timeout):
                 response = await self._http.send(request, stream=True)
                 try:
+                    status, headers = response.status_code, response.headers
+                    if listener and status == 200 and _EVENTS in headers.get("content-type", ""):
+                        await self._listen(response, listener)
+                        return status, headers, STREAMED
                     async for chunk in response.aiter_bytes():
                         raw += chunk
                         if len(raw) > MAX_REPLY_BYTES:
-                            raise OutageError(
-                                f"a reply is past the limit of {MAX_REPLY_BYTES:,} bytes"
-                            )
+                            raise _past(MAX_REPLY_BYTES)
                 finally:
                     if not response.is_closed:
                         await response.aclose()
@@ -91,21 +112,40 @@ class Connection:
             raise TransientError(f"no reply within {timeout:g} s", timed_out=True) from error
         except self._failures as error:
             cause, unreachable = _describe(error)
-            raise TransientError(self._redacted(cause), unreachable=unreachable) from error
-        text = raw.decode(errors="replace")
-        if response.status_code != 200 or '"error"' in text or '"content"' not in text:
-            text = self._redacted(text)  # but not in an answer, where it may be ordinary words
-        try:
-            return response.status_code, response.headers, json.loads(text)
-        except (ValueError, RecursionError):
-            return response.status_code, response.headers, text
+            raise TransientError(redacted(cause, self._secrets), unreachable=unreachable) from error
+        return status, headers, _parsed(raw.decode(errors="replace"))
 
-    def _redacted(self, text: str) -> str:
-        """Some servers quote the key back in their errors."""
-        return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_KEY else text
+    async def _listen(self, response: "httpx2.Response", listener: Listener) -> None:
+        size, events = 0, aiter(self._events(response, MAX_REPLY_BYTES))
+        async with aclosing(events):  # type: ignore[type-var]
+            async for event in events:
+                if (size := size + len(event.data)) > MAX_STREAM_BYTES:
+                    raise _past(MAX_STREAM_BYTES)
+                if event.data and listener(event.data):
+                    break
+            # A connection is used again only if it was read to its end, but the reply is whole.
+            with suppress(TimeoutError, *self._failures):
+                async with asyncio.timeout(_END_SECONDS):
+                    async for _ in events:
+                        pass
+
+    def redacted(self, body: Any) -> Any:
+        """A body that is fit for an error. An answer is left alone: a key may be a plain word."""
+        return _parsed(redacted(body if isinstance(body, str) else json.dumps(body), self._secrets))
 
     async def close(self) -> None:
         await self._http.aclose()
+
+
+def _past(limit: int) -> OutageError:
+    return OutageError(f"a reply is past the limit of {limit:,} bytes")
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
 
 
 def _causes(error: BaseException | None) -> list[BaseException]:

@@ -18,31 +18,43 @@ _SPENT = re.compile(
     r"insufficient[ _](quota|credits)|billing_(hard_limit|not_active)|credit[ _]balance"
     r"|spend_limit|usage_limit_exceeded|specified.{0,20} usage limits"
 )
+_PER_MINUTE = "error-code#token-limit"
+"""DashScope words its limit for each minute as spent credit, but for this link."""
 _TOO_LONG = re.compile(
-    r"context[ _](length|window|size)|maximum (context|model length)|too many (input )?tokens"
-    r"|(prompt|input|message).{0,40}too long|exceeds the maximum number of tokens"
+    r"context[ _](length|window|size)|maximum (context|(model|prompt|allowed input) length)"
+    r"|too many (input )?tokens|(prompt|input|message).{0,40}too long|range of input length"
+    r"|exceeds (the maximum number of tokens|max length)|reduce the length of the messages"
+    r"|exceeded model token limit|prompt token count of \d+ exceeds|`inputs` tokens \+"
 )
 _FILTERED = re.compile(r"content[ _](filter|policy|management)|usage policy|moderation|flagged")
-_CUT_OFF = re.compile(r"could not finish the message|max_tokens_exceeded")
-_SCHEMA = re.compile(r"response_format|schema|structured output|grammar|response mime type")
-_LOGPROBS = re.compile(r"log[ _]?prob")
+_CUT_OFF = re.compile(r"could not finish the message|max_tokens_exceeded|token limit reached")
 # These suggest a mistake in the model's settings or key, and not in one request.
 _SETTINGS = re.compile(
     r"parameter|request argument|unknown (name|field)|extra inputs|max_(completion_)?tokens"
     r"|temperature|tool[ _]choice|invalid 'tools|api[ _]key|(not a valid|invalid|unknown) model"
     r"|model.{0,80}not (found|exist)|not support|unsupported value"
 )
-_INVALID = (400, 422)
+INVALID = (400, 422)
 _OVERLOADED = (429, 503, 529)
+# What an error's code or type stands for, where it comes after a status of 200.
+_STATUSES = {
+    400: re.compile(r"(invalid_(?!api_key)|context_length|image_)"),
+    429: re.compile(r"rate_limit"),
+}
 
 
 class Fault:
+    """An answer that holds an error."""
+
     def __init__(self, status: int, headers: Mapping[str, str], body: Any) -> None:
         self._headers, self._error = headers, error_in(body) or body
         fields = self._error if isinstance(self._error, dict) else {}
-        # A router that has already said 200 gives the real status as the error's code.
-        self.code = code = fields.get("code")
-        self.status = code if status == 200 and type(code) is int and 400 <= code < 600 else status
+        self.code = fields.get("code")
+        self.status = _status_in(fields) if status == 200 else status
+        self.failed_generation: str | None = None
+        """What the model wrote, where Groq rejects that and not the request."""
+        if self.code in ("tool_use_failed", "json_validate_failed"):
+            self.failed_generation = _text(fields.get("failed_generation") or "")
         said = [_text(fields.get("message") or self._error)]
         if isinstance(more := fields.get("metadata"), dict) and more.get("raw"):
             said.append(_text(more["raw"]))  # OpenRouter's, from the provider behind it
@@ -55,14 +67,17 @@ class Fault:
     @property
     def verdict(self) -> Verdict:
         status, words, advice = self.status, self._words, self._headers.get("x-should-retry")
-        if _SPENT.search(words) or (status == 429 and "PerDay" in self._details):
+        is_spent = _SPENT.search(words) and _PER_MINUTE not in words
+        if is_spent or (status == 429 and "PerDay" in self._details):
             return "fatal"
+        if (self.failed_generation or "").startswith("max completion tokens reached"):
+            return "cut off"
         # These are limits of an account or a proxy, and one generation that went wrong.
-        if status == 413 or "request too large" in words or self.code == "tool_use_failed":
+        if status == 413 or "request too large" in words or self.failed_generation is not None:
             return "rejected"
-        if status in _INVALID and _TOO_LONG.search(words):
+        if status in (*INVALID, 403) and _TOO_LONG.search(words):
             return "too long"
-        if status in _INVALID and _CUT_OFF.search(words):
+        if status in INVALID and _CUT_OFF.search(words):
             return "cut off"
         if status in (400, 403) and _FILTERED.search(words):
             return "refused"
@@ -71,30 +86,20 @@ class Fault:
         passes = status in (200, 408, 409, 425, 429) or status >= 500
         if advice == "true" or (passes and advice != "false"):
             return "transient"
-        return "rejected" if status in (*_INVALID, 403) else "fatal"
+        return "rejected" if status in (*INVALID, 403) else "fatal"
 
     @property
     def may_be_general(self) -> bool:
-        return self.status == 403 or bool(self.status in _INVALID and _SETTINGS.search(self._words))
+        return self.status == 403 or bool(self.status in INVALID and _SETTINGS.search(self._words))
 
     def as_transient(self) -> TransientError:
         is_refused = self.status in (409, 425, *_OVERLOADED)
         limited = self.status == 429
         return TransientError(self.cause, self.retry_after, limited, may_be_billed=not is_refused)
 
-    @property
-    def rejects_schema(self) -> bool:
-        return self.status in _INVALID and bool(_SCHEMA.search(self._words))
-
-    @property
-    def rejects_logprobs(self) -> bool:
-        """OpenAI says so with a 403, and some servers with a 500."""
-        is_refusal = self.status in (*_INVALID, 403, 500, 501)
-        return is_refusal and bool(_LOGPROBS.search(self._words))
-
-    def names(self, *words: str) -> bool:
-        """Whether it calls the request invalid, and uses all of these words."""
-        return self.status in _INVALID and all(word in self._words for word in words)
+    def says(self, pattern: str, statuses: tuple[int, ...] = INVALID) -> bool:
+        """Whether it has one of the statuses, and its words in lower case match the pattern."""
+        return self.status in statuses and bool(re.search(pattern, self._words))
 
     @property
     def retry_after(self) -> float | None:
@@ -108,6 +113,15 @@ class Fault:
             return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
         except (ValueError, OverflowError):
             return 0.0 if self.status in _OVERLOADED else None
+
+
+def _status_in(error: dict[str, Any]) -> int:
+    """The real status, where a router or a stream had already said 200."""
+    for code in (error.get("code"), error.get("status_code")):
+        if type(code) is int and 400 <= code < 600:
+            return code
+    names = (str(error.get("code")), str(error.get("type")))
+    return next((s for s, pattern in _STATUSES.items() if any(map(pattern.match, names))), 200)
 
 
 def error_in(body: Any) -> Any:

@@ -1,20 +1,41 @@
-"""Any server that speaks Chat Completions, through the `openai` package."""
+"""Any server that speaks Chat Completions or the Responses API."""
 
 import json
 import os
 import time
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from swarmlang.contracts import Progress, Provider, Reply, Request, Traits, TransientError
+from swarmlang.contracts import Progress, Provider, Reply, Request, ToolCall, Traits, TransientError
 from swarmlang.diagnostics import ModelError, OutageError
+from swarmlang.ir.headers import variables_in
 from swarmlang.ir.models import OpenAIModel
-from swarmlang.ir.types import Type
-from swarmlang.models.openai import wire
-from swarmlang.models.openai.connection import Connection
-from swarmlang.models.openai.errors import Fault, error_in
+from swarmlang.models.headers import fill_headers
+from swarmlang.models.openai.chat import CHAT
+from swarmlang.models.openai.connection import STREAMED, Connection
+from swarmlang.models.openai.errors import Fault, error_in, excerpt
+from swarmlang.models.openai.ollama import dropped_part
+from swarmlang.models.openai.quirks import (
+    NEEDS_MAX_COMPLETION_TOKENS,
+    NEEDS_RESPONSES,
+    QUIRKS,
+    Quirk,
+    Quirks,
+)
+from swarmlang.models.openai.responses import RESPONSES
+from swarmlang.models.openai.streams import Watcher
+from swarmlang.models.openai.wire import (
+    MISSHAPEN,
+    WRAPS,
+    Api,
+    Body,
+    Completion,
+    read_confidence,
+    whole_characters,
+)
 from swarmlang.models.prices import Pricing, Usage, published, stated, unknown
 from swarmlang.semantics.values import digest
 
@@ -26,6 +47,8 @@ _HINTS = {
     403: "check that the key in {variable} may use this model",
     404: "check the model's name, and that the address ends where `/chat/completions` begins",
 }
+_APIS = {"chat": CHAT, "responses": RESPONSES, None: None}
+_NO_SUCH_PATH = (404, 405)
 
 
 class OpenAIChat(Provider):
@@ -46,17 +69,21 @@ class OpenAIChat(Provider):
             address, is_valid = urlsplit(""), False
         self._has_address = bool(is_valid) and self._url.isprintable()
         is_openai = (address.hostname or "").endswith(OPENAI_HOSTS)
-        self._max_tokens_field = "max_completion_tokens" if is_openai else "max_tokens"
-        self._takes_temperature = True
-        self._takes_logprobs: bool | None = None
-        """None until the server has shown whether it does."""
-        self._rejected_schemas: set[tuple[Type, bool]] = set()
-        """By the reply's type, and by whether tools were sent beside it."""
+        self._quirks = Quirks(
+            lambda note: self.progress.note(f"{self.traits.label} {note}"),
+            [NEEDS_MAX_COMPLETION_TOKENS] if is_openai else [],
+        )
+        self._api = _APIS[spec.api]
+        self._effort: Any = spec.reasoning or spec.extra.get("reasoning_effort")
+        self._has_settings = bool(spec.temperature is not None or spec.reasoning or spec.extra)
+        # These count only where they are set, so that replies from before them are still found.
+        # A header may choose the model, and it is here as written, without its secret.
+        later = spec.model_dump(include={"reasoning", "api", "headers"}, exclude_none=True)
         self._connection: Connection | None = None
         self.traits = Traits(
             label=f"{spec.name} at {address.scheme}://{address.netloc.rpartition('@')[2]}",
-            identity=digest([self._url, spec.name, spec.temperature, spec.extra]),
-            wraps=wire.WRAPS,
+            identity=digest([self._url, spec.name, spec.temperature, spec.extra, *later.items()]),
+            wraps=WRAPS,
             concurrency=spec.concurrency,
             rpm=spec.rpm,
             tpm=spec.tpm,
@@ -79,13 +106,16 @@ class OpenAIChat(Provider):
             setting = "`base_url`" if self.spec.base_url else "OPENAI_BASE_URL"
             raise ModelError(f"{setting} must be an address such as http://localhost:8000/v1")
         if self._connection is None:
-            self._connection = Connection(self._url, self._key, not self.spec.base_url)
+            headers = fill_headers(self.spec.headers, self.traits.label)
+            # A gateway with a key in a header of its own would try the placeholder too.
+            key = self._key if self._variable or not headers.secrets else None
+            self._connection = Connection(self._url, key, headers, not self.spec.base_url)
         self.price(1, 1)  # loads the price list now, and not while replies wait to be read
 
     async def probe(self) -> None:
         assert self._connection
         try:
-            fault = Fault(*await self._connection.send("/models", None, timeout=15))
+            status, headers, answer = await self._connection.send("/models", None, timeout=15)
         except TransientError as error:
             if error.unreachable:
                 raise self.traits.unreachable(error.cause) from error
@@ -93,114 +123,144 @@ class OpenAIChat(Provider):
             pass
         else:
             # The status alone says little: a key may be good for chat and not for this list.
+            fault = Fault(status, headers, self._connection.redacted(answer))
             if fault.code == "invalid_api_key":
                 raise self._fatal(fault)
 
     async def complete(self, request: Request) -> Reply:
-        assert self._connection
-        body, started = self._body(request), time.perf_counter()
-        status, headers, answer = await self._connection.send(
-            "/chat/completions", json.dumps(body).encode(), self.spec.timeout
+        if self._has_settings:
+            request = self._with_settings(request)
+        known = self._quirks.of(request)
+        outcome = await self._exchange(request, *self._post(request, known))
+        if isinstance(outcome, Fault):
+            return await self._try_changes(request, known, outcome)
+        self._quirks.answered(request, ())
+        return outcome
+
+    def _with_settings(self, request: Request) -> Request:
+        """The op's settings win over the model's."""
+        own, spec = request.temperature, self.spec
+        return request._replace(
+            temperature=spec.temperature if own is None else own,
+            reasoning=request.reasoning or self._effort,
+            confidence=request.confidence and spec.extra.get("logprobs") is not False,
         )
+
+    async def _try_changes(self, request: Request, known: frozenset[Quirk], fault: Fault) -> Reply:
+        """Sends a rejected request again, once with each change that may mend it."""
+        kept, tried = known, set(known)
+        while suspect := self._next_suspect(request, kept, tried, fault):
+            quirk, is_named = suspect
+            tried.add(quirk)
+            outcome = await self._exchange(request, *self._post(request, kept | {quirk}))
+            if isinstance(outcome, Reply):
+                if not outcome.error:
+                    self._quirks.answered(request, (kept | {quirk}) - known)
+                return outcome
+            is_news = outcome.cause != fault.cause and outcome.status not in _NO_SUCH_PATH
+            if is_news and (is_named or outcome.verdict != "rejected"):
+                kept, fault = kept | {quirk}, outcome
+        return self._failed(request, fault)
+
+    def _next_suspect(
+        self, request: Request, kept: frozenset[Quirk], tried: set[Quirk], fault: Fault
+    ) -> tuple[Quirk, bool] | None:
+        for quirk, is_named in self._quirks.suspects(fault, request):
+            if quirk not in tried and self._post(request, kept | {quirk}) != self._post(
+                request, kept
+            ):
+                return quirk, is_named
+        return None
+
+    def _post(self, request: Request, quirks: frozenset[Quirk]) -> tuple[Api, Body]:
+        """What is sent for a request. No quirk changes what the model's `extra` says."""
+        spec, changes = self.spec, [q for q in QUIRKS if q in quirks] if quirks else ()
+        api = self._api or (RESPONSES if NEEDS_RESPONSES in quirks else CHAT)
+        for quirk in changes:
+            request = quirk.request(request) if quirk.request else request
+        body = api.write(request, spec.name)
+        for quirk in changes:
+            body = quirk.body(body) if quirk.body else body
+        return api, api.extend(body, spec) if spec.extra else body
+
+    async def _exchange(self, request: Request, api: Api, body: Body) -> Reply | Fault:
+        """One request to the server. A `Fault` is an error for which the model did no work."""
+        connection, started = self._connection, time.perf_counter()
+        assert connection
+        watcher = Watcher(api.stream(), request.on_text) if request.on_text else None
+        sent, listener = json.dumps(body).encode(), watcher.hear if watcher else None
+        status, headers, answer = await connection.send(api.path, sent, self.spec.timeout, listener)
+        if watcher and answer is STREAMED:
+            answer = watcher.answer()
         seconds = time.perf_counter() - started
-        if status == 200 and not error_in(answer):
-            reply = self._reply(request, answer, seconds)
-            return self._with_confidence(reply, request, answer) if request.confidence else reply
-        fault = Fault(status, headers, answer)
-        may_drop_logprobs = "logprobs" in body and "logprobs" not in self.spec.extra
-        if may_drop_logprobs and fault.rejects_logprobs:
-            self._drop_logprobs()
-            return await self.complete(request)
+        if status != 200 or error_in(answer):
+            fault = Fault(status, headers, connection.redacted(answer))
+            return _after_work(fault, seconds, bool(watcher and watcher.has_begun)) or fault
+        try:
+            found = api.read(answer, body)
+        except MISSHAPEN:
+            shown = excerpt(connection.redacted(answer))
+            raise TransientError(f"its reply is not {api.reply_name}: {shown}") from None
+        if found.usage and answer.get("system_fingerprint") == "fp_ollama":
+            await self._check_prompt(request, body, found.usage.read)
+        if watcher:
+            watcher.finish(found.text)
+        return self._reply(request, found, seconds)
+
+    def _reply(self, request: Request, found: Completion, seconds: float) -> Reply:
+        text, finish, calls, usage, usd, reasoning, logprobs = found
+        read = written = cached = confidence = None
+        if usage:
+            read, written, cached = usage.read, usage.written, usage.cached or None
+            usd = self._pricing(usage) if usd is None or self.spec.price else usd
+        if request.confidence and finish == "stop" and not calls:
+            confidence = read_confidence(logprobs, text, request.stated_type or request.reply_type)
+        return Reply(
+            text,
+            finish,
+            read,
+            written,
+            usd,
+            seconds,
+            calls,
+            confidence=confidence,
+            reasoning=reasoning,
+            cached_tokens=cached,
+        )
+
+    async def _check_prompt(self, request: Request, body: Body, read: int) -> None:
+        async def count(probe: Body) -> Any:
+            assert self._connection
+            sent = json.dumps(probe).encode()
+            return (await self._connection.send(CHAT.path, sent, self.spec.timeout))[2]
+
+        if await dropped_part(request.messages, body, read, count):
+            raise OutageError(
+                f"{self.traits.label} read only {read:,} tokens of the prompt of "
+                f"`{request.draw.node}`; raise OLLAMA_CONTEXT_LENGTH where it runs"
+            )
+
+    def _failed(self, request: Request, fault: Fault) -> Reply:
         match verdict := fault.verdict:
             case "too long" | "refused":
-                return Reply("", verdict, 0, 0, 0.0, seconds, error=fault.cause)
-            case "cut off":
-                return Reply("", verdict, seconds=seconds, error=fault.cause)
+                return Reply("", verdict, 0, 0, 0.0, error=fault.cause)
             case "transient":
                 raise fault.as_transient()
             case "outage":
                 raise OutageError(f"{self.traits.label} failed for good", cause=fault.cause)
-        self._learn(fault, request)
-        if self._body(request) != body:
-            return await self.complete(request)
-        if verdict == "fatal":
-            raise self._fatal(fault)
-        if may_drop_logprobs and self._takes_logprobs is None:  # not every server names the field
-            reply = await self.complete(request._replace(confidence=False))
-            if not reply.error and self._takes_logprobs is None:
-                self._drop_logprobs()
-            return reply
+            case "fatal":
+                raise self._fatal(fault)
         rejection = self.traits.rejected(request.draw.node, fault.cause)
         rejection.may_be_general, rejection.hint = fault.may_be_general, self._hint(fault)
         raise rejection
-
-    def _reply(self, request: Request, answer: Any, seconds: float) -> Reply:
-        text, finish, calls, usage, billed = wire.read_completion(answer)
-        if usage is None:
-            return Reply(text, finish, None, None, billed, seconds, calls)
-        if wire.dropped_part(answer, usage, request.messages):
-            raise OutageError(
-                f"{self.traits.label} read only {usage.read:,} tokens of the prompt of "
-                f"`{request.draw.node}`; raise OLLAMA_CONTEXT_LENGTH where it runs"
-            )
-        usd = self._pricing(usage) if billed is None or self.spec.price else billed
-        return Reply(text, finish, usage.read, usage.written, usd, seconds, calls)
-
-    def _with_confidence(self, reply: Reply, request: Request, answer: Any) -> Reply:
-        if self._takes_logprobs is None:
-            self._takes_logprobs = True
-        if reply.finish != "stop" or reply.tool_calls:
-            return reply
-        type_ = request.stated_type or request.reply_type
-        return reply._replace(confidence=wire.read_confidence(answer, reply.text, type_))
-
-    def _drop_logprobs(self) -> None:
-        if self._takes_logprobs is not False:
-            self.progress.note(f"{self.traits.label} takes no `logprobs`, so it has no confidence")
-        self._takes_logprobs = False
-
-    def _learn(self, fault: Fault, request: Request) -> None:
-        """Leaves out or renames, from now on, a field that the server has rejected."""
-        if fault.names("max_completion_tokens", "instead"):
-            self._max_tokens_field = "max_completion_tokens"
-        elif fault.rejects_schema:  # the prompt states the format too
-            self._rejected_schemas.add((request.reply_type, bool(request.tools)))
-        # An op is written for any model. A model's own temperature is a mistake for its author.
-        elif request.temperature is not None and fault.names("temperature", "support"):
-            if self._takes_temperature:
-                self.progress.note(f"{self.traits.label} takes no temperature from an op")
-            self._takes_temperature = False
 
     def _fatal(self, fault: Fault) -> ModelError:
         return ModelError(f"{self.traits.label} can't be used", self._hint(fault), fault.cause)
 
     def _hint(self, fault: Fault) -> str | None:
-        variable = self._variable or "the variable that `api_key_env` names"
+        variables = filter(None, [self._variable, *variables_in(self.spec.headers)])
+        variable = " and ".join(variables) or "the variable that `api_key_env` names"
         return _HINTS.get(fault.status, "").format(variable=variable) or None
-
-    def _body(self, request: Request) -> dict[str, Any]:
-        """Only what the spec sets is sent, since some models reject each of the options."""
-        spec = self.spec
-        body: dict[str, Any] = {
-            "model": spec.name,
-            "messages": list(map(wire.wire_message, request.messages)),
-        }
-        if request.temperature is not None and self._takes_temperature:
-            body["temperature"] = request.temperature
-        elif spec.temperature is not None:
-            body["temperature"] = spec.temperature
-        if request.max_tokens is not None:
-            body[self._max_tokens_field] = request.max_tokens
-        if request.confidence and self._takes_logprobs is not False:
-            body["logprobs"] = True
-        if request.tools:
-            body["tools"] = list(map(wire.wire_tool, request.tools))
-            if request.must_answer:
-                body["tool_choice"] = "none"
-        schema, rejected = wire.response_format(request.reply_type), self._rejected_schemas
-        if schema and not (rejected and (request.reply_type, bool(request.tools)) in rejected):
-            body["response_format"] = schema
-        return body | spec.extra
 
     @cached_property
     def _pricing(self) -> Pricing:
@@ -208,7 +268,8 @@ class OpenAIChat(Provider):
         if spec.price:
             return stated(spec.price)
         # A server that takes no key is the user's own, whatever its model is called.
-        return published(spec.name, self._url) if self._variable else unknown
+        is_hosted = self._variable or variables_in(spec.headers)
+        return published(spec.name, self._url) if is_hosted else unknown
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         tier = self.spec.extra.get("service_tier")
@@ -217,3 +278,31 @@ class OpenAIChat(Provider):
     async def close(self) -> None:
         if self._connection:
             await self._connection.close()
+
+
+def _after_work(fault: Fault, seconds: float, has_begun: bool) -> Reply | None:
+    """The reply that an error stands for, where the model had written something before it.
+
+    Its cost is unknown. None where the model wrote nothing, or no request can go on.
+    """
+    verdict, written = fault.verdict, fault.failed_generation
+    if verdict == "cut off":
+        return Reply("", "cut off", seconds=seconds, error=fault.cause)
+    if verdict == "refused" and has_begun:
+        return Reply("", "refused", seconds=seconds, error=fault.cause)
+    if written is not None and fault.code == "tool_use_failed":
+        return Reply("", seconds=seconds, tool_calls=[_failed_call(written)])
+    if written is not None:  # it is asked for again, as any reply that has not got the right type
+        return Reply(whole_characters(written), seconds=seconds)
+    if has_begun and verdict != "fatal":
+        raise TransientError(f"its stream broke off: {fault.cause}", fault.retry_after)
+    return None
+
+
+def _failed_call(written: str) -> ToolCall:
+    """The tool loop tells the model what is wrong with it."""
+    with suppress(ValueError, RecursionError):
+        match json.loads(written):
+            case {"name": str(name), "arguments": arguments}:
+                return {"function": {"name": name, "arguments": arguments}}
+    return {"function": {"arguments": written}}
