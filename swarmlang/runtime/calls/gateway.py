@@ -13,6 +13,7 @@ from swarmlang.diagnostics import ModelError, OutageError
 from swarmlang.ir.types import Type
 from swarmlang.runtime.calls.breaker import CircuitBreaker
 from swarmlang.runtime.calls.budget import Budget
+from swarmlang.runtime.calls.caps import FIRST_CAP, Caps
 from swarmlang.runtime.calls.lane import Lane
 from swarmlang.runtime.calls.ledger import Ledger
 from swarmlang.runtime.calls.store import Entry, Memo
@@ -21,11 +22,6 @@ from swarmlang.runtime.tracing.tracer import CallRecord, Tracer
 from swarmlang.semantics.estimates import most_tokens
 from swarmlang.semantics.values import digest
 
-MAX_TOKENS_UNDER_MAX_USD = (4096, 256)
-"""A dollar limit is hard only if replies are bounded, so this applies where the spec sets none.
-
-The second is for a prompt that leaves no room for the first in the model's context.
-"""
 _TOKENS_ROUNDED_TO = 64
 """Bounds are rounded up, so that a provider can remember their prices."""
 
@@ -74,6 +70,10 @@ class Gateway:
             name: Lane(model, permits, concurrency, breaker, self._progress.note)
             for name, model in models.items()
         }
+        self._caps = {name: Caps(m, partial(self._most_usd, name)) for name, m in models.items()}
+        self._fees = dict.fromkeys(models, 0.0)
+        """The most that a call has cost beyond its tokens' price, as with a fee for a request."""
+        self._has_overrun = False
         self._preparing: asyncio.Task[None] | None = None
         self._is_prepared = offline
         if ledger.max_usd:
@@ -84,10 +84,13 @@ class Gateway:
         if request.max_tokens is None and traits.max_tokens:
             request = request._replace(max_tokens=traits.max_tokens)
         if self._tracer is None:
-            return await self._reply(name, request, None)
-        with self._tracer.call(name, request) as record:
-            record.reply = await self._reply(name, request, record)
-            return record.reply
+            reply = await self._reply(name, request, None)
+        else:
+            with self._tracer.call(name, request) as record:
+                reply = record.reply = await self._reply(name, request, record)
+        if self._has_overrun and (overrun := self._ledger().overrun):
+            raise self.breaker.trip(overrun)  # only now, when the reply has been stored
+        return reply
 
     def key(self, name: str, request: Request) -> str:
         """Two calls with the same key are the same call."""
@@ -154,7 +157,10 @@ class Gateway:
             return await model.complete(request)  # a stand-in gives the same reply again
 
         async def within_budget() -> Reply:
-            most_usd = self._most_usd(name, request) if budget.limits_usd else 0.0
+            most_usd = 0.0
+            if budget.limits_usd:
+                cap = request.max_tokens or self._caps[name].likely(request)
+                most_usd = self._most_usd(name, request._replace(max_tokens=cap))
             await budget.hold(key, most_usd)
             try:
                 return self._counted(name, request, key, await self._bounded(name, request, record))
@@ -183,27 +189,24 @@ class Gateway:
 
     def _bounded(self, name: str, request: Request, record: CallRecord | None) -> _Replying:
         """Pays for a reply, with a cap on its tokens where `max_usd` needs one."""
-        model = self.models[name]
-        if request.max_tokens or not self._ledger().max_usd or not model.price(0, 1_000):
+        ledger, caps = self._ledger(), self._caps[name]
+        if not ledger.max_usd or not self.models[name].price(0, 1_000):
             return self._pay(name, request, record)
-        return self._capped(name, request, record)
-
-    async def _capped(self, name: str, request: Request, record: CallRecord | None) -> Reply:
-        for most in MAX_TOKENS_UNDER_MAX_USD:
-            capped = request._replace(max_tokens=most)
-            pay = partial(self._pay, name, capped, record)
-            reply = await self._once(name, self.key(name, capped), pay)
-            if reply.finish != "too long":
-                break
-        if reply.finish == "cut off":  # by the budget and not by the spec, so it has no score
-            raise OutageError(
-                f"{self.models[name].traits.label} passed the {most:,} tokens that `max_usd` "
-                f"allows `{request.draw.node}`; give the model a `max_tokens` of its own",
-                "a model that reasons needs tens of thousands",
+        if request.max_tokens:
+            return caps.cautiously(
+                request, ledger.max_usd, lambda: self._pay(name, request, record)
             )
-        return reply
 
-    async def _pay(self, name: str, request: Request, record: CallRecord | None) -> Reply:
+        def pay(capped: Request, may_be_too_high: bool) -> _Replying:
+            work = partial(self._pay, name, capped, record, may_be_too_high)
+            return self._once(name, self.key(name, capped), work)
+
+        return caps.cautiously(request, ledger.max_usd, lambda: caps.reply(request, ledger, pay))
+
+    async def _pay(
+        self, name: str, request: Request, record: CallRecord | None, is_trial: bool = False
+    ) -> Reply:
+        """The rejection of a trial says nothing of the model or the node, and is not counted."""
         traits, ledger, breaker = self.models[name].traits, self._ledger(), self.breaker
         _, row, node, *_ = request.draw
         if self._offline and traits.identity:
@@ -215,20 +218,42 @@ class Gateway:
         most_usd = self._most_usd(name, request) if traits.identity or ledger.max_usd else 0.0
         try:
             with breaker.waiting_for(name, node):
-                reply = await self._lanes[name].send(request, ledger, most_usd)
+                reply = await self._lanes[name].send(request, ledger, most_usd + self._fees[name])
         except RejectedError as error:
-            await breaker.rejected(name, node, row, error)
+            if not is_trial:
+                await breaker.rejected(name, node, row, error)
             raise
         except OutageError as error:
             raise breaker.outage(name, error) from error.__cause__
-        if reply.error:
-            await breaker.rejected(name, node, row, traits.rejected(node, reply.error))
-        else:
+        if ledger.max_usd and reply.usd and reply.usd > most_usd:
+            self._overran(name, request, reply, most_usd)
+        if not reply.error:
             breaker.answered(name, node, just_now=True)
+        elif not is_trial:
+            await breaker.rejected(name, node, row, traits.rejected(node, reply.error))
         if record and self._tracer:
             self._tracer.paid(record, request, reply)
         self._progress.spent(ledger.calls, ledger.usd)
         return reply
+
+    def _overran(self, name: str, request: Request, reply: Reply, most_usd: float) -> None:
+        """A fee is set aside from now on. A reply with no bound can't be, and stops the job."""
+        assert reply.usd
+        ledger, cap, written = self._ledger(), request.max_tokens, reply.output_tokens or 0
+        self._fees[name] = max(self._fees[name], reply.usd - most_usd)
+        if cap and written > cap:
+            cause = f"it wrote {written:,} tokens under `max_tokens = {cap}`"
+            hint = "`max_tokens` doesn't bound this model's reasoning; use `max_calls` instead"
+        elif ledger.usd_left < -1e-9:
+            cause, hint = "it bills more than its price", "raise the limit to go on"
+        else:
+            return
+        self._has_overrun = True
+        ledger.overrun = ledger.overrun or ModelError(
+            f"{self.models[name].traits.label} can't be held to max_usd = {ledger.max_usd:g}",
+            hint,
+            f"{cause}, so a call cost ${reply.usd:.3g} where ${most_usd:.3g} was set aside",
+        )
 
     def _ledger(self) -> Ledger:
         own = _own_ledger.get()
@@ -237,7 +262,7 @@ class Gateway:
     def _most_usd(self, name: str, request: Request) -> float:
         """The greatest cost of one try. For a reply with no bound, it is only a generous guess."""
         read = -(-most_tokens(request.messages, request.tools) // _TOKENS_ROUNDED_TO)
-        written = request.max_tokens or MAX_TOKENS_UNDER_MAX_USD[0]
+        written = request.max_tokens or FIRST_CAP
         return self.models[name].price(read * _TOKENS_ROUNDED_TO, written) or 0.0
 
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from swarmlang.contracts import Reply
-from swarmlang.diagnostics import BudgetError, SwarmError
+from swarmlang.diagnostics import BudgetError, ModelError, SwarmError
 from swarmlang.runtime.calls.store import StoreError
 from swarmlang.storage import private_folder, write_text
 
@@ -55,6 +55,8 @@ class Ledger:
         self._usd = self._unconfirmed = self._reserved = self._earlier_usd = 0
         self.abandoned = 0
         """Tries that were cancelled on their way, which the server may have answered."""
+        self.overrun: ModelError | None = None
+        """Why `max_usd` can't be kept, once a call has shown that. No try is sent after it."""
         self._is_known = True
         self._settled = asyncio.Event()
         self._file: mmap.mmap | None = None
@@ -69,9 +71,16 @@ class Ledger:
     def usd(self) -> float | None:
         return self._usd / 1e9 if self._is_known else None
 
+    @property
+    def usd_left(self) -> float:
+        """Of `max_usd`, before the tries in flight."""
+        return (self.max_usd or math.inf) - (self._earlier_usd + self._usd) / 1e9
+
     async def reserve(self, most_usd: float) -> None:
         most = billionths(most_usd)
-        while passed := self._limit_passed(most):
+        while (passed := self._limit_passed(most)) or self.overrun:
+            if self.overrun:
+                raise self.overrun
             if not self._in_flight:
                 raise BudgetError(f"the next call would go past {passed}", self._hint())
             self._settled.clear()
