@@ -15,7 +15,7 @@ from swarmlang.ir.target import (
 )
 from swarmlang.optimize.goal import is_about_cost
 from swarmlang.runtime.calls.budget import Amount
-from swarmlang.runtime.calls.gateway import MAX_TOKENS_UNDER_MAX_USD
+from swarmlang.runtime.calls.caps import FIRST_CAP
 from swarmlang.runtime.forecast import Forecast, Range, forecast
 from swarmlang.semantics.values import to_text
 from swarmlang.semantics.wiring import Graph, Wiring
@@ -71,7 +71,7 @@ class Costing:
         """The most that a call must set aside for its reply before it is made."""
         graphs = [inner for g in (self.wiring.swarm, self.target.score) for inner in g.graphs()]
         calls = [(op, self._models[name]) for g in graphs for op in g.ops for name in op.models]
-        cap = MAX_TOKENS_UNDER_MAX_USD[0]
+        cap = FIRST_CAP
         prices = [m.price(0, op.max_tokens or m.traits.max_tokens or cap) or 0 for op, m in calls]
         return max(prices, default=0.0)
 
