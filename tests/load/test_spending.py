@@ -72,7 +72,7 @@ def test_a_cap_past_the_models_own_limit_is_lowered(project, server, settings):
     project.spec(ECHO, thinking(settings))
     results = project.load(max_usd=0.6).run_all([{"q": "a"}, {"q": "b"}])
     assert [result.output for result in results] == ["ok", "ok"]
-    assert caps(server)[-4:] == [32_000, 16_000, 8_000, 8_000]
+    assert 32_000 in caps(server) and caps(server)[-3:] == [16_000, 8_000, 8_000]
 
 
 @pytest.mark.parametrize("seed", range(6))

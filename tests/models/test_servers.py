@@ -406,6 +406,7 @@ def test_all_that_is_billed_is_in_the_cost(project, server, name, answer, billed
         ({"cost": 0.1, "is_byok": True, "cost_details": {"upstream_inference_cost": 2}}, 2.1),
         ({"cost": {"request_cost": 0.005, "total_cost": 0.007}}, 0.007),
         ({"cost_in_usd_ticks": 1_155_118_500}, 0.11551185),
+        ({"cost_in_usd_ticks": 0}, 0.00075),
         ({"prompt_tokens": 0, "completion_tokens": 0}, None),
     ],
 )

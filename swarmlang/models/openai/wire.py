@@ -163,7 +163,7 @@ def read_billed(counts: Body) -> float | None:
         return None
     parts: list[Any]
     match counts:
-        case {"cost_in_usd_ticks": int(ticks)}:  # xAI
+        case {"cost_in_usd_ticks": int(ticks)} if ticks:  # xAI. Its models on Azure say 0
             parts = [min(ticks, 10**20) / 1e10]
         case {"cost": {"total_cost": total}}:  # Perplexity, with its fee for each request
             parts = [total]
