@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from swarmlang.contracts import TransientError
+from swarmlang.contracts import Message, TransientError
 from swarmlang.diagnostics import OutageError
 from tests.models.asking import APIS, ask
 from tests.support.project import KEY
@@ -52,6 +52,12 @@ def test_the_reply_is_the_same_and_the_pieces_spell_its_text(server, api, answer
     assert reply == ask(api) and reply.usd > 0
     assert "".join(pieces) == reply.text and len(pieces) == len(reply.text.split())
     assert [call.body.get("stream") for call in server.calls] == [True, None]
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_half_a_surrogate_pair_goes_out_and_never_comes_in(server, api):
+    server.answer = lambda call: call.prompt
+    assert ask(api, messages=(Message("user", "a\ud83d"),)).text == "a?"
 
 
 def test_a_streamed_reply_has_its_confidence(server):

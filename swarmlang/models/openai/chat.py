@@ -57,6 +57,7 @@ def _write(request: Request, name: str) -> Body:
 
 
 def _extend(body: Body, spec: OpenAIModel) -> Body:
+    """An effort in `extra` has reached the body as the model's own, unless the op has another."""
     return body | {name: value for name, value in spec.extra.items() if name != "reasoning_effort"}
 
 

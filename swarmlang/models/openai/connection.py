@@ -14,6 +14,8 @@ from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Any
 from urllib.request import getproxies, proxy_bypass
 
+from pydantic_core import from_json, to_json
+
 from swarmlang.contracts import TransientError
 from swarmlang.diagnostics import ModelError, OutageError
 from swarmlang.models.headers import FilledHeaders, redacted
@@ -84,14 +86,14 @@ class Connection:
         self._failures = (httpx2.RequestError, aiohttp.ClientError, ssl.SSLError, OSError)
 
     async def send(
-        self, path: str, body: bytes | None, timeout: float, listener: Listener | None = None
+        self, path: str, body: Any, timeout: float, listener: Listener | None = None
     ) -> tuple[int, Mapping[str, str], Any]:
         """The status, the headers, and the body as JSON or else as text.
 
         A stream of events goes to the `listener`, and then the body is `STREAMED`.
         """
-        method = "GET" if body is None else "POST"
-        request = self._request(method, self._urls[path], headers=self._headers, content=body)
+        method, content = ("GET", None) if body is None else ("POST", _encoded(body))
+        request = self._request(method, self._urls[path], headers=self._headers, content=content)
         raw = bytearray()
         try:
             async with asyncio.timeout(timeout):
@@ -113,7 +115,7 @@ class Connection:
         except self._failures as error:
             cause, unreachable = _describe(error)
             raise TransientError(redacted(cause, self._secrets), unreachable=unreachable) from error
-        return status, headers, _parsed(raw.decode(errors="replace"))
+        return status, headers, _parsed(raw)
 
     async def _listen(self, response: "httpx2.Response", listener: Listener) -> None:
         size, events = 0, aiter(self._events(response, MAX_REPLY_BYTES))
@@ -131,7 +133,8 @@ class Connection:
 
     def redacted(self, body: Any) -> Any:
         """A body that is fit for an error. An answer is left alone: a key may be a plain word."""
-        return _parsed(redacted(body if isinstance(body, str) else json.dumps(body), self._secrets))
+        text = body if isinstance(body, str) else json.dumps(body)
+        return _parsed(redacted(text, self._secrets).encode(errors="replace"))
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -141,7 +144,19 @@ def _past(limit: int) -> OutageError:
     return OutageError(f"a reply is past the limit of {limit:,} bytes")
 
 
-def _parsed(text: str) -> Any:
+# pydantic's JSON takes a third of the time, but it has no place for half a surrogate pair.
+def _encoded(body: Any) -> bytes:
+    try:
+        return to_json(body)
+    except ValueError:
+        return json.dumps(body).encode()
+
+
+def _parsed(raw: bytes | bytearray) -> Any:
+    try:
+        return from_json(raw)
+    except ValueError:
+        text = raw.decode(errors="replace")
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

@@ -4,7 +4,7 @@ import json
 import os
 import time
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -52,6 +52,8 @@ _NO_SUCH_PATH = (404, 405)
 
 
 class OpenAIChat(Provider):
+    """Asks through Chat Completions, unless the spec or the server wants the Responses API."""
+
     spec: OpenAIModel
 
     def __init__(self, spec: OpenAIModel, folder: Path, progress: Progress) -> None:
@@ -157,6 +159,7 @@ class OpenAIChat(Provider):
                 if not outcome.error:
                     self._quirks.answered(request, (kept | {quirk}) - known)
                 return outcome
+            # A change that only gets past one complaint stays for the next try.
             is_news = outcome.cause != fault.cause and outcome.status not in _NO_SUCH_PATH
             if is_news and (is_named or outcome.verdict != "rejected"):
                 kept, fault = kept | {quirk}, outcome
@@ -165,10 +168,9 @@ class OpenAIChat(Provider):
     def _next_suspect(
         self, request: Request, kept: frozenset[Quirk], tried: set[Quirk], fault: Fault
     ) -> tuple[Quirk, bool] | None:
+        post = partial(self._post, request)
         for quirk, is_named in self._quirks.suspects(fault, request):
-            if quirk not in tried and self._post(request, kept | {quirk}) != self._post(
-                request, kept
-            ):
+            if quirk not in tried and post(kept | {quirk}) != post(kept):
                 return quirk, is_named
         return None
 
@@ -188,8 +190,8 @@ class OpenAIChat(Provider):
         connection, started = self._connection, time.perf_counter()
         assert connection
         watcher = Watcher(api.stream(), request.on_text) if request.on_text else None
-        sent, listener = json.dumps(body).encode(), watcher.hear if watcher else None
-        status, headers, answer = await connection.send(api.path, sent, self.spec.timeout, listener)
+        listener = watcher.hear if watcher else None
+        status, headers, answer = await connection.send(api.path, body, self.spec.timeout, listener)
         if watcher and answer is STREAMED:
             answer = watcher.answer()
         seconds = time.perf_counter() - started
@@ -229,18 +231,18 @@ class OpenAIChat(Provider):
         )
 
     async def _check_prompt(self, request: Request, body: Body, read: int) -> None:
-        async def count(probe: Body) -> Any:
+        async def send(probe: Body) -> Any:
             assert self._connection
-            sent = json.dumps(probe).encode()
-            return (await self._connection.send(CHAT.path, sent, self.spec.timeout))[2]
+            return (await self._connection.send(CHAT.path, probe, self.spec.timeout))[2]
 
-        if await dropped_part(request.messages, body, read, count):
+        if await dropped_part(request.messages, body, read, send):
             raise OutageError(
                 f"{self.traits.label} read only {read:,} tokens of the prompt of "
                 f"`{request.draw.node}`; raise OLLAMA_CONTEXT_LENGTH where it runs"
             )
 
     def _failed(self, request: Request, fault: Fault) -> Reply:
+        """What a fault that no change has mended means for the job."""
         match verdict := fault.verdict:
             case "too long" | "refused":
                 return Reply("", verdict, 0, 0, 0.0, error=fault.cause)

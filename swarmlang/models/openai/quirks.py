@@ -78,9 +78,9 @@ def _effort_and_tools(request: Request) -> Hashable:
 
 # OpenAI's newer models take tools there only, and some take nothing else.
 NEEDS_RESPONSES = Quirk(
-    r"/responses|responses api|chat/completions|chatcompletion operation|operationnotsupported"
-    r"|requested operation is unsupported",
-    (*INVALID, 404, 500),
+    r"/responses|responses api|not (supported in|accessible via) the \S*chat/completions"
+    r"|chatcompletion operation|operationnotsupported|requested operation is unsupported",
+    (*INVALID, 404),
     scope=_effort_and_tools,
 )
 NEEDS_MAX_COMPLETION_TOKENS = Quirk(r"max_completion_tokens.*instead", body=_rename_max_tokens)

@@ -70,7 +70,7 @@ class Gateway:
             name: Lane(model, permits, concurrency, breaker, self._progress.note)
             for name, model in models.items()
         }
-        self._caps = {name: Caps(m, partial(self._most_usd, name)) for name, m in models.items()}
+        self._caps = {name: Caps(m, partial(self._to_reserve, name)) for name, m in models.items()}
         self._fees = dict.fromkeys(models, 0.0)
         """The most that a call has cost beyond its tokens' price, as with a fee for a request."""
         self._has_overrun = False
@@ -193,9 +193,8 @@ class Gateway:
         if not ledger.max_usd or not self.models[name].price(0, 1_000):
             return self._pay(name, request, record)
         if request.max_tokens:
-            return caps.cautiously(
-                request, ledger.max_usd, lambda: self._pay(name, request, record)
-            )
+            as_it_is = partial(self._pay, name, request, record)
+            return caps.cautiously(request, ledger.max_usd, as_it_is)
 
         def pay(capped: Request, may_be_too_high: bool) -> _Replying:
             work = partial(self._pay, name, capped, record, may_be_too_high)
@@ -258,6 +257,9 @@ class Gateway:
     def _ledger(self) -> Ledger:
         own = _own_ledger.get()
         return own[1] if own and own[0] is self else self.ledger
+
+    def _to_reserve(self, name: str, request: Request) -> float:
+        return self._most_usd(name, request) + self._fees[name]
 
     def _most_usd(self, name: str, request: Request) -> float:
         """The greatest cost of one try. For a reply with no bound, it is only a generous guess."""
