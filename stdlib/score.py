@@ -21,6 +21,11 @@ def exact(answer: Any, gold: Any) -> bool:
     return answer_key(answer) in map(answer_key, _accepted(answer, gold))
 
 
+def same_class(answer: Any, gold: Any, predicted: Any) -> bool:
+    """Whether one row is right. The evaluator counts the classes, and makes the figure of those."""
+    return answer_key(answer if predicted is None else predicted) == answer_key(gold)
+
+
 def numeric(answer: Any, gold: Any, tolerance: float | None) -> bool:
     found, is_close = _number(answer), False
     for accepted in gold if isinstance(gold, list) and gold else [gold]:

@@ -10,6 +10,12 @@ from swarmlang.compiler.context import LoweringContext
 from swarmlang.compiler.expressions import given
 from swarmlang.compiler.findings import AlreadyReportedError, CompileError
 from swarmlang.compiler.graphs import columns, row_type
+from swarmlang.compiler.metrics import (
+    lower_measure,
+    lower_metrics,
+    nodes_type,
+    with_judge_checked,
+)
 from swarmlang.compiler.subgraphs import lower_score, scored_type
 from swarmlang.compiler.teachers import lower_teachers
 from swarmlang.compiler.values import (
@@ -35,12 +41,15 @@ from swarmlang.ir.target import (
 )
 from swarmlang.ir.types import ANY, FLOAT, Type
 from swarmlang.semantics.fitting import fits
+from swarmlang.semantics.scores import figure_of
 from swarmlang.syntax import tree
 
 _SOURCES = ("data", "train", "validate", "test")
 TARGET_SETTINGS = (
     *_SOURCES,
     "maximize",
+    "metrics",
+    "check_judge",
     "subject_to",
     "as_good_as",
     "tolerance",
@@ -68,8 +77,10 @@ def lower_target(
         "output": swarm.output_type if swarm else ANY,
         "input": row_type(swarm.inputs) if swarm else ANY,
         "label": row_type(labels),
+        "nodes": nodes_type(swarm) if swarm else ANY,
         **_COSTS,
     }
+    many = bool(swarm and swarm.output_many)
     settings = settings_of(block.body, TARGET_SETTINGS, "an `optimize` block", findings)
     values: dict[str, GivenValue] = {}
     for name, binding in settings.items():
@@ -77,7 +88,14 @@ def lower_target(
             setting = given(binding.value, Scope(module))
             if name == "maximize":
                 _check_sign(setting, "on_failure" in settings)
-                value: Any = lower_score(setting, outer, bool(swarm and swarm.output_many), context)
+                value: Any = lower_measure(setting, outer, many, context)
+                if "on_failure" in settings and figure_of(value.op(value.output)) != "mean":
+                    message = "`on_failure` means nothing here: a row that fails is a miss"
+                    findings.error(settings["on_failure"].name.span, message)
+            elif name == "metrics":
+                value = lower_metrics(binding.value, setting, outer, many, context)
+            elif name == "check_judge":
+                value = lower_measure(setting, outer, many, context)
             elif name == "stages":
                 value = _stages(setting, swarm, outer, context)
             elif name == "as_good_as":
@@ -98,7 +116,8 @@ def lower_target(
         raise AlreadyReportedError
     selects = "validation" not in values or values["validation"].value is not None
     known = {"labels": labels, "teachers": teachers, "selects": selects}
-    return construct(Target, "optimize", values, span, **known)
+    target = construct(Target, "optimize", values, span, **known)
+    return with_judge_checked(target, outer["output"], settings, findings)
 
 
 def _setting(name: str, setting: GivenValue, context: LoweringContext) -> Any:

@@ -7,8 +7,10 @@ from typing import Any, TypeVar
 from swarmlang.contracts import RejectedError, Simulated
 from swarmlang.data.examples import Example
 from swarmlang.diagnostics import ModelError, OutageError, SwarmError
+from swarmlang.evaluate.classes import Classifier
+from swarmlang.evaluate.row_weights import RowWeights
 from swarmlang.evaluate.statistics import Scale
-from swarmlang.evaluate.summary import Scored, limit_traces
+from swarmlang.evaluate.summary import Facts, Scored, limit_traces
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import Target
@@ -18,10 +20,12 @@ from swarmlang.runtime.concurrency import for_each
 from swarmlang.runtime.results import Outcome
 from swarmlang.runtime.scheduler import Plan, Runner, SharedNodes
 from swarmlang.semantics.privacy import privacy_of
-from swarmlang.semantics.templates import as_template, templates_of, variables_of
+from swarmlang.semantics.scores import fields_read, figure_of, outer_reads
+from swarmlang.semantics.templates import as_template, variables_of
 from swarmlang.semantics.values import Inputs, Value, shorten
 from swarmlang.usercode import takes_input
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 MOST_REJECTED = 0.25
 """The share of the rows that may score as failures because the server rejected a request."""
@@ -36,24 +40,45 @@ class Scorer:
         self._evaluator, self._said = evaluator, set[str]()
         self.runner = evaluator.runner.for_graph(graph)
         self.plan = self.runner.plan(Overlay(edges=self.runner.wiring.start_edges()))
-        read = {
-            name for op in graph.ops for text in templates_of(op) for name in variables_of(text)
-        }
+        read, names = (
+            {name.partition(".")[0] for name in outer_reads(graph)},
+            evaluator.runner.names,
+        )
         self.costs = [name for name in _COSTS if name in read]
-        self.is_free = graph.is_free
+        self.reads_output, self.is_free = "output" in read, graph.is_free
+        self.labels = fields_read(graph, "label", list(evaluator.target.label_types))
+        wanted = set(fields_read(graph, "nodes", names))
+        self.nodes = {name: node for node, name in enumerate(names) if name in wanted}
+        """The nodes of the swarm whose values it reads."""
+        self.figure = figure_of(graph.op(graph.output))
+        self.classifier = Classifier.of_score(graph, evaluator.runner.swarm)
+
+    def facts(self, outcome: Outcome) -> dict[str, Value]:
+        """Returns all that it reads of a run but the output: costs, and what nodes emitted."""
+        facts = {name: getattr(outcome, name) for name in self.costs}
+        if self.nodes:
+            # An outcome may hold results that it shares with other graphs, and did not use itself.
+            used, nodes = outcome.used, self.nodes.items()
+            facts["nodes"] = {name: used[n].values if n in used else [] for name, n in nodes}
+        return facts
+
+    async def run(self, example: Example, seed: int, variables: dict[str, Value]) -> Outcome:
+        outcome = await self.runner.run(self.plan, self.runner.state(example.row, seed, variables))
+        self._evaluator.check_for_outage(example, outcome)
+        is_heard = not outcome.error and len(self._said) < _WARNINGS_SHOWN
+        for warning in outcome.warnings if is_heard else ():
+            if warning not in self._said:
+                self._said.add(warning)
+                self._evaluator.progress.note(f"{example.place}: {warning}")
+        return outcome
 
     async def __call__(
         self, example: Example, seed: int, variables: dict[str, Value]
     ) -> float | str:
         """The score, or why there is none."""
-        outcome = await self.runner.run(self.plan, self.runner.state(example.row, seed, variables))
-        self._evaluator.check_for_outage(example, outcome)
+        outcome = await self.run(example, seed, variables)
         if outcome.error:
             return outcome.error.message
-        for warning in outcome.warnings if len(self._said) < _WARNINGS_SHOWN else ():
-            if warning not in self._said:
-                self._said.add(warning)
-                self._evaluator.progress.note(f"{example.place}: {warning}")
         if not isinstance(outcome.output, int | float):
             found = shorten(outcome.output)
             raise SwarmError(f"{example.place}: a score is a number or a bool, and this is {found}")
@@ -67,6 +92,11 @@ class Evaluator:
         self.runner, self.gateway, self.target = runner, gateway, target
         self.progress = runner.services.progress
         self.scorer = Scorer(target.score, self)
+        self.metrics = {name: Scorer(graph, self) for name, graph in (target.metrics or {}).items()}
+        self.judge_check = Scorer(target.check_judge, self) if target.check_judge else None
+        self._reported = [*self.metrics.values(), *filter(None, [self.judge_check])]
+        self.weights: RowWeights | None = None
+        """Set while stages search for a figure over classes. Rows then score by these."""
         self._begun: set[str] = set()
         self._rejected: dict[str, tuple[str, RejectedError]] = {}
         self.on_failure = target.on_failure or 0.0
@@ -74,6 +104,8 @@ class Evaluator:
         self.privacy = privacy_of(runner.wiring, target, takes)
         self.scale = Scale(self.on_failure, noun="agreement" if target.teachers else "score")
         """The score's range before any row is scored."""
+        if self.scorer.classifier:
+            self.scale = Scale.over_classes(self.scorer.figure)
         self._simulated = [
             model for model in gateway.models.values() if isinstance(model, Simulated)
         ]
@@ -124,19 +156,33 @@ class Evaluator:
     ) -> tuple[float, str | None]:
         """The score of an outcome, and why it is `on_failure` where it is."""
         if outcome.error:
-            return self.on_failure, outcome.error.message
+            return self.score_of_failure(example), outcome.error.message
         return await self.grade_value(outcome.output, outcome, example, seed)
 
+    def score_of_failure(self, example: Example) -> float:
+        if self.weights and (classifier := self.scorer.classifier):
+            return self.weights.score(classifier.pair(example, None, failed=True))
+        return self.on_failure
+
     async def grade_value(
-        self, output: Value, outcome: Outcome, example: Example, seed: int
+        self,
+        output: Value,
+        outcome: Outcome,
+        example: Example,
+        seed: int,
+        charged: Outcome | None = None,
     ) -> tuple[float, str | None]:
-        """The score that `outcome` would have with this output."""
-        variables = {"output": output, "label": Inputs(example.labels)}
-        for name in self.scorer.costs:
-            variables[name] = getattr(outcome, name)
+        """The score that `outcome` would have with this output, and the costs of `charged`."""
+        variables = {"output": output, "label": Inputs(example.labels)} | self.scorer.facts(outcome)
+        for name in self.scorer.costs if charged else ():
+            variables[name] = getattr(charged, name)
         score = await self.scorer(example, seed, variables)
         if isinstance(score, str):
-            return self.on_failure, score
+            return self.score_of_failure(example), score
+        if classifier := self.scorer.classifier:
+            pair = classifier.pair(example, output, failed=False)
+            is_right = pair.gold == pair.predicted
+            return self.weights.score(pair) if self.weights else float(is_right), None
         if score < 0 and self.target.on_failure is None:
             raise SwarmError(
                 f"{example.place}: the score is {score:g}, so a failed row, at 0, would beat it",
@@ -147,19 +193,34 @@ class Evaluator:
     async def scored(self, outcome: Outcome, example: Example, seed: int) -> Scored:
         score, error = await self.grade(outcome, example, seed)
         costs = (outcome.calls, outcome.usd, outcome.tokens, outcome.seconds, outcome.compute)
-        return Scored(example, score, outcome.output, error, *costs, outcome.warnings)
+        classifier = self.scorer.classifier
+        pair = classifier.pair(example, outcome.output, error is not None) if classifier else None
+        return Scored(
+            example, score, outcome.output, error, *costs, outcome.warnings,
+            has_no_output=outcome.error is not None, pair=pair,
+        )  # fmt: skip
 
     async def score(self, plan: Plan, example: Example, seed: int, trace: bool = True) -> Scored:
         outcome = await self.run(plan, example, seed)
         scored = await self.scored(outcome, example, seed)
-        return scored._replace(trace=outcome) if trace else scored
+        if not trace:
+            return scored
+        return scored._replace(trace=outcome, facts=self._facts(outcome, seed))
+
+    def _facts(self, outcome: Outcome, seed: int) -> Facts | None:
+        """Keeps what the metrics will read, since most rows don't keep their trace."""
+        facts, nodes = dict[str, Value](), dict[str, Value]()
+        for scorer in self._reported:
+            facts |= scorer.facts(outcome)
+            nodes |= facts.get("nodes", {})
+        return Facts(seed, facts | {"nodes": nodes}) if self._reported else None
 
     async def score_all(self, plan: Plan, examples: Sequence[Example], seed: int) -> list[Scored]:
         """With no traces: the search scores many passes that no report shows."""
         return await self.map(partial(self.score, plan, seed=seed, trace=False), examples)
 
     async def map(
-        self, work: Callable[[Example], Awaitable[Result]], examples: Sequence[Example]
+        self, work: Callable[[Item], Awaitable[Result]], examples: Sequence[Item]
     ) -> list[Result]:
         """Works on enough rows at once to keep the models busy, and returns results in order."""
         results: dict[int, Any] = {}

@@ -10,23 +10,28 @@ from swarmlang.answers.normalization import answer_key
 from swarmlang.answers.numerals import spell_number
 from swarmlang.data.examples import Example
 from swarmlang.diagnostics import DataError
-from swarmlang.ir.graph import Function, Swarm
+from swarmlang.ir.graph import Swarm
 from swarmlang.ir.types import Type
 from swarmlang.semantics.coercion import describe
+from swarmlang.semantics.scores import EXACT, figure_of
 from swarmlang.semantics.templates import as_template, environment
 from swarmlang.semantics.values import File, Value, shorten
 
-_EXACT = Function(path="score.py", name="exact", library=True)
 _LABELS_SHOWN = 4
 _CLASSES: dict[str, type | tuple[type, ...]] = {"text": str, "float": (int, float), "file": File}
 
 
-class _Comparison(NamedTuple):
+class Comparison(NamedTuple):
     output: str
     """`output`, or a field of it such as `output.queue`."""
     type: Type
     label: str
     can_match: Callable[[Value, Type], bool]
+
+    @property
+    def is_loose(self) -> bool:
+        """Whether two spellings of an answer count as the same."""
+        return self.can_match is _can_be_exact
 
 
 def check_labels(
@@ -40,7 +45,7 @@ def check_labels(
 
     It checks the labels that the rows have. `taught` says that a teacher made them.
     """
-    every, is_whole_score = _comparisons(swarm, score)
+    every, is_whole_score = comparisons_in(swarm, score)
     comparisons = [one for one in every if examples and one.label in examples[0].labels]
     is_whole_score &= comparisons == every
     source = "that the teacher gave for" if taught else "in the column"
@@ -71,22 +76,22 @@ def check_labels(
         )
 
 
-def _comparisons(swarm: Swarm, score: Swarm) -> tuple[list[_Comparison], bool]:
+def comparisons_in(swarm: Swarm, score: Swarm) -> tuple[list[Comparison], bool]:
     """The score's direct comparisons, and whether it uses the output in no other way."""
     last = score.op(score.output)
-    if last.python == _EXACT and len(score.nodes) == 2:
-        gold = next(argument.expression for argument in last.arguments if argument.name == "gold")
-        path = _path(_parse(gold.code)) if gold else ()
-        if len(path) == 2 and path[0] == "label":
-            given = score.op(score.links[0].sources[0]).result
-            return [_Comparison("output", given, path[1], _can_be_exact)], True
+    if (last.python == EXACT or figure_of(last) != "mean") and len(score.nodes) == 2:
+        code = {one.name: one.expression.code for one in last.arguments if one.expression}
+        path, output = _path(_parse(code.get("gold", "none"))), code.get("predicted", "output")
+        given = type_at(output, score.op(score.links[0].sources[0]).result)
+        if given and len(path) == 2 and path[0] == "label":
+            return [Comparison(output, given, path[1], _can_be_exact)], True
     elif last.value and len(score.nodes) == 1:
         return _in_expression(_parse(last.value.code), swarm.output_type)
     return [], False
 
 
-def _in_expression(code: nodes.Node, output: Type) -> tuple[list[_Comparison], bool]:
-    found: list[_Comparison] = []
+def _in_expression(code: nodes.Node, output: Type) -> tuple[list[Comparison], bool]:
+    found: list[Comparison] = []
     elsewhere: set[tuple[str, ...]] = set()
     pending = [code]
     while pending:
@@ -102,7 +107,7 @@ def _in_expression(code: nodes.Node, output: Type) -> tuple[list[_Comparison], b
     return list(dict.fromkeys(plain)), is_whole_score
 
 
-def _direct(node: nodes.Node, output: Type) -> Iterator[_Comparison]:
+def _direct(node: nodes.Node, output: Type) -> Iterator[Comparison]:
     """`output == label.x`, either way round, or `output in label.xs`."""
     match node:
         case nodes.Compare(expr=left, ops=[nodes.Operand(op="eq", expr=right)]):
@@ -113,12 +118,21 @@ def _direct(node: nodes.Node, output: Type) -> Iterator[_Comparison]:
             pairs = []
     for one, other, can_match in pairs:
         path, label = _path(one), _path(other)
-        if path[:1] == ("output",) and len(label) == 2 and label[0] == "label":
-            type_: Type | None = output
-            for field in path[1:]:
-                type_ = type_ and dict(type_.present.fields).get(field)
-            if type_:
-                yield _Comparison(".".join(path), type_, label[1], can_match)
+        if len(label) == 2 and label[0] == "label" and (type_ := _type_of(path, output)):
+            code = "".join(f".{part}" if part.isidentifier() else f"[{part!r}]" for part in path)
+            yield Comparison(code[1:], type_, label[1], can_match)
+
+
+def type_at(code: str, output: Type) -> Type | None:
+    """Returns the type of `output` or of a field of it. Any other code has none."""
+    return _type_of(_path(_parse(code)), output)
+
+
+def _type_of(path: tuple[str, ...], output: Type) -> Type | None:
+    type_ = output if path[:1] == ("output",) else None
+    for field in path[1:]:
+        type_ = type_ and dict(type_.present.fields).get(field)
+    return type_
 
 
 def _parse(code: str) -> nodes.Node:

@@ -33,10 +33,20 @@ class Scale:
     highest: float = -math.inf
     noun: str = "score"
     """What tables and plots call it. Against a teacher's labels, it is "agreement"."""
+    figure: str = "mean"
+    """How the rows come to one score: "mean", or a figure over classes such as "macro_f1"."""
+
+    @classmethod
+    def over_classes(cls, figure: str) -> "Scale":
+        return cls(0.0, 0.0, 1.0, figure.replace("_f1", "-F1").replace("_", " "), figure)
+
+    @property
+    def is_mean(self) -> bool:
+        return self.figure == "mean"
 
     def including(self, scores: Iterable[float]) -> "Scale":
         """Leave out failed rows: a harsh `on_failure` would make real differences look small."""
-        seen = list(scores)
+        seen = list(scores) if self.is_mean else []
         return replace(self, lowest=min([self.lowest, *seen]), highest=max([self.highest, *seen]))
 
     @property
@@ -124,10 +134,14 @@ def _wilson(share: float, count: int) -> Interval:
     return centre - half, centre + half
 
 
-def _padded(values: Sequence[float], ends: Interval) -> Interval:
+def margin_of(values: Sequence[float]) -> float:
+    """Half the width of the t interval for their mean."""
     from scipy.special import stdtrit
 
+    return float(stdtrit(len(values) - 1, 0.975)) * stdev(values) / math.sqrt(len(values))
+
+
+def _padded(values: Sequence[float], ends: Interval) -> Interval:
     padded = [*values, *ends]
-    half = float(stdtrit(len(padded) - 1, 0.975)) * stdev(padded) / math.sqrt(len(padded))
-    mean, centre = fmean(values), fmean(padded)
+    mean, centre, half = fmean(values), fmean(padded), margin_of(padded)
     return min(mean, centre - half), max(mean, centre + half)

@@ -139,6 +139,10 @@ class Target(Frozen):
     """False after `validate = none`."""
     score: Swarm
     """A small graph that turns a row's output into one number."""
+    metrics: dict[str, Swarm] | None = None
+    """More scores, by name, which are reported and steer nothing."""
+    check_judge: Swarm | None = None
+    """Where the score reads no label: whether the labels, if a row has any, call it right."""
     subject_to: Expression | None = None
     as_good_as: float | str | None = None
     """Asks for the cheapest graph that scores as well as "single", "start", a node or a number."""
@@ -159,4 +163,14 @@ class Target(Frozen):
     def graphs(self) -> list[Swarm]:
         """The graphs that it runs besides the swarm."""
         signals = [s.signal for s in self.stages or () if isinstance(s, OnlineDemosStage)]
-        return [self.score, *filter(None, signals), *(self.teachers or {}).values()]
+        teachers = (self.teachers or {}).values()
+        return [self.score, *self.reported, *filter(None, signals), *teachers]
+
+    @property
+    def reported(self) -> list[Swarm]:
+        """The scores that run only on the rows of a graph that is reported."""
+        return [*(self.metrics or {}).values(), *filter(None, [self.check_judge])]
+
+    @property
+    def label_types(self) -> dict[str, Type]:
+        return {label.name: label.type for label in self.labels}

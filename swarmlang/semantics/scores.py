@@ -1,0 +1,40 @@
+"""What kind of score a scoring graph is, and what it reads of a row."""
+
+from swarmlang.ir.graph import Function, Op, Swarm
+from swarmlang.ir.target import Target
+from swarmlang.semantics.templates import as_template, own_templates_of, reads
+
+EXACT = Function(path="score.py", name="exact", library=True)
+_SAME_CLASS = Function(path="score.py", name="same_class", library=True)
+_FIGURES = {"MacroF1": "macro_f1", "BalancedAccuracy": "balanced_accuracy"}
+
+
+def figure_of(op: Op) -> str:
+    """Returns how the rows that an op scores become one figure: "mean", or one over classes."""
+    return _FIGURES[op.name] if op.python == _SAME_CLASS else "mean"
+
+
+def outer_reads(score: Swarm) -> set[str]:
+    """Returns what a score reads from outside itself, such as `output` or `label.answer`."""
+    found: set[str] = set()
+    for op in (op for graph in score.graphs() for op in graph.ops):
+        own = {part.name for part in (*op.arguments, *op.ports)}
+        inside = (name for template in own_templates_of(op) for name in reads(template))
+        found.update(name for name in inside if name.partition(".")[0] not in own)
+        for argument in op.arguments:
+            found |= reads(as_template(argument.expression.code)) if argument.expression else set()
+    return found
+
+
+def fields_read(score: Swarm, variable: str, fields: list[str]) -> list[str]:
+    """Returns those `fields` of `label` or `nodes` that a score may read."""
+    read = {name for name in outer_reads(score) if name.partition(".")[0] == variable}
+    named = [field for field in fields if f"{variable}.{field}" in read]
+    return named if len(named) == len(read) else fields
+
+
+def is_judged(target: Target) -> bool:
+    """Says whether the score needs no label, so that labels serve only to check it."""
+    if fields_read(target.score, "label", [label.name for label in target.labels]):
+        return False
+    return bool(target.check_judge or target.score.model_names())
