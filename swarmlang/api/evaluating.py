@@ -19,6 +19,7 @@ from swarmlang.data.splits import rows_to_test
 from swarmlang.diagnostics import BudgetError, DataError, UsageError
 from swarmlang.evaluate.evaluator import Evaluator, check_scorable
 from swarmlang.evaluate.labels import check_labels
+from swarmlang.evaluate.metrics import Metrics
 from swarmlang.evaluate.summary import Scored, Summary, limit_traces
 from swarmlang.evaluate.teachers import Labeller, Labelling, Teachers, distinct
 from swarmlang.ir.graph import Swarm
@@ -55,7 +56,7 @@ class Evaluation(Summary, Paid, Tabled):
             {} if self.by is None else {"by": {name: s.to_json() for name, s in self.by.items()}}
         )
         facts = {"simulated": self.simulated} | teacher_keys(self.teacher, self.labelling)
-        return super().to_json() | asdict(self.spent) | facts | groups
+        return super().to_json() | self.details_json() | asdict(self.spent) | facts | groups
 
 
 async def evaluate(
@@ -100,7 +101,8 @@ async def evaluate(
                 runs += await evaluator.map(score, examples)
                 limit_traces(runs, [index for index, run in enumerate(runs) if run.trace])
         evaluator.check_answered(examples)
-    check_scorable(runs)
+        check_scorable(runs)
+        runs = await Metrics(evaluator).measure(runs)
     summary = Summary.of(runs, evaluator.scale)
     for problem in scores.problems(summary):
         options.progress.note(problem)
