@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from swarmlang.ir.overlay import Overlay
 from swarmlang.optimize.cost import RankUnit
 
 
@@ -21,6 +22,8 @@ class Point(NamedTuple):
     """How many rows it really answered. Its other answers were predicted."""
     is_single: bool = False
     is_kept: bool = False
+    overlay: Overlay | None = None
+    """The graph itself, where a stage that decides found it."""
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -175,7 +175,7 @@ class Panel:
             if evaluator.scorer.costs and not whole.error:
                 rest = Outcome({self._node: ()}, {})
                 rest.replies = [r for r in outcome.replies if all(r is not o for o in own.replies)]
-                score, _ = await evaluator.grade_value(outcome.output, rest, example, seed)
+                score, _ = await evaluator.grade_value(outcome.output, outcome, example, seed, rest)
         elif not outcome.error:
             key = answer_key(outcome.output)
         cost = Cost(own.usd, own.calls, 0, own.tokens, own.compute)

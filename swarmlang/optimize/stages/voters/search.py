@@ -49,6 +49,8 @@ class Search:
         self._rules: list[Rule] = []
         self._doubt: Floats = np.zeros(0)
         self._contenders: list[int] = []
+        self.simulates = True
+        """Whether rules are also played on rows that are wholly made up."""
 
     def screening(self, table: Table) -> Flags:
         """The first cells to buy, once each voter's cost is known."""
@@ -115,7 +117,8 @@ class Search:
         imputer = self._fit(table)
         copies = math.ceil(_FEWEST_REPLAYED_ROWS / 2 / len(table.bought)) + (not optimism)
         completed = imputer.completed(real * copies, optimism)
-        return Replay(table, completed, imputer.simulated(simulated * copies, optimism))
+        made_up = imputer.simulated(simulated * copies, optimism) if self.simulates else completed
+        return Replay(table, completed, made_up)
 
     def _evolve(self, replay: Replay, trials: int, handicap: float) -> ParetoSet:
         found = ParetoSet(replay, self._voters, self._cascades, handicap)

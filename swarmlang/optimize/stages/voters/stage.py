@@ -12,6 +12,7 @@ from swarmlang.optimize.budgeting import Effort, Outline
 from swarmlang.optimize.goal import is_about_cost
 from swarmlang.optimize.study import Candidate, Stage, Study
 from swarmlang.semantics.cascades import CASCADE, MAJORITY, may_run
+from swarmlang.semantics.scores import figure_of
 from swarmlang.semantics.wiring import Wiring, in_order, members
 
 MOST_ROWS = 1000
@@ -31,10 +32,9 @@ class Voters(Stage):
         return bool(voting_nodes(Wiring(swarm)))
 
     def estimate(self, outline: Outline) -> Effort:
-        rows = min(MOST_ROWS, outline.train_rows + outline.validation_rows)
-        return Effort(
-            LIKELY_SHARE * rows, turns=12, agents_left=1 if is_about_cost(outline.target) else 3
-        )
+        rows: float = min(MOST_ROWS, outline.train_rows + outline.validation_rows)
+        rows *= LIKELY_SHARE if figure_of(outline.target.score) == "mean" else 1
+        return Effort(rows, turns=12, agents_left=1 if is_about_cost(outline.target) else 3)
 
     async def propose(self, study: Study, current: Candidate) -> list[Candidate]:
         from swarmlang.optimize.stages.voters.survey import survey  # it imports numba

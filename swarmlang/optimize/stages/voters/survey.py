@@ -98,6 +98,13 @@ async def _explore(study: Study, panel: Panel, search: Search, most_rows: int) -
     # A small budget is better spent on half the answers to a few rows than on a few to all.
     affordable = 2 * study.budget.left.pays_for(panel.price(np.ones((1, columns), bool)))
     panel.rows = rows[: int(min(len(rows), _PILOT_ROWS + affordable))]
+    if not study.scale.is_mean:  # predictions know nothing of classes, so all is bought
+        panel.rows, search.simulates = (
+            rows[: int(min(len(rows), _PILOT_ROWS + affordable / 3))],
+            False,
+        )
+        await _buy(study, panel, ~panel.table().bought)
+        return
     for first in (search.screening, search.hard_rows):
         await _buy(study, panel, first(panel.table()))
     for number in range(1, _MOST_ROUNDS + 1):
@@ -163,6 +170,7 @@ def _frontier(
             int((~guessed.any(axis=1)).sum()),
             len(rule.voters) == 1,
             is_kept,
+            panel.candidate("", rule, replay).overlay,
         )
 
     points = sorted(map(as_point, shown.values()), key=lambda point: (point.cost, -point.score))
