@@ -13,6 +13,8 @@ MAX_DEMONSTRATION_CHARACTERS = 8_000
 def successes(runs: Sequence[RowRun], scale: Scale) -> list[RowRun]:
     """The runs in the top quarter of the scores seen, if those beat the lowest and a failure."""
     floor = max(scale.on_failure, scale.ends[0])
+    if not scale.is_mean:  # a wrong row of a common class loses little, but is still wrong
+        return [run for run in runs if run.score == 1]
     scores = sorted(run.score for run in runs if run.score > floor)
     return [run for run in runs if scores and run.score >= scores[len(scores) * 3 // 4]]
 

@@ -25,6 +25,7 @@ from swarmlang.optimize.goal import is_about_cost
 from swarmlang.optimize.selection import is_allowed
 from swarmlang.optimize.study import Candidate, Stage, Study
 from swarmlang.semantics.fitting import same
+from swarmlang.semantics.scores import is_judged
 from swarmlang.semantics.wiring import Graph
 
 MAX_SET_CHARACTERS = 16_000
@@ -123,6 +124,7 @@ def _label_of(study: Study, node: int, graph: Graph) -> Column | None:
     labels = [label for label in study.evaluator.target.labels if same(label.type, op.reply_type)]
     if (
         len(labels) != 1
+        or is_judged(study.evaluator.target)  # some rows may have none
         or labels[0].name in study.evaluator.privacy.labels
         or op.reply
         or op.has_tools

@@ -60,7 +60,8 @@ class Rewrite(Stage):
                     rival = working.tuned(
                         "rewrite", {study.runner.names[node]: {"instruction": text}}
                     )
-                    if (rival_score := (await study.measure(rival, rows)).score) > score:
+                    tried = (await study.measure(rival, rows)).runs
+                    if (rival_score := fmean(run.score for run in tried)) > score:
                         working, score = rival, rival_score
                 study.record("rewrite", number := number + 1, score)
         return [working]

@@ -112,18 +112,18 @@ class TrialRunner:
         drawn = filter(None, (self._feeds[index] for index in np.flatnonzero(coins).tolist()))
         feeds = tuple(sorted([*fixed, *drawn]))
         if any(feed.source not in outcome.results for feed in feeds):  # a source failed
-            return study.evaluator.on_failure
+            return study.evaluator.score_of_failure(row.example)
         state = study.runner.state(row.example.row, study.seed)
         return await self._grade(study.runner.rerun_output(plan, outcome, feeds, state), row)
 
     async def _grade(self, outcome: Outcome, row: RowCache) -> float:
         if outcome.error:
-            return self._study.evaluator.on_failure
+            return self._study.evaluator.score_of_failure(row.example)
         return await self._grade_value(outcome.output, outcome, row)
 
     async def _grade_value(self, value: Value, outcome: Outcome, row: RowCache) -> float:
         evaluator, seed = self._study.evaluator, self._study.seed
-        key = canonical([value, *(getattr(outcome, name) for name in evaluator.scorer.costs)])
+        key = canonical([value, evaluator.scorer.facts(outcome)])
         if key not in row.grades:
             row.grades[key] = await evaluator.grade_value(value, outcome, row.example, seed)
         return row.grades[key][0]

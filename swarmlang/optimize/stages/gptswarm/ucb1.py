@@ -74,7 +74,7 @@ class Ucb1(Stage):
             rows = study.training_rows("ucb1 rows")
             for number in range(1, stage.iterations + 1 if bandits and history else 0):
                 arms = {name: bandit.choose() for name, bandit in bandits.items()}
-                score = (await study.measure(dressed(arms), [next(rows)])).score
+                score = (await study.measure(dressed(arms), [next(rows)])).runs[0].score
                 for name, arm in arms.items():
                     bandits[name].reward(arm, max(0.0, study.scale.relative(score)))
                 study.record("ucb1", number, score)
