@@ -61,6 +61,7 @@ def plan(loaded: Loaded, source: Source | None) -> CostPlan:
         whole = Wiring(teachers.after_labelling(overlay)) if teachers else loaded.wiring
         costing = Costing(whole, target, models, splits.train or splits.test)
         each = costing.under(overlay.choices).forecast(wiring.graph(overlay.edges), overlay.tunings)
+        each = each.then(costing.reporting)
         if teachers:
             each = (label := teachers.forecast(scored)).then(each)
             eval_labels = _cost(loaded, label, len(distinct(scored)))

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 from swarmlang.contracts import Provider
@@ -38,10 +39,12 @@ class Costing:
         self.wiring, self.target, self._models = wiring, target, models
         self._rows = [example.row for example in rows[:5]]
         self._correction = 1.0
-        score = Wiring(target.score)
-        self.scoring = forecast(
-            target.score, score.graph(score.start_edges()), {}, models, self._rows
+        self.scoring, *reported = (
+            forecast(score.swarm, score.graph(score.start_edges()), {}, models, self._rows)
+            for score in map(Wiring, (target.score, *target.reported))
         )
+        self.reporting = reduce(Forecast.then, reported, Forecast())
+        """What the metrics add to a row, which only a graph that is reported pays."""
 
     def under(self, choices: Mapping[str, Any]) -> "Costing":
         """The same for the swarm with other options of its choices."""
@@ -187,6 +190,7 @@ def likely_cost(
         left = min(left, effort.agents_left)
         found = found.then(rows(searched + in_use(allowance.validation_rows, left), shown))
     found = found.then(testing := rows(in_use(_TEST_PASSES * len(splits.test), left), shown))
+    found = found.then(costing.reporting.times(Range.exactly(len(splits.test))))
     found.seconds = (2 + sum(effort.turns for effort in efforts)) * testing.seconds
     return found.times(
         Range.exactly(min(1, total.pays_for(Amount(found.calls.likely, found.usd or 0))))
