@@ -11,6 +11,7 @@ from swarmlang.data.examples import GivenRows, Reader, Source
 from swarmlang.data.splits import Splits, split
 from swarmlang.diagnostics import UsageError, suggest
 from swarmlang.ir.target import Rows, Target
+from swarmlang.semantics.scores import is_judged
 
 Data = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 """A path, a glob or a URL, or the rows themselves."""
@@ -45,6 +46,7 @@ def reader_for(loaded: Loaded, target: Target | None = None, group_by: str | Non
         renamed=options.columns,
         note=options.progress.note,
         taught=taught,
+        may_lack_labels=bool(target and is_judged(target)),
     )
 
 

@@ -69,6 +69,8 @@ class Reader:
     note: Callable[[str], None] = lambda text: None
     taught: tuple[str, ...] = ()
     """The labels that a teacher makes. A column of such a name is not read, and draws a note."""
+    may_lack_labels: bool = False
+    """Whether a label that is missing, or a placeholder, is `none`. Its type is then optional."""
 
     def stream(self, source: Source) -> Iterator[Example | Blank | DataError]:
         """Yields each row, or the error in it. An error in a whole file is raised."""
@@ -140,6 +142,7 @@ class Reader:
         layout = source.columns if isinstance(source, Rows) else None
         names = self._names_in_file(source)
         optional = [names[c.name] for c in self.inputs if c.type.kind == "optional"]
+        optional += [names[c.name] for c in self.labels if self.may_lack_labels]
         needed = {names[c.name] for c in self.inputs + self.labels}
         optional += [names[label] for label in self.taught if names[label] not in needed]
         required = [name for name in dict.fromkeys(names.values()) if name not in optional]
@@ -197,7 +200,12 @@ class Reader:
                 raise DataError(f"{record.place}, column `{name}`: {error}") from None
 
         inputs = {column.name: convert(column) for column in self.inputs}
-        labels = {column.name: convert(column) for column in self.labels}
+        labels = {
+            c.name: None
+            if self.may_lack_labels and is_no_label(record.cells.get(names[c.name]), c)
+            else convert(c)
+            for c in self.labels
+        }
         group = ""
         if by := self.group_by:
             group = to_text((inputs | labels).get(by, record.cells.get(names[by])))
