@@ -55,6 +55,8 @@ def privacy_of(
         sources.variables.add("output")
     if target is None:
         return Privacy(inputs, nodes, output, False)
+    sources.variables.add("nodes")
+    sources.public |= {f"nodes.{n.name}" for at, n in enumerate(swarm.nodes) if at not in nodes}
     labels = frozenset(
         label
         for label, teacher in (target.teachers or {}).items()
