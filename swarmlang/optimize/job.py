@@ -10,6 +10,7 @@ from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.evaluate.summary import Summary
 from swarmlang.optimize.budgeting import divide
 from swarmlang.optimize.controls import best_single
+from swarmlang.optimize.guidance import guided
 from swarmlang.optimize.holdout import Holdout
 from swarmlang.optimize.keeping import Keeping
 from swarmlang.optimize.learning import Learning
@@ -31,7 +32,7 @@ async def optimize(
     """
     study = Study(evaluator, splits.train, splits.validation, seed)
     start = Candidate("start", study.wiring.start())
-    stages = stages_of(evaluator.target, study.swarm, study.runner.services.folder)
+    stages = guided(stages_of(evaluator.target, study.swarm, study.runner.services.folder), study)
     allowance = divide(study.costing, splits, len(stages), study.budget.total)
     if math.isfinite(study.budget.total.usd):
         pilot = await study.measure(start, (study.validation or study.train)[:_PILOT_ROWS])

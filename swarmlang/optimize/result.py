@@ -26,6 +26,7 @@ class Optimization(Findings):
         return {
             **asdict(self.spent),
             "test": self.figures(),
+            **self.test["optimized"].details_json(),
             "same_as": self.same_as,
             "improved": self.improved,
             "written": self.written,
