@@ -9,7 +9,7 @@ from swarmlang.diagnostics import Span
 from swarmlang.ir.graph import Argument, Expression, Node, Op, Swarm
 from swarmlang.ir.target import Target
 from swarmlang.ir.types import ANY, BOOL, Type, list_of, optional, record
-from swarmlang.semantics.scores import EXACT, figure_of, is_judged
+from swarmlang.semantics.scores import EXACT, fields_read, figure_of, is_judged, variables_read
 from swarmlang.semantics.templates import as_template, variables_of
 from swarmlang.syntax import tree
 
@@ -34,9 +34,8 @@ def lower_measure(
     score, recipe = lower_score(setting, outer, many, context), setting.value
     if not isinstance(recipe, Recipe):
         return score
-    for op in score.ops:
-        if figure_of(op) != "mean":
-            _check_classes(op, recipe, outer)
+    if figure_of(score) != "mean":
+        _check_classes(recipe, outer)
     is_judge = recipe.module.library and recipe.name == "Judge"
     if is_judge and not recipe.arguments.keys() & {"gold", "rubric"}:
         hint = 'give it {{ label.answer }}, or rubric = "The answer is polite and complete."'
@@ -44,9 +43,9 @@ def lower_measure(
     return score
 
 
-def _check_classes(op: Op, recipe: Recipe, outer: dict[str, Type]) -> None:
+def _check_classes(recipe: Recipe, outer: dict[str, Type]) -> None:
     if not isinstance(recipe.declaration, tree.Op):
-        message = f"`{op.name}` is a figure of all rows together, so it can't be part of an agent"
+        message = "a figure over classes is of all rows together, so it can't be part of an agent"
         raise CompileError(recipe.span, message, "make it the whole score")
     types = {"predicted": outer["output"]}
     for name, readable in (("gold", {"label", "input"}), ("predicted", {"output", "input"})):
@@ -56,11 +55,11 @@ def _check_classes(op: Op, recipe: Recipe, outer: dict[str, Type]) -> None:
                 raise CompileError(span, f"`{name}` takes a `{{{{ }}}}`, not {describe(code)}")
             expression, types[name] = check_expression(code, outer, module, "this argument")
             if others := variables_of(as_template(expression.code)) & (outer.keys() - readable):
-                raise CompileError(span, f"`{name}` of `{op.name}` can't read `{min(others)}`")
+                raise CompileError(span, f"`{name}` of `{recipe.name}` can't read `{min(others)}`")
     for name, type_ in types.items():
         if type_.present.kind not in _CLASS_KINDS:
             what = "label" if name == "gold" else "output"
-            message = f"`{op.name}` needs one class for each row, and the {what} is {type_}"
+            message = f"`{recipe.name}` needs one class for each row, and the {what} is {type_}"
             hint = "take one field, as in ({{ label.queue }}, predicted = {{ output.queue }})"
             raise CompileError(recipe.span, message, hint)
 
@@ -112,8 +111,14 @@ def with_judge_checked(
 
 def _usual_check(target: Target, output: Type, span: Span, findings: Findings) -> Swarm | None:
     """A label is either the right output or, where it is a bool, a verdict on the output."""
-    ops = []
-    for label in target.labels:
+    ops, names = [], list(target.label_types)
+    about_nodes = {
+        name
+        for metric in (target.metrics or {}).values()
+        if "output" not in variables_read(metric)
+        for name in fields_read(metric, "label", names)
+    }
+    for label in (label for label in target.labels if label.name not in about_nodes):
         read = Expression(code=f"label.{label.name}")
         if label.type.present == BOOL != output.present:
             ops.append(Op(name="score", result=ANY, value=read))

@@ -89,7 +89,7 @@ def lower_target(
             if name == "maximize":
                 _check_sign(setting, "on_failure" in settings)
                 value: Any = lower_measure(setting, outer, many, context)
-                if "on_failure" in settings and figure_of(value.op(value.output)) != "mean":
+                if "on_failure" in settings and figure_of(value) != "mean":
                     message = "`on_failure` means nothing here: a row that fails is a miss"
                     findings.error(settings["on_failure"].name.span, message)
             elif name == "metrics":

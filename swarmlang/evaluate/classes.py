@@ -29,14 +29,15 @@ class Classifier:
         """`gold` and `predicted` are code. If it `is_loose`, spelling counts as in a vote."""
         self._gold, self._predicted, self._is_loose = gold, predicted, is_loose
         options = (False, True) if type_.present.kind == "bool" else type_.present.options
-        self._names: dict[Value, str] = {None: "none"} | {one: to_text(one) for one in options}
+        self._names: dict[Value, str] = {None: "(none)"} | {o: to_text(o) for o in options}
         self._by_key = {answer_key(option): name for option, name in self._names.items()}
 
     @classmethod
     def of_score(cls, score: Swarm, swarm: Swarm) -> "Classifier | None":
         """Returns that of `score.MacroF1` or its like, and None for any other score."""
-        if figure_of(op := score.op(score.output)) == "mean":
+        if figure_of(score) == "mean":
             return None
+        op = score.op(score.output)
         code = {one.name: one.expression.code for one in op.arguments if one.expression}
         predicted = code.get("predicted", "output")
         return cls(code["gold"], predicted, type_at(predicted, swarm.output_type) or ANY, True)

@@ -20,7 +20,7 @@ from swarmlang.runtime.concurrency import for_each
 from swarmlang.runtime.results import Outcome
 from swarmlang.runtime.scheduler import Plan, Runner, SharedNodes
 from swarmlang.semantics.privacy import privacy_of
-from swarmlang.semantics.scores import fields_read, figure_of, outer_reads
+from swarmlang.semantics.scores import fields_read, figure_of, variables_read
 from swarmlang.semantics.templates import as_template, variables_of
 from swarmlang.semantics.values import Inputs, Value, shorten
 from swarmlang.usercode import takes_input
@@ -40,17 +40,14 @@ class Scorer:
         self._evaluator, self._said = evaluator, set[str]()
         self.runner = evaluator.runner.for_graph(graph)
         self.plan = self.runner.plan(Overlay(edges=self.runner.wiring.start_edges()))
-        read, names = (
-            {name.partition(".")[0] for name in outer_reads(graph)},
-            evaluator.runner.names,
-        )
+        read, names = variables_read(graph), evaluator.runner.names
         self.costs = [name for name in _COSTS if name in read]
         self.reads_output, self.is_free = "output" in read, graph.is_free
         self.labels = fields_read(graph, "label", list(evaluator.target.label_types))
         wanted = set(fields_read(graph, "nodes", names))
         self.nodes = {name: node for node, name in enumerate(names) if name in wanted}
         """The nodes of the swarm whose values it reads."""
-        self.figure = figure_of(graph.op(graph.output))
+        self.figure = figure_of(graph)
         self.classifier = Classifier.of_score(graph, evaluator.runner.swarm)
 
     def facts(self, outcome: Outcome) -> dict[str, Value]:

@@ -17,11 +17,15 @@ class Gain(NamedTuple):
 def paired_gain(new: Summary, old: Summary) -> Gain:
     """Returns the score of `new` less that of `old`, on the inputs that they share."""
     if new.scale.figure != old.scale.figure:
-        message = f"one is measured by {old.scale.noun} and the other by {new.scale.noun}"
+        message = f"the old is measured by {_in_words(old)}, and the new by {_in_words(new)}"
         raise UsageError(f"the two can't be compared: {message}", "give both the same `maximize`")
     if not (rows := len(new.families.keys() & old.families.keys())):
         raise DataError("the two can't be compared: they were scored on no row in common")
     return Gain(*new.gain_over(old), rows)
+
+
+def _in_words(summary: Summary) -> str:
+    return "a mean of rows" if summary.scale.is_mean else summary.scale.noun
 
 
 def metric_gains(new: Summary, old: Summary) -> dict[str, Gain]:

@@ -79,7 +79,7 @@ def check_labels(
 def comparisons_in(swarm: Swarm, score: Swarm) -> tuple[list[Comparison], bool]:
     """The score's direct comparisons, and whether it uses the output in no other way."""
     last = score.op(score.output)
-    if (last.python == EXACT or figure_of(last) != "mean") and len(score.nodes) == 2:
+    if (last.python == EXACT or figure_of(score) != "mean") and len(score.nodes) == 2:
         code = {one.name: one.expression.code for one in last.arguments if one.expression}
         path, output = _path(_parse(code.get("gold", "none"))), code.get("predicted", "output")
         given = type_at(output, score.op(score.links[0].sources[0]).result)

@@ -41,6 +41,10 @@ class Scale:
         return cls(0.0, 0.0, 1.0, figure.replace("_f1", "-F1").replace("_", " "), figure)
 
     @property
+    def title(self) -> str:
+        return self.noun[0].upper() + self.noun[1:]
+
+    @property
     def is_mean(self) -> bool:
         return self.figure == "mean"
 

@@ -1,9 +1,11 @@
 """What an optimization measured, and what follows from that for the lock file."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from swarmlang.evaluate.agreement import Agreement
 from swarmlang.evaluate.statistics import Interval, Scale
 from swarmlang.evaluate.summary import Summary
 from swarmlang.ir.target import Target
@@ -38,6 +40,15 @@ class StageGain(NamedTuple):
 def reference_name(target: "Target | Findings") -> str:
     """The name under which the graph that `as_good_as` names is tested."""
     return str(target.as_good_as) if target.as_good_as in ("single", "start") else "reference"
+
+
+def _told_apart(frontier: Frontier) -> Frontier:
+    """Numbers the points that share a name, such as cascades that differ only in when they stop."""
+    total, seen, points = Counter(point.name for point in frontier.points), Counter[str](), []
+    for point in frontier.points:
+        seen[name := point.name] += 1
+        points.append(point._replace(name=f"{name} ({seen[name]})") if total[name] > 1 else point)
+    return frontier._replace(points=points)
 
 
 @dataclass
@@ -77,9 +88,22 @@ class Findings(Paid):
     teacher: str | None = None
     """What made the labels, where the rows had none."""
 
+    def __post_init__(self) -> None:
+        self.frontiers = list(map(_told_apart, self.frontiers))
+
     @property
     def test(self) -> dict[str, Summary]:
         return {name: tested.summary for name, tested in self.tested.items()}
+
+    @property
+    def metrics(self) -> dict[str, Summary]:
+        """The named metrics of the kept graph, on the test rows."""
+        return self.test["optimized"].metrics
+
+    @property
+    def judge(self) -> Agreement | None:
+        """Where the score is a judge: how well it agrees with the labels of the test rows."""
+        return self.test["optimized"].judge
 
     def gain(self, over: str = "start") -> tuple[float, Interval]:
         return self.test["optimized"].gain_over(self.test[self.same_as.get(over, over)])

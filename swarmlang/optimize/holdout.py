@@ -1,10 +1,12 @@
 """Scores the kept graph, the start and the controls on the test rows, used only here."""
 
 from collections.abc import Sequence
-from functools import reduce
+from contextlib import nullcontext
+from functools import partial, reduce
 
 from swarmlang.data.examples import Example
 from swarmlang.diagnostics import BudgetError, OutageError, SwarmError
+from swarmlang.evaluate.metrics import Metrics
 from swarmlang.evaluate.summary import Scored
 from swarmlang.ir.overlay import Overlay
 from swarmlang.optimize.constant import constant_control
@@ -50,6 +52,7 @@ class Holdout:
         """
         study, budget, plan = self._study, self._study.budget, self._study.runner.plan
         target, self._kept = study.evaluator.target, plan(kept)
+        study.evaluator.weights = None  # the search is over
         graphs = [
             of_plan(study, "optimized", "the chosen graph", self._kept),
             of_plan(study, "start", "the spec as written", plan(start)),
@@ -82,6 +85,22 @@ class Holdout:
             has_rule = any("waves" in tuning.arguments for tuning in kept.tunings.values())
             if not is_about_cost(target) and not has_rule:
                 await self._run_new(graph_controls(study, taught, self._rows))
+        await self._measure_kept()
+
+    async def _measure_kept(self) -> None:
+        """Metrics come last and take what is left of the budget, so that they change no result."""
+        study, kept, metrics = self._study, self.tested["optimized"], Metrics(self._study.evaluator)
+        runs = metrics.classify(kept.summary.runs)
+        parts = [("`check_judge`", study.evaluator.judge_check, metrics.check_judge)]
+        for name, scorer in study.evaluator.metrics.items():
+            parts.append((f"the metric `{name}`", scorer, partial(metrics.named, name)))
+        for what, graph, measure in parts:
+            try:
+                with nullcontext() if not graph or graph.is_free else study.budget.step():
+                    runs = await measure(runs)
+            except BudgetError:
+                self.notes.append(f"{what} was left out to stay within the budget")
+        self.tested["optimized"] = kept._replace(summary=study.summarize(runs))
 
     async def _run_agents(self, single: Reference | None, taught: Overlay) -> None:
         study = self._study

@@ -137,8 +137,10 @@ def validated_frontier(study: Study, judged: Sequence[Judged], kept: Overlay) ->
     shown = [
         (e, False) for e in judged if e.candidate.overlay == kept or any(e is f for f in front)
     ]
+    there = {(entry.candidate.name, entry.validation.score) for entry, _ in shown}
     for name, summary in study.singles.items():
-        shown.append((judge(study, Candidate(name, Overlay()), summary), True))
+        if (name, summary.score) not in there:
+            shown.append((judge(study, Candidate(name, Overlay()), summary), True))
     unit = common_unit([entry.cost for entry, _ in shown])
     points = [
         Point(

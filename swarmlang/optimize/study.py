@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from swarmlang.data.examples import Example
 from swarmlang.evaluate.evaluator import Evaluator
+from swarmlang.evaluate.row_weights import RowWeights
 from swarmlang.evaluate.summary import Scored, Summary
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.overlay import UNTUNED, Edge, Overlay, Tuning, tunings_of
@@ -105,8 +106,8 @@ class Step(NamedTuple):
     number: int
     calls: int
     """Distinct calls that the job had made by then."""
-    score: float
-    """On the training rows of this step."""
+    score: float | None
+    """On the training rows of this step. None for a figure over classes, which a step lacks."""
     probabilities: Mapping[Edge, float] | None = None
 
 
@@ -139,6 +140,9 @@ class Study:
         self.steps: list[Step] = []
         self.scale = evaluator.scale
         """The score's range so far. Only finished steps widen it, so timing can't change it."""
+        if classifier := evaluator.scorer.classifier:
+            labels = (classifier.pair(row, None, failed=True).gold for row in train + validation)
+            evaluator.weights = RowWeights(self.scale.figure, labels)
         self.singles: dict[str, Summary] = {}
         """Each single agent on the validation rows, once they have been run."""
         self.reference = self._named(evaluator.target.as_good_as)
@@ -254,7 +258,8 @@ class Study:
         probabilities: Mapping[Edge, float] | None = None,
     ) -> None:
         """Adds a point to the report's learning curve."""
-        self.steps.append(Step(stage, number, int(self.budget.used.calls), score, probabilities))
+        calls, shown = int(self.budget.used.calls), score if self.scale.is_mean else None
+        self.steps.append(Step(stage, number, calls, shown, probabilities))
 
 
 class Stage(ABC):

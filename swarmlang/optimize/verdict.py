@@ -31,6 +31,10 @@ def verdict_of(result: Findings) -> str:
         *_where_it_came_from(result),
         *_payback(result),
     ]
+    if not result.scale.is_mean:
+        sentences.append(f"Every score is {result.scale.noun}.")
+    if judge := result.judge:
+        sentences.append(judge.in_words())
     if not result.held_out:
         sentences.append("These figures are not held out: the test rows were also trained on.")
     if result.teacher:

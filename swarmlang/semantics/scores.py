@@ -1,6 +1,6 @@
 """What kind of score a scoring graph is, and what it reads of a row."""
 
-from swarmlang.ir.graph import Function, Op, Swarm
+from swarmlang.ir.graph import Function, Swarm
 from swarmlang.ir.target import Target
 from swarmlang.semantics.templates import as_template, own_templates_of, reads
 
@@ -9,16 +9,16 @@ _SAME_CLASS = Function(path="score.py", name="same_class", library=True)
 _FIGURES = {"MacroF1": "macro_f1", "BalancedAccuracy": "balanced_accuracy"}
 
 
-def figure_of(op: Op) -> str:
-    """Returns how the rows that an op scores become one figure: "mean", or one over classes."""
-    return _FIGURES[op.name] if op.python == _SAME_CLASS else "mean"
+def figure_of(score: Swarm) -> str:
+    """Returns how the rows' scores become one figure: "mean", or one over classes."""
+    return next((_FIGURES[op.name] for op in score.ops if op.python == _SAME_CLASS), "mean")
 
 
-def outer_reads(score: Swarm) -> set[str]:
+def _outer_reads(score: Swarm) -> set[str]:
     """Returns what a score reads from outside itself, such as `output` or `label.answer`."""
     found: set[str] = set()
     for op in (op for graph in score.graphs() for op in graph.ops):
-        own = {part.name for part in (*op.arguments, *op.ports)}
+        own = {argument.name for argument in op.arguments} | {port.name for port in op.ports}
         inside = (name for template in own_templates_of(op) for name in reads(template))
         found.update(name for name in inside if name.partition(".")[0] not in own)
         for argument in op.arguments:
@@ -26,9 +26,13 @@ def outer_reads(score: Swarm) -> set[str]:
     return found
 
 
+def variables_read(score: Swarm) -> set[str]:
+    return {name.partition(".")[0] for name in _outer_reads(score)}
+
+
 def fields_read(score: Swarm, variable: str, fields: list[str]) -> list[str]:
     """Returns those `fields` of `label` or `nodes` that a score may read."""
-    read = {name for name in outer_reads(score) if name.partition(".")[0] == variable}
+    read = {name for name in _outer_reads(score) if name.partition(".")[0] == variable}
     named = [field for field in fields if f"{variable}.{field}" in read]
     return named if len(named) == len(read) else fields
 

@@ -1,6 +1,6 @@
 """The pages of `run`, `eval` and `optimize`. Each begins with its verdict."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,7 +11,8 @@ from swarmlang.optimize.frontier import Frontier
 from swarmlang.optimize.result import Optimization
 from swarmlang.report.graph import svg as graph_svg
 from swarmlang.report.graph.view import GraphView
-from swarmlang.report.job import scores
+from swarmlang.report.job import metrics, scores
+from swarmlang.report.job.matrix import Matrix, matrix_of
 from swarmlang.report.job.traces import Block, Part, RowReport, clipped
 from swarmlang.report.page import Picture, picture, render_page
 from swarmlang.report.style import duration, spending
@@ -23,6 +24,9 @@ from swarmlang.semantics.wiring import Wiring
 MOST_GROUPS = 40
 MOST_PROMPTS = 40
 MOST_DEMONSTRATIONS = 24
+MOST_CONFUSIONS = 10
+MOST_CLASSES = 20
+_OF_OPTIMIZED = "Of the optimized graph, on the test rows. "
 _ABOUT_WAVES = (
     "Each line is a wave of sources that are asked together. An answer has the weights of all that "
     "gave it, and its lead is how far that is ahead of the next answer's."
@@ -44,6 +48,7 @@ class Section(NamedTuple):
     parts: Sequence[Part] = ()
     opened: bool = False
     pictures_first: bool = False
+    matrix: Matrix | None = None
 
 
 @dataclass
@@ -111,6 +116,7 @@ class Pages:
         )
         if about_labels:
             verdict += f" {about_labels}"
+        verdict = " ".join([verdict, *metrics.about_judge(summary)])
         largest = sorted(sorted(by, key=lambda name: -by[name].rows)[:MOST_GROUPS])
         shown = {"all rows": summary} | {f"“{clipped(name, 80)}”": by[name] for name in largest}
         columns = scores.score_columns(shown) | {"rows": [f"{s.rows:,}" for s in shown.values()]}
@@ -120,13 +126,13 @@ class Pages:
 
             pictures.append(plots.groups(shown))
         section = Section(
-            summary.scale.noun.capitalize(),
+            summary.scale.title,
             f"The {MOST_GROUPS} largest of {len(by):,} groups." if len(by) > MOST_GROUPS else "",
             Table(list(shown), columns),
             pictures,
         )
         notes = [*self._problems(summary), scores.bill(spent, self.simulated)]
-        sections = [section, _graph(view), self._failing(summary, "")]
+        sections = [section, *self._details(summary, ""), _graph(view), self._failing(summary, "")]
         return self._page("evaluation", verdict, False if summary.failed else None, notes, sections)
 
     def optimization(self, result: Optimization) -> str:
@@ -155,12 +161,11 @@ class Pages:
                 for name, rule in scores.cascades(self.wiring, kept.overlay).items()
             ),
             *(_frontier(result, found) for found in result.frontiers),
+            *self._details(optimized, _OF_OPTIMIZED),
             Section("The graph", pictures=[_drawn("Before", before), _drawn("After", after)]),
             Section("The search", pictures=list(plots.search(result, after))),
             self._prompts(kept.overlay),
-            replace(self, wiring=after.wiring)._failing(
-                optimized, "Of the optimized graph, on the test rows. "
-            ),
+            replace(self, wiring=after.wiring)._failing(optimized, _OF_OPTIMIZED),
         ]
         notes = [
             f"Learned{'' if result.written else ', but not written'}: "
@@ -171,14 +176,34 @@ class Pages:
         good = True if result.improved or result.as_good else None if result.written else False
         return self._page("optimization", result.verdict, good, notes, sections)
 
+    def _details(self, summary: Summary, which: str) -> Iterator[Section]:
+        """The metrics and, where the output is a label, the classes."""
+        (names, columns), confusion = metrics.columns(summary), summary.confusion
+        notes = " ".join(metrics.class_notes(confusion)) if confusion else ""
+        if names:
+            yield Section("Metrics", which + notes, Table(names, columns, None))
+        if confusion and confusion.has_text and self.privacy.inputs:
+            yield Section("Confusions", "Left out: a class in free text may quote a private input.")
+        elif confusion:
+            mistakes = Table(*metrics.confusions(confusion, MOST_CONFUSIONS), None)
+            table = mistakes if mistakes.names else None
+            yield Section("Confusions", which, table, matrix=matrix_of(confusion))
+            total = sum(counts.rows > 0 for counts in confusion.classes.values())
+            note = f"The {MOST_CLASSES} of {total:,} with the lowest F1; --json has them all."
+            table = Table(*metrics.weakest_classes(confusion, MOST_CLASSES), None)
+            yield Section("Classes", which + note * (total > MOST_CLASSES), table)
+
     def _row_report(self, trace: Trace) -> RowReport:
         return RowReport(self.wiring.swarm, self.privacy, trace)
 
     def _problems(self, summary: Summary) -> list[str]:
         """Only a trace tells which node an error is from, and most runs keep none."""
-        if self.privacy.output or self.privacy.score:
+        if self.privacy.output or self.privacy.score or self._metrics_may_leak(summary):
             return [f"{plural(summary.failed, 'row')} failed."] * bool(summary.failed)
         return [clipped(problem, 400) for problem in scores.problems(summary)]
+
+    def _metrics_may_leak(self, summary: Summary) -> bool:
+        return bool(self.privacy.inputs) and any(metrics.failures(summary))
 
     def _failing(self, summary: Summary, which: str) -> Section:
         """Scores have no fixed top, so a row fails by falling short of the best one seen."""

@@ -1,11 +1,12 @@
 """The figures of an evaluation's and an optimization's page."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from decimal import Decimal
+from itertools import groupby, pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
 from swarmlang.evaluate.statistics import Interval
@@ -40,7 +41,7 @@ _SIDES = (
 def controls(result: Optimization) -> Picture:
     canvas, (scores, gains) = new_canvas(2, 1 + 0.33 * len(result.test))
     _intervals(scores, {name: (s.score, s.interval) for name, s in result.test.items()})
-    scores.set_title(result.scale.noun.capitalize(), loc="left")
+    scores.set_title(result.scale.title, loc="left")
     for row, name in enumerate(result.test):
         if row:
             gain, (low, high) = result.gain(name)
@@ -77,7 +78,7 @@ def _interval(axes: Axes, row: int, value: float, interval: Interval, colour: st
 
 
 def search(result: Optimization, view: GraphView) -> Iterator[Picture]:
-    if result.steps:
+    if result.steps and result.scale.is_mean:
         yield _score_against_calls(result.steps, result.scale.noun)
     for _, steps in groupby(result.steps, lambda step: step.stage):
         if shots := [step for step in steps if step.probabilities]:
@@ -125,7 +126,11 @@ def frontier(result: Optimization, found: Frontier) -> Picture:
             axes.plot(costs[shown], scores[shown], marker, label=label, **style)  # type: ignore[arg-type]
     if 0 < 8 * costs.min() < costs.max():
         axes.set_xscale("log")
-        axes.xaxis.set_major_formatter(plain_numbers())
+        # Left alone, Matplotlib labels minor ticks too where the range is short, as powers of ten.
+        is_short = costs.max() < 1000 * costs.min()
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_short else (1,)))
+        axes.xaxis.set_major_formatter(lambda cost, _: f"{Decimal(f'{cost:.3g}'):,f}")
+        axes.xaxis.set_minor_formatter(NullFormatter())
     else:
         axes.set_xlim(left=0)
     axes.margins(x=0.12, y=0.08)
@@ -152,6 +157,9 @@ def _name_points(
     axes.figure.draw_without_rendering()  # type: ignore[union-attr]
     dots = axes.transData.transform(np.column_stack([costs, scores]))
     taken = [Bbox.from_bounds(x - 3, y - 3, 6, 6) for x, y in dots]
+    line = zip(dots[:, 0], np.maximum.accumulate(dots[:, 1]), strict=True)
+    for (left, low), (right, high) in pairwise(line):
+        taken += [Bbox([[left, low], [right, low]]), Bbox([[right, low], [right, high]])]
 
     def covered(box: Bbox) -> int:
         sticks_out = box.x0 < axes.bbox.x0 or box.x1 > axes.bbox.x1

@@ -14,6 +14,7 @@ from rich.text import Text
 from swarmlang.diagnostics import dollars, plural, visible
 from swarmlang.ir.overlay import UNTUNED, Overlay
 from swarmlang.report import style
+from swarmlang.report.job import metrics
 from swarmlang.semantics.cascades import stopping_rules, waves_of
 from swarmlang.semantics.cases import option_text
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from swarmlang.semantics.wiring import Wiring
 
 MOST_SINGLES = 24
+MOST_CONFUSIONS = 5
 Columns = tuple[list[str], dict[str, list[str]]]
 """The names of a table's rows, and its other columns by heading."""
 
@@ -103,6 +105,8 @@ def frontier_note(frontier: Frontier) -> str:
         note += " The column `rows` has how many a graph really answered; the rest are predicted."
     if any(" > " in point.name for point in frontier.points):
         note += " In `a + b > c`, a and b are asked together, and c only where they leave doubt."
+    if any(" > " in point.name and point.name.endswith(" (2)") for point in frontier.points):
+        note += " Those with a number differ in their weights, or in how much doubt that takes."
     return note
 
 
@@ -130,6 +134,18 @@ def problems(summary: Summary) -> Iterator[str]:
         yield f"{plural(summary.warned, 'row')} scored with warnings"
     for warning, count in Counter(w for run in summary.runs for w in run.warnings).most_common(3):
         yield f"{plural(count, 'time')}: {warning}"
+    yield from metrics.problems(summary)
+
+
+def _details(summary: Summary, heading: str) -> Iterator[RenderableType]:
+    """The metrics, and the commonest confusions."""
+    names, columns = metrics.columns(summary)
+    if names:
+        yield from ("", _table(heading, names, columns))
+    if confusion := summary.confusion:
+        yield from (Text(note, style="dim") for note in metrics.class_notes(confusion))
+        if (mistakes := metrics.confusions(confusion, MOST_CONFUSIONS))[0]:
+            yield from ("", _table("commonest confusions", *mistakes))
 
 
 def evaluation(
@@ -143,7 +159,8 @@ def evaluation(
     }
     rows = {"rows": [f"{s.rows:,}" for s in summaries.values()]}
     table = _score_table("simulated" if simulated else "", summaries, rows)
-    return Group(table, "", bill(spent, simulated))
+    judged = [part for said in metrics.about_judge(summary) for part in ("", Text(said))]
+    return Group(table, *_details(summary, "metric"), *judged, "", bill(spent, simulated))
 
 
 def optimization(result: Optimization, wiring: Wiring) -> RenderableType:
@@ -156,6 +173,7 @@ def optimization(result: Optimization, wiring: Wiring) -> RenderableType:
     controls = [f"{name}: {tested.about}" for name, tested in [*result.tested.items()][2:]]
     if controls := controls + repeats(result):
         parts.append(Text("; ".join(controls), style="dim"))
+    parts += _details(result.test["optimized"], "metric of optimized")
     for found in result.frontiers:
         if len(found.points) > 1:
             parts += ["", _table("frontier", *frontier_columns(result, found))]
