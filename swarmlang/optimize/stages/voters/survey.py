@@ -99,10 +99,8 @@ async def _explore(study: Study, panel: Panel, search: Search, most_rows: int) -
     affordable = 2 * study.budget.left.pays_for(panel.price(np.ones((1, columns), bool)))
     panel.rows = rows[: int(min(len(rows), _PILOT_ROWS + affordable))]
     if not study.scale.is_mean:  # predictions know nothing of classes, so all is bought
-        panel.rows, search.simulates = (
-            rows[: int(min(len(rows), _PILOT_ROWS + affordable / 3))],
-            False,
-        )
+        panel.rows = rows[: int(min(len(rows), _PILOT_ROWS + affordable / 3))]
+        search.simulates = False
         await _buy(study, panel, ~panel.table().bought)
         return
     for first in (search.screening, search.hard_rows):
