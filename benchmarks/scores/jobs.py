@@ -41,7 +41,7 @@ def job(
         return result, spec.evaluate(rows(new_rows, "new")).metrics if new_rows else {}
 
 
-def main(seeds: int) -> None:
+def kept_graphs(seeds: int) -> None:
     print("| Stage | Target | Accuracy | Macro-F1 | Balanced accuracy | Calls a row |")
     for stage, settings in SEARCHES.items():
         for target in TARGETS:
@@ -49,14 +49,19 @@ def main(seeds: int) -> None:
             means = [f"{fmean(one[name].score for one in found):.2f}" for name in TARGETS]
             calls = fmean(one["accuracy"].calls_per_row for one in found)
             print(f"| `{stage}()` | {target} | {' | '.join(means)} | {calls:.1f} |", flush=True)
-    # With agents that are all alike, no graph is better than the first.
-    alike = dict.fromkeys(("blunt_skill", "keen_skill"), "{ common = 0.9, rare = 0.6 }")
+
+
+def false_gains(seeds: int) -> None:
+    """The two models are equally good, and make their mistakes on different rows."""
+    skill = "{{ common = 0.9, rare = 0.6, luck = {} }}".format
+    alike = {"blunt_skill": skill(1), "keen_skill": skill(2)}
     for target in TARGETS[1:]:
-        results = [job(seed, target, "One", 500, **alike)[0] for seed in range(20 * seeds)]
+        results = [job(seed, target, "One", 500, 0, **alike)[0] for seed in range(seeds)]
         changed = sum(result.kept.name != "start" for result in results)
         claimed = sum(result.improved for result in results)
         print(f"{target}: of {len(results)} jobs, {changed} changed and {claimed} claimed a gain")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 5)
+    kept_graphs(seeds := int(sys.argv[1]) if sys.argv[1:] else 5)
+    false_gains(20 * seeds)

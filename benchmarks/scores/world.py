@@ -13,10 +13,14 @@ def rows(count: int, seed: int | str) -> list[dict[str, str]]:
 
 
 class Reader(Provider):
-    """Is right with the chance `common` on the common class, and `rare` on the others."""
+    """Is right with the chance `common` on the common class, and `rare` on the others.
+
+    Two models of one node make their mistakes on the same rows, unless their `luck` differs.
+    """
 
     async def complete(self, request: Request) -> Reply:
-        kind, rng = request.messages[-1].text.split()[-1], random.Random(str(request.draw))
+        kind = request.messages[-1].text.split()[-1]
+        rng = random.Random(f"{request.draw}{self.spec.extra.get('luck', '')}")
         if rng.random() > self.spec.extra["common" if kind == "routine" else "rare"]:
             others = [other for other in SHARES if other != kind]
             kind = rng.choices(others, [SHARES[other] for other in others])[0]

@@ -64,6 +64,17 @@ def _check_classes(recipe: Recipe, outer: dict[str, Type]) -> None:
             raise CompileError(recipe.span, message, hint)
 
 
+def lower_metric(
+    setting: GivenValue, outer: dict[str, Type], many: bool, context: LoweringContext
+) -> Swarm:
+    """Lowers a score that may give `none`, for a row to which it doesn't apply."""
+    score = lower_measure(setting, outer, many, context)
+    if not isinstance(setting.value, tree.Code):
+        return score
+    op = score.ops[0].model_copy(update={"result": optional(ANY)})
+    return score.model_copy(update={"ops": (op,)})
+
+
 def lower_metrics(
     written: tree.Expr,
     setting: GivenValue,
@@ -80,7 +91,7 @@ def lower_metrics(
     for name, value in setting.value.items():
         with setting.module.findings.attempt(span := spans.get(name, setting.span)):
             one = setting._replace(value=value, span=span)
-            metrics[name] = lower_measure(one, outer, many, context)
+            metrics[name] = lower_metric(one, outer, many, context)
     return metrics or None
 
 

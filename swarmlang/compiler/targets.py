@@ -12,6 +12,7 @@ from swarmlang.compiler.findings import AlreadyReportedError, CompileError
 from swarmlang.compiler.graphs import columns, row_type
 from swarmlang.compiler.metrics import (
     lower_measure,
+    lower_metric,
     lower_metrics,
     nodes_type,
     with_judge_checked,
@@ -95,7 +96,7 @@ def lower_target(
             elif name == "metrics":
                 value = lower_metrics(binding.value, setting, outer, many, context)
             elif name == "check_judge":
-                value = lower_measure(setting, outer, many, context)
+                value = lower_metric(setting, outer, many, context)
             elif name == "stages":
                 value = _stages(setting, swarm, outer, context)
             elif name == "as_good_as":

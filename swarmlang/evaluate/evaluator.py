@@ -42,7 +42,7 @@ class Scorer:
         self.plan = self.runner.plan(Overlay(edges=self.runner.wiring.start_edges()))
         read, names = variables_read(graph), evaluator.runner.names
         self.costs = [name for name in _COSTS if name in read]
-        self.reads_output, self.is_free = "output" in read, graph.is_free
+        self.is_free = graph.is_free
         self.labels = fields_read(graph, "label", list(evaluator.target.label_types))
         wanted = set(fields_read(graph, "nodes", names))
         self.nodes = {name: node for node, name in enumerate(names) if name in wanted}

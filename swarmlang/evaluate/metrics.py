@@ -60,13 +60,13 @@ class Metrics:
             pair = scorer.classifier.pair(example, run.output, run.has_no_output)
             error = run.error if run.has_no_output else None
             return graded(pair.gold == pair.predicted, error, pair)
-        if run.has_no_output and scorer.reads_output:
-            return graded(None, run.error)
         assert run.facts
-        variables = {"output": run.output, "label": Inputs(example.labels), **run.facts.variables}
+        variables = {"label": Inputs(example.labels), **run.facts.variables}
+        if not run.has_no_output:  # or else the metric fails only if it gets as far as the output
+            variables["output"] = run.output
         outcome = await scorer.run(example, run.facts.seed, variables)
         if outcome.error:
-            return graded(None, outcome.error.message)
+            return graded(None, run.error if run.has_no_output else outcome.error.message)
         if not isinstance(value := outcome.output, int | float | None):
             return graded(None, f"a metric is a number or a bool, and this is {shorten(value)}")
         return graded(value)

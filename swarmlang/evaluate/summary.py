@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, mean
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from swarmlang.data.examples import Example
@@ -69,7 +68,7 @@ class Scored(NamedTuple):
     """Whether `error` is the swarm's, and not the score's."""
     pair: Pair | None = None
     facts: Facts | None = None
-    grades: Mapping[str, Grade] = MappingProxyType({})
+    grades: Mapping[str, Grade] = {}
     by_labels: Grade | None = None
     """Where the score is a judge: whether the labels call the output right."""
 

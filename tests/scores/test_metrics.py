@@ -76,7 +76,7 @@ def test_a_metric_that_gives_none_or_fails_says_so_and_loses_nothing(project):
     done = project.ok("eval s.swarm --data rows.jsonl --json")
     found = done.json["metrics"]
     assert (found["some"]["rows"], found["broken"], done.json["score"]) == (4, None, 0.9)
-    assert "the metric `broken` failed on 10 rows" in done.err
+    assert "the metric `broken` failed on 9 rows" in done.err and "`some`" not in done.err
     assert 'a metric is a number or a bool, and this is "yes"' in done.err
 
 
@@ -87,9 +87,18 @@ def test_a_score_reads_what_nodes_emitted_and_nothing_from_those_that_did_not_ru
     assert (result.metrics["pruned"].score, result.metrics["skipped"].score) == (0, 0.5)
 
 
-def test_a_metric_of_a_node_has_a_value_where_a_later_node_failed(project):
-    result = search(project, "found = {{ nodes.find | length }}").evaluate(ROWS)
+def test_a_failed_row_counts_against_a_metric_only_where_it_needs_the_output(project):
+    metrics = "found = {{ nodes.find | length }}, some = {{ output > '' if input.n < 3 else none }}"
+    result = search(project, metrics).evaluate(ROWS)
     assert (result.failed, result.metrics["found"].rows) == (1, 10)
+    assert (result.metrics["some"].score, result.metrics["some"].rows) == (1, 3)
+
+
+def test_a_judge_is_not_paid_for_a_row_that_failed(project, server):
+    server.answer = lambda call: "true"
+    source = SEARCH.replace("std.decide", "std.score").replace("MAXIMIZE", "{{ true }}")
+    spec = project.load(source.replace("METRICS", 'nice = score.Judge(rubric = "Be nice.")'))
+    assert spec.evaluate(ROWS).metrics["nice"].score == 0.9 and len(server.calls) == 9
 
 
 def test_a_node_that_a_cascade_never_asked_emitted_nothing(project):

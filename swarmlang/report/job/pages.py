@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from swarmlang.diagnostics import plural
-from swarmlang.evaluate.summary import MOST_TRACES, Summary, Trace, badness
+from swarmlang.evaluate.summary import MOST_TRACES, Scored, Summary, Trace, badness
 from swarmlang.ir.overlay import Overlay
 from swarmlang.optimize.frontier import Frontier
 from swarmlang.optimize.result import Optimization
@@ -215,7 +215,7 @@ class Pages:
         parts = [
             self._row_report(
                 Trace(run.example.place, run.example.row.inputs, run.trace, run.error),
-            ).row(run.example.labels, run.score)
+            ).row({} if _is_unlabelled(run) else run.example.labels, run.score)
             for run in worst
         ]
         cut = f", of which these are the worst {len(parts)}" if len(parts) < len(failing) else ""
@@ -268,6 +268,10 @@ def _frontier(result: Optimization, found: Frontier) -> Section:
     note, picture = scores.frontier_note(found).replace("`", ""), plots.frontier(result, found)
     table = Table(names, columns, kept)
     return Section("Score against cost", note, table, [picture], pictures_first=True)
+
+
+def _is_unlabelled(run: Scored) -> bool:
+    return run.by_labels is not None and all(one is None for one in run.example.labels.values())
 
 
 def _sentence(note: str) -> str:
