@@ -11,8 +11,9 @@ from swarmlang.report.style import printable
 if TYPE_CHECKING:
     from swarmlang.evaluate.classes import Confusion
     from swarmlang.evaluate.summary import Grade, Scored, Summary
-    from swarmlang.report.job.scores import Columns
 
+Columns = tuple[list[str], dict[str, list[str]]]
+"""The names of a table's rows, and its other columns by heading."""
 LONGEST_NAME = 32
 _CLASS_FIGURES = {
     "accuracy": "accuracy",

@@ -15,6 +15,7 @@ from swarmlang.diagnostics import dollars, plural, visible
 from swarmlang.ir.overlay import UNTUNED, Overlay
 from swarmlang.report import style
 from swarmlang.report.job import metrics
+from swarmlang.report.job.metrics import Columns
 from swarmlang.semantics.cascades import stopping_rules, waves_of
 from swarmlang.semantics.cases import option_text
 
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
 
 MOST_SINGLES = 24
 MOST_CONFUSIONS = 5
-Columns = tuple[list[str], dict[str, list[str]]]
-"""The names of a table's rows, and its other columns by heading."""
 
 
 def plain_table(first: str, *others: str) -> Table:
