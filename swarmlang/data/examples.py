@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from swarmlang.contracts import Row
+from swarmlang.data.literals import ShortenedError, read_literal
+from swarmlang.data.nesting import follow_paths
 from swarmlang.data.records import Record, Wanted, from_mappings, normalize_header
 from swarmlang.data.sources import records_of
 from swarmlang.diagnostics import DataError, UsageError, plural, suggest
@@ -143,17 +145,23 @@ class Reader:
         needed = {names[c.name] for c in self.inputs + self.labels}
         optional += [names[label] for label in self.taught if names[label] not in needed]
         required = [name for name in dict.fromkeys(names.values()) if name not in optional]
+        single = [
+            c for c in self.inputs + self.labels if c.type.present.kind not in ("list", "any")
+        ]
         wanted = Wanted(
             tuple(required),
             tuple(optional),
             layout if isinstance(layout, tuple) else None,
             {names[n]: n for n in self.usually if n in names and n not in self.renamed},
             whole,
+            tuple(names[c.name] for c in single),
+            tuple(names[c.name] for c in single if c in self.inputs),
         )
         if isinstance(source, Rows):
             return records_of(source, wanted, self.folder, self.offline)
         items = ((f"row {number}", item) for number, item in enumerate(source))
-        return ((record, Path()) for record in from_mappings(items, wanted, "the rows"))
+        records = follow_paths(from_mappings(items, wanted, "the rows"), wanted)
+        return ((record, Path()) for record in records)
 
     def _blank(self, record: Record, names: dict[str, str]) -> Blank | None:
         """Detects a row with no labels or no inputs. Where all may be `none`, it is not blank."""
@@ -250,12 +258,24 @@ def read_cell(cell: Any, type_: Type, folder: Path) -> Value:
             raise MisfitError(f'"{cell}" is ambiguous as a number: write it with no point')
         if kind == "float" and _DECIMAL_COMMA.fullmatch(cell):
             cell = cell.replace(",", ".")
+        if kind in ("list", "record") and cell.lstrip().startswith(("[", "{", "(")):
+            cell = _collection_in(cell)
     elif type_.kind == "text" and isinstance(cell, float) and is_blank(cell):
         return ""  # a data frame's empty cell
     try:
         return coerce(cell, type_, True, files_in(folder))
     except RecursionError:
         raise MisfitError("it is past the limit on nesting") from None
+
+
+def _collection_in(cell: str) -> Any:
+    try:
+        return read_literal(cell)
+    except ShortenedError:
+        cause = "NumPy left out the middle of this list when it was saved; save it as JSON Lines"
+        raise MisfitError(cause) from None
+    except (ValueError, RecursionError):
+        return cell  # `coerce` says what was expected
 
 
 def is_no_label(cell: Any, column: Column) -> bool:

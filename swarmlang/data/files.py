@@ -125,7 +125,10 @@ def _rows_in(document: Any, name: str, wanted: Wanted) -> list[Any]:
     if isinstance(document, list):
         return document
     if isinstance(document, dict):
-        if wanted.required and document.keys() >= set(wanted.required):
+        if wanted.required and all(
+            any(known in document for _, known in wanted.spellings(column))
+            for column in wanted.required
+        ):
             return [document]
         lists = [v for v in document.values() if isinstance(v, list) and v]
         if len(found := [rows for rows in lists if isinstance(rows[0], dict)]) == 1:

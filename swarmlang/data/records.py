@@ -1,15 +1,39 @@
 """Defines the record that every source yields, and matches its columns to declared names."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from swarmlang.diagnostics import DataError, listing, suggest
 
 MAX_HELD_BYTES = 250_000_000
 """Of what can't be streamed: a JSON document, or the text of a workbook."""
+_STEP = re.compile(r"""\[\s*(?:(-?[0-9]+)|\*?|"([^"]*)"|'([^']*)')\s*\]|\.?([^.\[\]]+)""")
+_DEEPEST_HINT = 6
+
+Step = str | int | None
+"""Of a path: a key, an index, or None for `[*]`."""
+
+
+class ColumnPath(str):
+    """The name of a column that is read as a path. Its cell is at first that of its first step."""
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        """There are none where the name is no path."""
+        name, steps = self.removeprefix("$."), list[Step]()
+        found = list(_STEP.finditer(name))
+        if "".join(step[0] for step in found) != name or name.startswith("."):
+            return ()
+        for index, double, single, word in (step.groups() for step in found):
+            if index or (steps and word and word.isdecimal()):
+                steps.append(int(index or word))
+            else:
+                steps.append(double or single or (None if word == "*" else word))
+        return tuple(steps) if steps[1:] and isinstance(steps[0], str) else ()
 
 
 class Record(NamedTuple):
@@ -35,6 +59,22 @@ class Wanted(NamedTuple):
     otherwise: Mapping[str, str] = {}
     """For a column, another name that it may go by."""
     whole: bool = False
+    single: tuple[str, ...] = ()
+    """Those whose type is no list."""
+    one_a_row: tuple[str, ...] = ()
+    """The inputs among those. Where such a path crosses a list, each item is a row."""
+
+    def may_be_flat(self, path: ColumnPath) -> bool:
+        """Tells whether a path starts with its column's other name, as `answers.text` may."""
+        return path.steps[:1] == (self.otherwise.get(path),)
+
+    def spellings(self, column: str) -> Iterator[tuple[str, str]]:
+        """Yields each name that a column may have in a file, the best first, after its key."""
+        yield column, column
+        if column in self.otherwise and not self.may_be_flat(ColumnPath(column)):
+            yield column, self.otherwise[column]
+        if (path := ColumnPath(column)).steps:
+            yield path, str(path.steps[0])
 
 
 class UnreadableCellError(ValueError):
@@ -55,16 +95,15 @@ def match(names: Iterable[str], wanted: Wanted, place: str) -> dict[str, str]:
     names = list(names)
     matched = {}
     for column in wanted.required + wanted.optional:
-        found: list[str] = []
-        for known in (column, wanted.otherwise.get(column, column)):
-            found = found or [name for name in names if name == known]
-            found = found or [
+        for key, known in wanted.spellings(column):
+            found = [name for name in names if name == known] or [
                 name for name in names if normalize_header(name) == normalize_header(known)
             ]
-        if len(found) > 1:
-            raise DataError(f"{place}: more than one column is called `{column}`", "rename one")
-        if found:
-            matched[column] = found[0]
+            if len(found) > 1:
+                raise DataError(f"{place}: more than one column is called `{known}`", "rename one")
+            if found:
+                matched[key] = found[0]
+                break
     return matched
 
 
@@ -87,8 +126,9 @@ def plain_cell(value: Any) -> Any:
 
 
 def missing_column(
-    place: str, matched: Mapping[str, str], wanted: Wanted, names: list[str]
+    place: str, matched: Mapping[str, str], wanted: Wanted, names: list[str], row: Any = None
 ) -> DataError:
+    """`row` is one of the rows, in which the column may lie further down."""
     missing = [column for column in wanted.required if column not in matched]
     others = [name[:40] for name in names if name.strip() and name not in matched.values()]
     hint = suggest(missing[0], others) or ""
@@ -96,11 +136,21 @@ def missing_column(
         hint = f"it has {listing(name[:40] for name in names if name.strip())}"
     name = wanted.otherwise.get(missing[0], missing[0])
     if name.isidentifier():  # else it is a header that was already given for one
+        header = next(_paths_to(normalize_header(name), row, _DEEPEST_HINT), ".HEADER")[1:]
         hint += (
-            f"\n  name its column with --column '{name}=HEADER', or in the spec "
-            f'with rows("...", columns = {{ {name} = "HEADER" }})'
+            f"\n  name its column with --column '{name}={header}', or in the spec "
+            f'with rows("...", columns = {{ {name} = "{header}" }})'
         )
     return DataError(f"{place}: there is no column {listing(missing)}", hint)
+
+
+def _paths_to(name: str, value: Any, depth: int) -> Iterator[str]:
+    if isinstance(value, list) and value and depth:
+        yield from (f"[*]{rest}" for rest in _paths_to(name, value[0], depth - 1))
+    elif isinstance(value, Mapping) and depth:
+        yield from (f".{key}" for key in value if normalize_header(str(key)) == name)
+        for key, inner in value.items():
+            yield from (f".{key}{rest}" for rest in _paths_to(name, inner, depth - 1))
 
 
 def from_mappings(
@@ -111,6 +161,7 @@ def from_mappings(
     matched: dict[str, str] = {}
     seen: set[str] = set()
     names: dict[str, None] = {}
+    first = None
     for place, item in items:
         if isinstance(item, list | tuple) and wanted.given and len(item) == len(wanted.given):
             item = dict(zip(wanted.given, item, strict=True))
@@ -121,7 +172,7 @@ def from_mappings(
             yield Record(place, {}, str(problem))
             continue
         if known != tuple(item):
-            known = tuple(item)
+            known, first = tuple(item), first or item
             matched = match(map(str, known), wanted, place)
             seen.update(matched)
             if len(names) < 100:
@@ -129,4 +180,4 @@ def from_mappings(
         cells = {column: item.get(name) for column, name in matched.items()}
         yield Record(place, cells, None, item if wanted.whole else {})
     if names and not seen.issuperset(wanted.required):
-        raise missing_column(source, {name: name for name in seen}, wanted, list(names))
+        raise missing_column(source, {name: name for name in seen}, wanted, list(names), first)

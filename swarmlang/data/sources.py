@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from swarmlang import usercode
 from swarmlang.data.files import read_file
+from swarmlang.data.nesting import follow_paths
 from swarmlang.data.records import Record, Wanted, from_mappings
 from swarmlang.diagnostics import DataError, suggest
 from swarmlang.ir.graph import Function
@@ -26,7 +27,8 @@ def records_of(
     source = rows.source
     if function := _function_in(source):
         items, beside = _returned_by(function, folder), (folder / function.path).parent
-        yield from ((record, beside) for record in from_mappings(items, wanted, source))
+        records = follow_paths(from_mappings(items, wanted, source), wanted)
+        yield from ((record, beside) for record in records)
         return
     is_url = "://" in source
     paths = [_download(rows, folder, offline)] if is_url else _paths(source, folder)
@@ -34,8 +36,8 @@ def records_of(
         _verify(paths, rows)
     for file in paths:
         shown = _public(source) if is_url else os.path.normpath(file)
-        beside = file.parent
-        yield from ((record, beside) for record in read_file(file, shown, wanted, rows))
+        records, beside = follow_paths(read_file(file, shown, wanted, rows), wanted), file.parent
+        yield from ((record, beside) for record in records)
 
 
 def local_files(rows: Rows, folder: Path) -> list[Path]:

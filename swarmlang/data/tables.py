@@ -78,8 +78,7 @@ def _filled(lines: Iterable[Line]) -> Iterator[Line]:
 def _count_named(cells: list[Any], wanted: Wanted) -> int:
     names = {normalize_header(str(cell)) for cell in cells}
     return sum(
-        normalize_header(column) in names
-        or normalize_header(wanted.otherwise.get(column, column)) in names
+        any(normalize_header(known) in names for _, known in wanted.spellings(column))
         for column in wanted.required + wanted.optional
     )
 
