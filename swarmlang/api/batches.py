@@ -9,16 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from swarmlang.api.loading import Loaded
-from swarmlang.api.result_table import ResultTable
+from swarmlang.api.result_table import BatchTable, check_destination, is_table
 from swarmlang.api.rows import given_rows, reader_for
 from swarmlang.api.session import Result, Session, limits_for, open_session
 from swarmlang.contracts import Simulated
 from swarmlang.data.examples import Blank, Example, Source
-from swarmlang.data.sources import local_files
-from swarmlang.data.writing import TABLE_SUFFIXES
-from swarmlang.diagnostics import DataError, OutageError, UsageError, plural
+from swarmlang.diagnostics import DataError, OutageError, plural
 from swarmlang.evaluate.summary import MOST_TRACES, Trace
-from swarmlang.ir.target import Rows
 from swarmlang.project.batch_file import BatchFile, Origin, RowKeys
 from swarmlang.runtime.calls.ledger import Ledger, Paid, Spending
 from swarmlang.runtime.calls.store import Store
@@ -65,10 +62,10 @@ async def run_batch(
     reader, source = given_rows(loaded, reader_for(loaded), source)
     table = None
     if out:
-        _check_destination(out, source, loaded)
-        if out.suffix.lower() in TABLE_SUFFIXES:
-            table = ResultTable(out, loaded.swarm, options.progress.note)
-            _check_destination(out := table.lines, source, loaded)
+        check_destination(out, [source], loaded)
+        if is_table(out):
+            table = BatchTable(out, loaded.swarm, options.progress.note)
+            check_destination(out := table.lines, [source], loaded)
     keys = RowKeys(_scan(reader.stream(source), options.progress.note))
     if table:
         table.check(len(keys), overwrite)
@@ -227,19 +224,6 @@ class _BatchRun:
         traces[number] = trace
         if len(traces) > most:
             del traces[max(traces)]
-
-
-def _check_destination(out: Path, source: Source, loaded: Loaded) -> None:
-    """`--overwrite` must never empty a file that the job reads or writes otherwise."""
-    if out.suffix.lower() in (".xls", ".xlsm", ".ods", ".parquet", ".gz"):
-        hint = f"end its name in .jsonl, {', '.join(TABLE_SUFFIXES)}"
-        raise UsageError(f"results are not written as {out.suffix}", hint)
-    data = local_files(source, loaded.folder) if isinstance(source, Rows) else []
-    others = {"the data file": data, "the spec": [loaded.path]}
-    others["the trace"] = [Path(trace)] if (trace := loaded.options.trace) else []
-    for what, paths in others.items():
-        if out.resolve() in (path.resolve() for path in paths):
-            raise UsageError(f"{out} is {what}, and can't take the results too")
 
 
 def _key(example: ReadRow) -> int:

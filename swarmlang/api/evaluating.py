@@ -4,6 +4,7 @@ import math
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from rich.console import Group, RenderableType
@@ -11,19 +12,20 @@ from rich.text import Text
 
 from swarmlang.api.display import Tabled
 from swarmlang.api.loading import Learned, Loaded
-from swarmlang.api.rows import given_rows, reader_for
+from swarmlang.api.result_table import check_destination
+from swarmlang.api.rows import rows_to_score
+from swarmlang.api.scored_rows import ScoredRows
 from swarmlang.api.session import scored_job
 from swarmlang.api.teaching import about_labels, teacher_keys, teachers_of
 from swarmlang.data.examples import Example, Source
-from swarmlang.data.splits import rows_to_test
-from swarmlang.diagnostics import BudgetError, DataError, UsageError
+from swarmlang.data.splits import target_sources
+from swarmlang.diagnostics import BudgetError, UsageError
 from swarmlang.evaluate.evaluator import Evaluator, check_scorable
 from swarmlang.evaluate.labels import check_labels
 from swarmlang.evaluate.summary import Scored, Summary, limit_traces
 from swarmlang.evaluate.teachers import Labeller, Labelling, Teachers, distinct
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.overlay import Overlay
-from swarmlang.ir.target import Target
 from swarmlang.report.job import scores
 from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.calls.ledger import Paid, Spending
@@ -59,19 +61,25 @@ class Evaluation(Summary, Paid, Tabled):
 
 
 async def evaluate(
-    loaded: Loaded, source: Source | None, by: str | None, repeat: int, sample: int | None
+    loaded: Loaded,
+    source: Source | None,
+    by: str | None,
+    repeat: int,
+    sample: int | None,
+    split: str | None = None,
+    out: Path | None = None,
+    overwrite: bool = False,
 ) -> Evaluation:
     if repeat < 1 or (sample is not None and sample < 1):
         raise UsageError("`repeat` and `sample` must be 1 or more")
     target, learned, options = loaded.target, loaded.learned(), loaded.options
-    reader = reader_for(loaded, target, by)
-    if source is None:
-        examples = rows_to_test(target, reader)
-    else:
-        reader, source = given_rows(loaded, reader, source)
-        examples = reader.load(source)
-    if not examples:
-        raise DataError("there are no rows to score")
+    examples, reader, sources = rows_to_score(loaded, source, split, by)
+    passes, file = repeat * (sample or 1), None
+    if out:
+        own = [rows for rows in target_sources(target) if (loaded.folder / rows.source).is_file()]
+        check_destination(out, [*sources, *own], loaded)
+        count = len(examples) * passes
+        file = ScoredRows(out, loaded.swarm, count, overwrite, options.progress.note)
     check_labels(loaded.swarm, target.score, examples, options.progress.note)
     shown, private = learned.overlay.shown_rows, loaded.swarm.private_inputs
     if seen := sum(example.row.public_key(private) in shown for example in examples):
@@ -79,6 +87,8 @@ async def evaluate(
             f"this score is not held out: the lock file was learned on these rows, "
             f"and shows {seen:,} of them as demonstrations"
         )
+    elif split not in (None, "test") and learned.overlay != loaded.wiring.start():
+        options.progress.note("this score is not held out: the lock file was learned on such rows")
     seeds = [options.seed + turn for turn in range(repeat)]
     rows = [example.row.key for example in examples]
     async with scored_job(loaded, "eval", rows, repeat, sample) as session:
@@ -87,12 +97,12 @@ async def evaluate(
         )
         plan = session.runner.plan(learned.overlay)
         teachers, taught = teachers_of(loaded, target, session.gateway.models), dict[str, Any]()
-        _check_affordable(evaluator, teachers, learned.overlay, examples, repeat)
+        check_affordable(evaluator, teachers, learned.overlay, examples, repeat)
         if teachers:
-            examples, taught = await _label(teachers, evaluator, examples, options.seed)
+            examples, taught = await label_rows(teachers, evaluator, examples, options.seed)
         if by in reader.taught:
             examples = [e._replace(group=to_text(e.labels[by])) for e in examples]
-        options.progress.begin("scoring", len(examples) * repeat * (sample or 1))
+        options.progress.begin("scoring", len(examples) * passes)
         runs: list[Scored] = []
         for seed in seeds:
             as_kept = partial(evaluator.score, plan, seed=seed)
@@ -104,18 +114,21 @@ async def evaluate(
     summary = Summary.of(runs, evaluator.scale)
     for problem in scores.problems(summary):
         options.progress.note(problem)
+    if file:
+        records = (record for source in sources for record in reader.whole_rows(source))
+        file.write(runs, records, loaded.is_simulated)
     return Evaluation(
         **vars(summary),
         spent=session.spent,
         simulated=loaded.is_simulated,
         by=summary.by_group() if by else None,
         by_is_private=by in evaluator.privacy.labels
-        or (by is not None and reader.reads_private(by, source or _own_rows(target))),
+        or (by is not None and any(reader.reads_private(by, source) for source in sources)),
         **taught,
     )
 
 
-async def _label(
+async def label_rows(
     teachers: Teachers, evaluator: Evaluator, examples: list[Example], seed: int
 ) -> tuple[list[Example], dict[str, Any]]:
     """Returns the rows that got their labels, and the fields of `Evaluation` that tell of it."""
@@ -128,11 +141,7 @@ async def _label(
     return labeller.labelled(examples), {"teacher": name, "labelling": done, "about_labels": about}
 
 
-def _own_rows(target: Target) -> Source:
-    return target.test or target.data or target.train or ()
-
-
-def _check_affordable(
+def check_affordable(
     evaluator: Evaluator,
     teachers: Teachers | None,
     overlay: Overlay,

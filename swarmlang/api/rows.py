@@ -1,15 +1,15 @@
 """How a job reads rows: those that the spec names, and those that are given in their place."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from swarmlang.api.loading import Loaded
-from swarmlang.data.examples import GivenRows, Reader, Source
-from swarmlang.data.splits import Splits, split
-from swarmlang.diagnostics import UsageError, suggest
+from swarmlang.data.examples import Example, GivenRows, Reader, Source
+from swarmlang.data.splits import SPLITS, Splits, every_row, rows_to_test, split, target_sources
+from swarmlang.diagnostics import DataError, UsageError, suggest
 from swarmlang.ir.target import Rows, Target
 
 Data = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
@@ -75,3 +75,43 @@ def splits_for(loaded: Loaded, target: Target, given: Source | None) -> Splits:
     if given is None:
         return split(target, own)
     return split(target, own, given_rows(loaded, reader_for(loaded, target), given, to_learn=True))
+
+
+class RowsToScore(NamedTuple):
+    examples: list[Example]
+    reader: Reader
+    sources: Sequence[Source]
+    """All that the examples may come from."""
+
+
+def rows_to_score(
+    loaded: Loaded, given: Source | None, part: str | None, by: str | None = None
+) -> RowsToScore:
+    """The rows of `eval` and `compare`: by default the test rows, or all that are `given`.
+
+    `part` is one of `SPLITS`. Given rows are split as `optimize` would split them.
+    """
+    if part not in (None, *SPLITS):
+        raise UsageError(f"there is no split `{part}`", suggest(part or "", SPLITS, "splits"))
+    target = loaded.target
+    reader, sources = reader_for(loaded, target, by), list[Source](target_sources(target))
+    if given is not None:
+        reader, given = given_rows(loaded, reader, given, to_learn=part not in (None, "all"))
+        sources = [given]
+        if part and {"test": target.test, "validation": target.validation}.get(part):
+            message = f"the `optimize` block names its own {part} rows, so --data has none"
+            raise UsageError(message, "leave out --split or --data")
+    elif part in (None, "test"):
+        sources = sources[:1] if target.test else sources[-1:]
+    if given is not None and part in (None, "all"):
+        examples = reader.load(given)
+    elif given is None and part in (None, "test", "all"):
+        examples = (every_row if part == "all" else rows_to_test)(target, reader)
+    elif given is None:
+        examples = getattr(split(target, reader), str(part))
+    else:
+        own = reader_of_own_rows(loaded, target, given)
+        examples = getattr(split(target, own, GivenRows(reader, given)), str(part))
+    if not examples:
+        raise DataError(f"there are no {f'{part} ' * (part not in (None, 'all'))}rows to score")
+    return RowsToScore(examples, reader, sources)

@@ -7,6 +7,8 @@ from swarmlang.diagnostics import DataError
 from swarmlang.ir.target import Rows, Target
 from swarmlang.semantics.values import digest, seed_of
 
+SPLITS = ("train", "validation", "test", "all")
+
 
 @dataclass(frozen=True)
 class Splits:
@@ -39,6 +41,18 @@ def rows_to_test(target: Target, reader: Reader) -> list[Example]:
     if source := target.data or target.train:
         return _hold_out(reader.load(source), 0.2, "test")[1]
     raise DataError("the `optimize` block names no rows", 'add data = "rows.csv", or pass --data')
+
+
+def every_row(target: Target, reader: Reader) -> list[Example]:
+    """Returns the rows of all the block's sources. One that several hold counts as the first's."""
+    examples: list[Example] = []
+    for source in target_sources(target):
+        examples += reader.load(source, without=_keys(examples))
+    return examples or rows_to_test(target, reader)
+
+
+def target_sources(target: Target) -> list[Rows]:
+    return [rows for rows in (target.test, target.validation, target.data, target.train) if rows]
 
 
 def split(target: Target, reader: Reader, given: GivenRows | None = None) -> Splits:
