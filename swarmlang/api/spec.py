@@ -200,15 +200,21 @@ class Spec:
         by: str | None = None,
         repeat: int = 1,
         sample: int | None = None,
+        split: str | None = None,
+        out: FilePath | None = None,
+        overwrite: bool = False,
     ) -> Evaluation:
-        """Scores the swarm on its test rows, or on all of `data`.
+        """Scores the swarm on its test rows, on another `split`, or on all of `data`.
+
+        `out` gets each row with its labels, output, scores and cost, in any format of a batch.
 
         >>> spec.evaluate(by="queue").rows
         38
         """
         from swarmlang.api.evaluating import evaluate
 
-        return run_sync(evaluate(self.loaded, self._source(data), by, repeat, sample))
+        rows, path = self._source(data), Path(out) if out else None
+        return run_sync(evaluate(self.loaded, rows, by, repeat, sample, split, path, overwrite))
 
     def optimize(self, data: Data | None = None) -> Optimized:
         """Runs the stages, writes the lock file, and reports on the test rows.

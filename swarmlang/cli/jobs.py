@@ -54,6 +54,12 @@ _report_option = click.option(
     help="Also write the result as one HTML page.",
 )
 
+split_option = click.option(
+    "--split",
+    type=click.Choice(["train", "validation", "test", "all"]),
+    help="Which rows to score. By default the test rows, or all of --data.",
+)
+
 
 def _write_report(current: CommandContext, result: Any, path: Path | None) -> None:
     """Writes the --report page. The job is paid for by now, so a failure is only a warning."""
@@ -174,6 +180,9 @@ def _run_batch(
 @click.command("eval")
 @click.argument("file", type=PATH)
 @click.option("--data", metavar="ROWS", help="Score all of these rows in place of the test rows.")
+@split_option
+@click.option("--out", type=PATH, help="A .jsonl, .csv or .xlsx file for each row and its score.")
+@click.option("--overwrite", is_flag=True, help="Replace an --out that `eval` did not write.")
 @click.option("--min-score", type=float, help="Exit with 1 where the score is below this.")
 @click.option("--by", metavar="COLUMN", help="Break the score down by a column.")
 @click.option("--repeat", type=int, default=1, metavar="N", help="Average N seeds.")
@@ -185,6 +194,9 @@ def _run_batch(
 def eval_command(
     file: Path,
     data: str | None,
+    split: str | None,
+    out: Path | None,
+    overwrite: bool,
     min_score: float | None,
     by: str | None,
     repeat: int,
@@ -194,7 +206,9 @@ def eval_command(
 ) -> None:
     """Score a swarm on its test rows, with an interval and its cost."""
     with job(file, **options) as current:
-        result = current.spec.evaluate(data, by=by, repeat=repeat, sample=sample)
+        result = current.spec.evaluate(
+            data, by=by, repeat=repeat, sample=sample, split=split, out=out, overwrite=overwrite
+        )
         current.show(result.to_json(), lambda: result)
         _write_report(current, result, report)
     if min_score is not None and result.score < min_score:
