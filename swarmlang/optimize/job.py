@@ -23,11 +23,16 @@ _PILOT_ROWS = 3
 
 
 async def optimize(
-    evaluator: Evaluator, splits: Splits, seed: int, locked: Candidate | None = None
+    evaluator: Evaluator,
+    splits: Splits,
+    seed: int,
+    locked: Candidate | None = None,
+    may_keep: bool = True,
 ) -> Optimization:
     """Runs the stages, chooses a graph, and tests it.
 
-    `locked` is what a valid lock file holds, so that a worse run never replaces it.
+    `locked` is what a valid lock file holds, so that a worse run never replaces it. Unless the job
+    `may_keep` it, it is only a control on the test rows.
     """
     study = Study(evaluator, splits.train, splits.validation, seed)
     start = Candidate("start", study.wiring.start())
@@ -39,7 +44,8 @@ async def optimize(
         allowance = divide(study.costing, splits, len(stages), study.budget.total)
     study.validation = study.validation[: allowance.validation_rows]
     pool = Pool(study, start)
-    learning, keeping = Learning(pool, allowance), Keeping(pool, locked, len(splits.test))
+    learning = Learning(pool, allowance)
+    keeping = Keeping(pool, locked if may_keep else None, len(splits.test))
     kept = await learning.run(stages)
     if study.validation:
         kept = await keeping.choose()

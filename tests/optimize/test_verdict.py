@@ -166,14 +166,10 @@ def test_a_loss_leaves_a_stale_lock_file_and_says_that_it_is_stale(project, serv
     assert project.read("s.swarm.lock") == locked
 
 
-def test_no_lock_ignores_the_lock_file_but_not_a_loss_against_the_spec(project, server, locked):
-    server.answer = lambda call: key(number(call), not misleading(call.body["model"], number(call)))
-    project.swarm("optimize s.swarm --no-lock").failed_with("below the spec as written")
-    assert project.read("s.swarm.lock") == locked
-
+def test_no_lock_never_replaces_a_lock_file_that_is_shown_to_be_better(project, server, locked):
     project.write("s.swarm", project.read("s.swarm").replace("[models()]", "[]"))
-    assert "is ignored" in project.ok("optimize s.swarm --no-lock").err
-    assert chosen_model(project) == "first"
+    project.swarm("optimize s.swarm --no-lock").failed_with("below the lock file")
+    assert project.read("s.swarm.lock") == locked
 
 
 @pytest.mark.parametrize(("lead", "kept"), [(40, "second"), (1, "second"), (-1, "first")])
