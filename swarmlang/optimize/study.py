@@ -24,7 +24,10 @@ from swarmlang.semantics.wiring import Graph
 
 
 class Odds(Protocol):
-    """The learned probability of each potential edge."""
+    """The learned probability of each potential edge.
+
+    It may also have `reasons`: by edge, the evidence against it, in words for the lock file.
+    """
 
     def listed(self, kept: Sequence[Edge]) -> tuple[dict[Edge, float], int, float]:
         """The edges worth a line each, and the count and mean probability of the rest."""

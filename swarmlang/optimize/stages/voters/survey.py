@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from swarmlang.diagnostics import BudgetError, plural
+from swarmlang.diagnostics import BudgetError, dollars, plural
 from swarmlang.evaluate.statistics import TOLERANCE
 from swarmlang.ir.overlay import Edge
 from swarmlang.optimize import goal
@@ -70,7 +70,11 @@ async def survey(study: Study, current: Candidate, node: int, most_rows: int) ->
     candidate = panel.candidate(_name(panel, replay.simplified(kept.rule)), kept.rule, replay)
     return replace(
         candidate,
-        odds=_VoterOdds(current.odds or EdgeOdds(space, space.prior), _shares(panel, found, kept)),
+        odds=_VoterOdds(
+            current.odds or EdgeOdds(space, space.prior),
+            _shares(panel, found, kept),
+            getattr(current.odds, "reasons", {}) | _reasons(study, panel, found, kept),
+        ),
         survey=Survey(
             frontier,
             single,
@@ -177,12 +181,32 @@ def _shares(panel: Panel, found: ParetoSet, kept: Estimate) -> dict[Edge, float]
     return {edge: sum(edge.source in team for team in asked) / len(asked) for edge in panel.edges}
 
 
+def _reasons(study: Study, panel: Panel, found: ParetoSet, kept: Estimate) -> dict[Edge, str]:
+    """For each voter that the rule leaves out, its estimated score and cost beside the rule's."""
+    scale, reasons = study.scale, {}
+
+    def figures(estimate: Estimate) -> str:
+        score = scale.text(scale.ends[0] + estimate.score * scale.width)
+        usd = float(estimate.costs[USD]) if panel.has_prices else 0
+        return f"{score} at {dollars(usd)} a row" if usd else score
+
+    for voter in {*range(len(panel.sources))} - {*kept.rule.voters}:
+        answers = plural(int(found.replay.table.bought[:, voter].sum()), "answer")
+        alone = figures(found.replay.estimate(Rule.majority(voter)))
+        reasons[panel.sources[voter]] = (
+            f"from {answers}, voters() estimates it at {alone} alone, "
+            f"and the rule without it at {figures(kept)}"
+        )
+    return {edge: reasons[edge.source] for edge in panel.edges if edge.source in reasons}
+
+
 @dataclass
 class _VoterOdds:
     """The probabilities of the edges into one node, over those that earlier stages learned."""
 
     earlier: Odds
     shares: dict[Edge, float]
+    reasons: dict[Edge, str]
 
     def listed(self, kept: Sequence[Edge]) -> tuple[dict[Edge, float], int, float]:
         listed, others, mean = self.earlier.listed(kept)
