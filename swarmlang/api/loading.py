@@ -1,5 +1,6 @@
 """A compiled spec on disk, with what its lock file adds."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ from swarmlang.api.options import Options
 from swarmlang.compiler.program import Compilation, compile_file
 from swarmlang.diagnostics import (
     Diagnostic,
+    LockError,
     Span,
     SpecError,
     SwarmError,
@@ -61,9 +63,7 @@ def check_path(path: Path, overrides: Mapping[str, str], lock: bool = True) -> C
     except UsageError:
         raise
     except SwarmError as error:
-        return Compilation(
-            None, [Diagnostic("error", error.message, Span(str(path)), error.hint)], {}
-        )
+        return Compilation(None, [_diagnostic(error, path)], {})
     if lock:
         compilation.diagnostics.extend(dict.fromkeys(check_lock(path, compilation).values()))
     return compilation
@@ -77,9 +77,16 @@ def check_lock(path: Path, compilation: Compilation) -> dict[str, Diagnostic]:
         try:
             loaded.locked()
         except SwarmError as error:
-            place = Span(str(loaded.lock_to_read))
-            found[name] = Diagnostic("error", error.message, place, error.hint)
+            found[name] = _diagnostic(error, loaded.lock_to_read)
     return found
+
+
+def _diagnostic(error: SwarmError, file: Path) -> Diagnostic:
+    """Where the message opens with a place in the file, that becomes the span."""
+    if place := re.match(rf"{re.escape(str(file))}:([0-9]+)(?::([0-9]+))?: ", error.message):
+        span = Span(str(file), int(place[1]), int(place[2] or 1))
+        return Diagnostic("error", error.message[place.end() :], span, error.hint)
+    return Diagnostic("error", error.message, Span(str(file)), error.hint)
 
 
 @dataclass
@@ -164,11 +171,19 @@ class Loaded:
         return own if own.exists() else lock_path(self.path, simulated=False)
 
     def locked(self, path: Path | None = None) -> Learned | None:
-        """What the lock file holds for the swarm. Raises `LockError` where that is stale."""
+        """What the lock file holds for the swarm.
+
+        Raises `LockError` where that is stale, unless it learned nothing and so nothing is lost.
+        """
         path = path or self.lock_to_read
         if (section := read_lock(path).get(self.swarm.name)) is None:
             return None
-        return Learned(*apply_section(section, self.wiring, self.fingerprint, path), section)
+        try:
+            return Learned(*apply_section(section, self.wiring, self.fingerprint, path), section)
+        except LockError:
+            if self.fingerprint != section.spec and section.learned_nothing(self.wiring):
+                return None
+            raise
 
     def learned(self) -> Learned:
         """What a run uses, with a note where the user might expect something else."""

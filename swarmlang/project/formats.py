@@ -2,7 +2,10 @@
 
 import json
 import os
+import re
+from collections.abc import Iterator, Sequence
 from graphlib import CycleError
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +22,7 @@ from swarmlang.semantics.wiring import Wiring
 
 Document = TypeVar("Document", bound=Frozen)
 _WIDTH = 100
+_BETWEEN_VALUES = re.compile(r"[\s,:]*")
 
 _REMEDY = "compile the spec again"
 
@@ -38,15 +42,39 @@ def read_document(
     if type(found) is not int:
         raise error(f"{path} has no `version`, so swarmlang did not write it", remedy)
     if found > version:
-        message = f"{path} has version {found}, and this swarmlang reads up to {version}"
+        place = place_in(path, ["version"])
+        message = f"{place}: it has version {found}, and this swarmlang reads up to {version}"
         raise NewerFormatError(message, "upgrade swarmlang")
     try:
         return shape.model_validate(data)
     except ValidationError as problem:
-        first = problem.errors()[0]
-        raise error(
-            f"{path}: at {'.'.join(map(str, first['loc']))}: {first['msg']}", remedy
-        ) from None
+        keys = ".".join(map(str, (first := problem.errors()[0])["loc"]))
+        raise error(f"{place_in(path, first['loc'])}: at {keys}: {first['msg']}", remedy) from None
+
+
+def place_in(path: Path, keys: Sequence[str | int]) -> str:
+    """Returns `file:line` for the value that the keys lead to, or for the last one on the way."""
+    text = read_text(path)
+    at = len(text) - len(text.lstrip())
+    for key in keys:
+        at = next((start for name, start in _members(text, at) if name == key), at)
+    line = text.count("\n", 0, at) + 1
+    return f"{path}:{line}"
+
+
+def _members(text: str, at: int) -> Iterator[tuple[str | int, int]]:
+    """Yields the key or index, and the start, of each value in the object or array at `at`."""
+
+    def skipped(at: int) -> int:
+        return _BETWEEN_VALUES.match(text, at).end()  # type: ignore[union-attr]
+
+    opening, decode = text[at], json.JSONDecoder().raw_decode
+    for index in count() if opening in "[{" else ():
+        if text[at := skipped(at + (index == 0))] in "]}":
+            return
+        key, at = decode(text, at) if opening == "{" else (index, at)
+        yield key, (at := skipped(at))
+        at = decode(text, at)[1]
 
 
 class NewerFormatError(SwarmError):

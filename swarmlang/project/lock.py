@@ -1,6 +1,6 @@
 """The lock file: what was learned, by name, for version control."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from pydantic import Field, JsonValue
@@ -9,7 +9,7 @@ from swarmlang.diagnostics import LockError
 from swarmlang.ir.base import Frozen
 from swarmlang.ir.graph import Probability, Swarm
 from swarmlang.ir.overlay import UNTUNED, Edge, Overlay, Tuning
-from swarmlang.project.formats import lay_out, read_document
+from swarmlang.project.formats import lay_out, place_in, read_document
 from swarmlang.semantics.cascades import waves_of
 from swarmlang.semantics.coercion import choice_problem, tuning_problem
 from swarmlang.semantics.fingerprints import Fingerprint
@@ -17,7 +17,8 @@ from swarmlang.semantics.values import digest
 from swarmlang.semantics.wiring import Wiring, link_suffix
 from swarmlang.storage import PRIVATE_FOLDER, private_folder, write_text
 
-LOCK_VERSION = 1
+LOCK_VERSION = 2
+_STALE = "the lock file is stale"
 _REMEDY = "run `swarm optimize` again, or pass --no-lock to run the spec as it is written"
 
 
@@ -25,6 +26,8 @@ class EdgeLine(Frozen):
     edge: str
     probability: Probability
     kept: bool
+    why: str | None = None
+    """What the job knew against an edge that it dropped."""
 
 
 class OtherEdges(Frozen):
@@ -37,6 +40,8 @@ class OtherEdges(Frozen):
 class Section(Frozen):
     """What was learned for one swarm."""
 
+    verdict: tuple[str, ...] = ()
+    """A sentence a line, for whoever reviews the file."""
     seed: int
     models: dict[str, str]
     data: str
@@ -51,7 +56,26 @@ class Section(Frozen):
     edges: tuple[EdgeLine, ...] = ()
     other_edges: OtherEdges | None = None
     nodes: dict[str, Tuning] = Field(default_factory=dict)
+    as_written: str | None = None
+    """Where nothing was learned, a hash of the edges and options, which an edit to them breaks."""
     spec: Fingerprint
+
+    @property
+    def graph_hash(self) -> str:
+        return _graph_hash((line.edge for line in self.edges if line.kept), self.choices)
+
+    def learned_nothing(self, wiring: Wiring) -> bool:
+        """Tells whether it keeps just the spec as that was written then, or as it is now."""
+        if self.nodes:
+            return False
+        if not (self.edges or self.other_edges or self.choices):
+            return True
+        now = _graph_hash(map(wiring.edge_name, wiring.start_edges()), wiring.choices_in_use())
+        return self.graph_hash in (self.as_written, now)
+
+
+def _graph_hash(edges: Iterable[str], choices: Mapping[str, JsonValue]) -> str:
+    return digest([sorted(edges), choices], size=4)
 
 
 class Lock(Frozen):
@@ -84,24 +108,30 @@ def apply_section(
     section: Section, wiring: Wiring, current: Fingerprint, path: Path
 ) -> tuple[Overlay, Mapping[Edge, float]]:
     """The overlay and the listed edges' probabilities. Raises `LockError` where it is stale."""
-    if problem := choice_problem(section.choices, wiring.swarm):
-        raise LockError(f"{path} is stale: {problem}", _REMEDY)
+
+    def error(message: str, *keys: str | int) -> LockError:
+        place = place_in(path, ["swarms", wiring.swarm.name, *keys])
+        return LockError(f"{place}: {message}", _REMEDY)
+
+    for name, option in section.choices.items():
+        if problem := choice_problem({name: option}, wiring.swarm):
+            raise error(f"{_STALE}: {problem}", "choices", name)
     wiring = wiring.under(section.choices)
     swarm = wiring.swarm
     if changes := current.changes_since(section.spec):
-        more = f"; and {len(changes) - 5:,} more" if len(changes) > 5 else ""
-        raise LockError(
-            f"{path} is stale: in `{swarm.name}`, {'; '.join(changes[:5])}{more}", _REMEDY
-        )
-    edges = _edges_by_name(section, wiring, path)
+        said = "; ".join(change.text for change in changes[:5])
+        said += f"; and {len(changes) - 5:,} more" if len(changes) > 5 else ""
+        raise error(f"{_STALE}: in `{swarm.name}`, {said}", "spec", *changes[0][1:])
+    edges = _edges_by_name(section, wiring, error)
     kept = sorted({edges[line.edge] for line in section.edges if line.kept})
     if (admitted := wiring.admit(kept)) != tuple(kept):
-        name = wiring.edge_name(min(set(kept) - set(admitted)))
-        raise LockError(f"{path}: keeping `{name}` closes a cycle", _REMEDY)
+        closing = min(set(kept) - set(admitted))
+        number = [edges[line.edge] for line in section.edges].index(closing)
+        raise error(f"keeping `{wiring.edge_name(closing)}` closes a cycle", "edges", number)
     ops = swarm.ops_by_path() if section.nodes else {}
     for name, tuning in section.nodes.items():
         if problem := tuning_problem(name, tuning, ops) or _moved_voter(section, name, swarm):
-            raise LockError(f"{path} is stale: {problem}", _REMEDY)
+            raise error(f"{_STALE}: {problem}", "nodes", name)
     probabilities = {edges[line.edge]: line.probability for line in section.edges}
     overlay = Overlay(edges=admitted, tunings=section.nodes, choices=wiring.settled_choices())
     return overlay, probabilities
@@ -126,14 +156,16 @@ def _moved_voter(section: Section, node: str, swarm: Swarm) -> str | None:
     return None
 
 
-def _edges_by_name(section: Section, wiring: Wiring, path: Path) -> dict[str, Edge]:
+def _edges_by_name(
+    section: Section, wiring: Wiring, error: Callable[..., LockError]
+) -> dict[str, Edge]:
     swarm = wiring.swarm
     index = {node.name: number for number, node in enumerate(swarm.nodes)}
     links_from: dict[int, set[int]] = {}
     for fan in wiring.potential:
         links_from.setdefault(fan.source, set()).add(fan.link)
     edges = {}
-    for line in section.edges:
+    for number, line in enumerate(section.edges):
         source_name, _, rest = line.edge.partition(" -> ")
         source = index.get(source_name, -1)
         for link in sorted(links_from.get(source, ())):
@@ -143,5 +175,5 @@ def _edges_by_name(section: Section, wiring: Wiring, path: Path) -> dict[str, Ed
                 edges[line.edge] = edge
                 break
         else:
-            raise LockError(f"{path}: `{swarm.name}` has no potential edge `{line.edge}`", _REMEDY)
+            raise error(f"`{swarm.name}` has no potential edge `{line.edge}`", "edges", number)
     return edges

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from swarmlang.ir.base import Frozen
 from swarmlang.ir.graph import Function, Link, Op, Swarm
@@ -12,6 +12,14 @@ from swarmlang.semantics.cases import Pairs, in_words, simplified
 from swarmlang.semantics.templates import as_template, environment
 from swarmlang.semantics.values import digest
 from swarmlang.semantics.wiring import link_suffix
+
+
+class Change(NamedTuple):
+    """A difference between two fingerprints, in words, and the field and the name that it is in."""
+
+    text: str
+    part: str
+    name: str = ""
 
 
 class Fingerprint(Frozen):
@@ -23,31 +31,33 @@ class Fingerprint(Frozen):
     edges: tuple[str, ...]
     output: str
 
-    def changes_since(self, old: "Fingerprint") -> list[str]:
+    def changes_since(self, old: "Fingerprint") -> list[Change]:
         changes = [
-            *_differences("input", old.inputs, self.inputs),
-            *_differences("node", old.nodes, self.nodes),
+            *_differences("inputs", "input", old.inputs, self.inputs),
+            *_differences("nodes", "node", old.nodes, self.nodes),
             *(
-                f"the Python of `{name}` changed"
+                Change(f"the Python of `{name}` changed", "python", name)
                 for name, code in self.python.items()
                 if old.python.get(name, code) != code
             ),
         ]
         old_edges, new_edges = dict.fromkeys(old.edges, ""), dict.fromkeys(self.edges, "")
-        changed_edges = _differences("the edge statement", old_edges, new_edges)
+        changed_edges = _differences("edges", "the edge statement", old_edges, new_edges)
         if old.edges != self.edges:
-            changes += changed_edges or ["the order of the edges changed"]
+            changes += changed_edges or [Change("the order of the edges changed", "edges")]
         if old.output != self.output:
-            changes.append(f"the output changed from `{old.output}` to `{self.output}`")
+            said = f"the output changed from `{old.output}` to `{self.output}`"
+            changes.append(Change(said, "output"))
         return changes
 
 
-def _differences(noun: str, old: dict[str, str], new: dict[str, str]) -> list[str]:
-    return [
-        *(f"{noun} `{name}` changed" for name in new if old.get(name, new[name]) != new[name]),
-        *(f"{noun} `{name}` is new" for name in new if name not in old),
-        *(f"{noun} `{name}` is gone" for name in old if name not in new),
-    ]
+def _differences(part: str, noun: str, old: dict[str, str], new: dict[str, str]) -> list[Change]:
+    fates = {
+        **{name: "changed" for name in new if old.get(name, new[name]) != new[name]},
+        **{name: "is new" for name in new if name not in old},
+        **{name: "is gone" for name in old if name not in new},
+    }
+    return [Change(f"{noun} `{name}` {fate}", part, name) for name, fate in fates.items()]
 
 
 def fingerprint(swarm: Swarm, code_hash: Callable[[Function], str]) -> Fingerprint:

@@ -1,6 +1,7 @@
 """The lock file: how it reads, when it is stale, and what may replace it."""
 
 import json
+import re
 
 import pytest
 
@@ -76,7 +77,7 @@ def test_comments_layout_order_and_unrelated_python_leave_it_valid(locked):
         ("places.py", "FIRST = 0", "FIRST = -1", "the Python of `vote.py:vote` changed"),
         ("s.swarm.lock", '"agents[1] -> vote"', '"vote -> agents[1]"', "no potential edge"),
         ("s.swarm.lock", '    "Panel": {', '<<<<<<< HEAD\n    "Panel": {', "merge conflict"),
-        ("s.swarm.lock", '"version": 1', '"version": 2', "upgrade"),
+        ("s.swarm.lock", '"version": 2', '"version": 3', "upgrade"),
     ],
 )
 def test_a_stale_or_damaged_one_is_an_error_that_names_the_change(
@@ -124,3 +125,74 @@ def test_each_swarm_has_its_own_section(locked, server):
     locked.ok("optimize s.swarm --swarm Solo")
     sections = json.loads(locked.read("s.swarm.lock"))["swarms"]
     assert list(sections) == ["Panel", "Solo"] and sections["Panel"] == before
+
+
+def test_a_reviewer_reads_the_verdict_the_cost_and_why_each_edge_went(locked):
+    found = section(locked)
+    costs = {name: found["test"][name]["usd_per_row"] for name in ("optimized", "start")}
+    assert costs["start"] == pytest.approx(5 * costs["optimized"]) and costs["start"] > 0
+    assert all(("why" in line) != line["kept"] for line in found["edges"])
+    result = locked.load().optimize()
+    assert len(found["verdict"]) > 1 and " ".join(found["verdict"]) in result.verdict
+    start = next(e.validation for e in result.judged if e.candidate.name == "start")
+    assert found["edges"][1]["why"].startswith(
+        f"on {start.rows} validation rows, the best graph that has it scored "
+        f"{start.score:.2f} against 1.00, at 5 calls a row against 1"
+    )
+    assert section(locked) == found  # running it again makes no diff
+
+
+def test_an_edge_that_was_never_tried_is_not_said_to_have_lost(project, server):
+    server.answer = play
+    write_panel(
+        project, "stages = []", rows=30, source=PANEL.replace("agents ~> v", "agents[0] ~> v")
+    )
+    project.ok("optimize s.swarm")
+    why = {line["edge"]: line.get("why") for line in section(project)["edges"]}
+    assert why["agents[0] -> agents[1]"] == "`agents[1]` does not run in the kept graph"
+    assert "no stage learned edges" in why["agents[1] -> agents[0]"]
+
+
+@pytest.mark.slow
+def test_voters_says_what_it_knows_of_a_voter_that_it_left_out(project, server):
+    server.answer = play
+    write_panel(project, "stages = [voters()]", 60, PANEL.replace("agents ~> agents", ""))
+    project.ok("optimize s.swarm")
+    assert re.fullmatch(
+        r"from \d+ answers, voters\(\) estimates it at 0\.0\d at \S+ a row alone, "
+        r"and the rule without it at (1\.00|0\.9\d) at \S+ a row",
+        section(project)["edges"][1]["why"],
+    )
+
+
+@pytest.mark.parametrize("arrow", ["~>", "->"])
+def test_one_that_learned_nothing_blocks_no_command(project, server, arrow):
+    server.answer = play
+    source = PANEL.replace("agents ~> agents", "").replace("~>", arrow)
+    write_panel(project, "stages = []", rows=30, source=source)
+    project.ok("optimize s.swarm")
+    edit(project, "s.swarm", '"liar"]', '"liar", "honest"]')
+    assert project.ok("check s.swarm --json").json == {"diagnostics": []}
+    assert project.ok("run s.swarm n=1 --json").json["calls"] == 6
+    if arrow == "~>":  # what a person then put in it must not be lost unseen
+        edit(project, "s.swarm.lock", '"kept": true},', '"kept": false},')
+        project.swarm("run s.swarm n=1").failed_with("stale")
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "on_the_line"),
+    [
+        ("s.swarm", '"honest", "liar"]', '"honest", "cheat"]', '"agents[4]": '),
+        ("places.py", "FIRST = 0", "FIRST = -1", '"vote.py:vote": '),
+        ("s.swarm.lock", '"agents[1] -> vote"', '"vote -> agents[1]"', "vote -> agents[1]"),
+        ("s.swarm.lock", '"kept": true', '"kept": "maybe"', "maybe"),
+        ("s.swarm.lock", '"seed": 0', '"seed": 0,\n "sead": 1', "sead"),
+    ],
+)
+def test_an_error_has_the_line(locked, name, old, new, on_the_line):
+    edit(locked, name, old, new)
+    lines = locked.read("s.swarm.lock").splitlines()
+    number = next(n for n, line in enumerate(lines, 1) if on_the_line in line)
+    [found] = locked.swarm("check s.swarm --json").json["diagnostics"]
+    assert (found["file"], found["line"]) == ("s.swarm.lock", number)
+    locked.swarm("run s.swarm n=1").failed_with(f"s.swarm.lock:{number}: ")
