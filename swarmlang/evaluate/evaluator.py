@@ -40,10 +40,7 @@ class Scorer:
         self._evaluator, self._said = evaluator, set[str]()
         self.runner = evaluator.runner.for_graph(graph)
         self.plan = self.runner.plan(Overlay(edges=self.runner.wiring.start_edges()))
-        read, names = (
-            {name.partition(".")[0] for name in outer_reads(graph)},
-            evaluator.runner.names,
-        )
+        read, names = {name.partition(".")[0] for name in outer_reads(graph)}, evaluator.node_names
         self.costs = [name for name in _COSTS if name in read]
         self.reads_output, self.is_free = "output" in read, graph.is_free
         self.labels = fields_read(graph, "label", list(evaluator.target.label_types))
@@ -88,8 +85,12 @@ class Scorer:
 class Evaluator:
     """Runs and scores the rows of one job."""
 
-    def __init__(self, runner: Runner, gateway: Gateway, target: Target) -> None:
+    def __init__(
+        self, runner: Runner, gateway: Gateway, target: Target, node_names: list[str] | None = None
+    ) -> None:
+        """`node_names` are those of the swarm whose outcomes it scores, if that is another."""
         self.runner, self.gateway, self.target = runner, gateway, target
+        self.node_names = node_names or runner.names
         self.progress = runner.services.progress
         self.scorer = Scorer(target.score, self)
         self.metrics = {name: Scorer(graph, self) for name, graph in (target.metrics or {}).items()}
@@ -202,9 +203,11 @@ class Evaluator:
 
     async def score(self, plan: Plan, example: Example, seed: int, trace: bool = True) -> Scored:
         outcome = await self.run(plan, example, seed)
+        return await (self.traced if trace else self.scored)(outcome, example, seed)
+
+    async def traced(self, outcome: Outcome, example: Example, seed: int) -> Scored:
+        """Like `scored`, with all that a report and the metrics need."""
         scored = await self.scored(outcome, example, seed)
-        if not trace:
-            return scored
         return scored._replace(trace=outcome, facts=self._facts(outcome, seed))
 
     def _facts(self, outcome: Outcome, seed: int) -> Facts | None:
