@@ -45,6 +45,8 @@ class Memo:
         """`may_repeat` is false where no two pieces of work in flight can have the same key."""
         self.entries, self._on_failure, self._may_repeat = entries, on_failure, may_repeat
         self.in_flight = InFlight[Any]()
+        self.code_version: str | None = None
+        """Keeps the results of the user's own code apart from those of another version of it."""
 
     async def once(
         self,

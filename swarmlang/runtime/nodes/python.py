@@ -164,6 +164,8 @@ class PythonCall:
         assert self._memo
         emits = f"{op.max_values} {op.result}" if op.max_values else str(op.result)
         code = [str(named), usercode.code_hash(named, folder), emits]
+        if self._memo.code_version and not named.library:
+            code.append(self._memo.code_version)
         version = _Version(self._memo.entries, code, folder, usercode.read_at_import(named, folder))
         self._services.files_read.append(version.stamps)
         return version

@@ -105,6 +105,8 @@ class Toolbox:
             return _failed(call, problem)
         memo, name = self._services.memo, tool.name
         key = digest(["mcp", server.server, server.folder, name, call.arguments, caller.seed], 16)
+        if memo and memo.code_version and not server.url:
+            key = digest([key, memo.code_version], 16)
 
         async def as_entry() -> Entry:
             if self._services.offline:
