@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -94,6 +94,8 @@ class Loaded:
     path: Path
     compilation: Compilation
     options: Options
+    overrides: Mapping[str, str] = field(default_factory=dict)
+    """What `--set` gave."""
 
     def __post_init__(self) -> None:
         if self.compilation.program is None:

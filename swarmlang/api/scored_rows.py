@@ -69,6 +69,7 @@ class ScoredRows:
             },
             "output": to_python(run.output, str),
             "score": run.score,
+            "metrics": run.metrics,
             **{name: getattr(run, name) for name in (*_COSTS, "error", "warnings")},
             **({"simulated": True} if simulated else {}),
             "version": SCORED_ROWS_VERSION,
@@ -81,11 +82,12 @@ class ScoredRows:
             return {**line["columns"], **line["inputs"], **line["labels"]}
 
         columns = list({name: None for line in lines for name in own(line)})
-        figures = ("score", *_COSTS, "place")
-        yield table.header(columns, simulated, figures)
+        metrics, rest = list(lines[0]["metrics"]), (*_COSTS, "place")
+        yield table.header(columns, simulated, ["score", *metrics, *rest])
         for line in lines:
             cells = own(line)
-            yield table.row([cells.get(n) for n in columns], line, [line[n] for n in figures])
+            figures = [line["score"], *line["metrics"].values(), *(line[name] for name in rest)]
+            yield table.row([cells.get(name) for name in columns], line, figures)
 
 
 def file_order(place: str) -> list[str | int]:

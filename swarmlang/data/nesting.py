@@ -20,7 +20,7 @@ from swarmlang.data.records import (
 from swarmlang.diagnostics import DataError, listing
 from swarmlang.semantics.values import shorten, to_json
 
-_Place = tuple[str | int, ...]
+_Place = tuple[Step, ...]
 _Items = dict[_Place, int]
 """For each list that a row lies in, by its place, the index of the row's item."""
 
@@ -164,5 +164,5 @@ def _only(value: Any) -> Any:
     return value
 
 
-def _spelled(step: str | int) -> str:
+def _spelled(step: Step) -> str:
     return f"[{step}]" if isinstance(step, int) else f".{step}"

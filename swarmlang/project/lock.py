@@ -18,6 +18,7 @@ from swarmlang.semantics.wiring import Wiring, link_suffix
 from swarmlang.storage import PRIVATE_FOLDER, private_folder, write_text
 
 LOCK_VERSION = 2
+LOCK_SUFFIXES = (".swarm.lock", ".simulated.lock")
 _STALE = "the lock file is stale"
 _REMEDY = "run `swarm optimize` again, or pass --no-lock to run the spec as it is written"
 

@@ -65,6 +65,7 @@ def test_a_line_has_the_row_its_score_and_its_cost_even_from_the_cache(project):
             "columns": {"Ticket ID": "T1"},
             "output": "q1",
             "score": 1,
+            "metrics": {},
             "calls": 1,
             "usd": 0.01,
             "error": None,

@@ -1,0 +1,302 @@
+"""Runs two versions of a swarm on the same rows, and judges both by the new version's score."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rich.console import RenderableType
+
+from swarmlang.api.display import Tabled
+from swarmlang.api.evaluating import check_affordable, label_rows
+from swarmlang.api.fair_rows import FairRows, differences_in_judging, fair_rows
+from swarmlang.api.loading import Loaded
+from swarmlang.api.old_version import OldVersion, old_version
+from swarmlang.api.session import Session, cache_folder, open_session, scored_job
+from swarmlang.api.teaching import teacher_keys, teachers_of
+from swarmlang.contracts import Simulated
+from swarmlang.data.examples import Example, Source
+from swarmlang.diagnostics import SwarmError, UsageError
+from swarmlang.evaluate.changes import Changes
+from swarmlang.evaluate.evaluator import Evaluator, check_scorable
+from swarmlang.evaluate.labels import check_labels
+from swarmlang.evaluate.metrics import Metrics
+from swarmlang.evaluate.summary import Scored, Summary
+from swarmlang.evaluate.teachers import Labelling, Teachers
+from swarmlang.ir.graph import Expression, Node, Op, Swarm
+from swarmlang.ir.overlay import Overlay
+from swarmlang.ir.target import Target
+from swarmlang.ir.types import FLOAT
+from swarmlang.optimize.selection import breaks_limit
+from swarmlang.report.job import scores
+from swarmlang.report.job.comparison import ComparisonView, Version
+from swarmlang.runtime.calls.ledger import Ledger, Paid, Spending
+from swarmlang.runtime.results import Outcome
+from swarmlang.semantics.privacy import Privacy
+from swarmlang.semantics.scores import fields_read
+
+_NO_SCORE = Swarm(
+    name="no score",
+    ops=(Op(name="Zero", result=FLOAT, value=Expression(code="0")),),
+    nodes=(Node(name="zero", op=0),),
+    output=0,
+)
+
+
+@dataclass(frozen=True)
+class Comparison(Changes, Paid, Tabled):
+    """Two versions on the same rows. `calls` and `usd` are what this run paid for both."""
+
+    spent: Spending
+    simulated: bool
+    held_out: bool
+    """False where a lock file was learned on some of the rows."""
+    view: ComparisonView = field(repr=False, compare=False)
+    teacher: str | None = None
+    labelling: Labelling | None = None
+
+    @property
+    def verdict(self) -> str:
+        return self.view.verdict
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on how far the figures can be trusted."""
+        return list(self.view.notes)
+
+    def markdown(self) -> str:
+        """Returns the comparison as GitHub's Markdown, for a pull request."""
+        return self.view.markdown()
+
+    def __rich__(self) -> RenderableType:
+        return self.view.for_terminal()
+
+    def to_json(self) -> dict[str, Any]:
+        facts = {"held_out": self.held_out, "simulated": self.simulated}
+        facts |= teacher_keys(self.teacher, self.labelling)
+        return self.view.to_json() | asdict(self.spent) | facts
+
+
+async def compare(
+    new: Loaded,
+    old: Loaded | Path | None,
+    revision: str | None,
+    source: Source | None,
+    split: str | None,
+    repeat: int,
+) -> Comparison:
+    if repeat < 1:
+        raise UsageError("`repeat` must be 1 or more")
+    if new.options.cluster:
+        raise UsageError("`compare` can't use a cluster, whose workers have one version's Python")
+    _ = new.target
+    # The old version runs in a working folder of its own.
+    new = replace(new, options=replace(new.options, cache_dir=cache_folder(new).absolute()))
+    with old_version(new, old, revision) as found:
+        why_not = found if isinstance(found, str) else _why_incomparable(found, new)
+        job = _Job(None if why_not or isinstance(found, str) else found, new, repeat)
+        job.notes += [why_not] if why_not else []
+        return await job.run(source, split)
+
+
+def _why_incomparable(old: OldVersion, new: Loaded) -> str:
+    """Says why the new score can't judge the old version, which would then only seem to be bad."""
+    before, after = old.loaded.swarm.output_type, new.swarm.output_type
+    alike = ({"text", "enum"}, {"int", "float"})
+    kinds = {before.present.kind, after.present.kind}
+    if len(kinds) > 1 and "any" not in kinds and kinds not in alike:
+        return f"The output's type has changed from `{before}` to `{after}`."
+    names = [node.name for node in new.swarm.nodes]
+    had = {node.name for node in old.loaded.swarm.nodes}
+    if lacking := [
+        name for name in fields_read(new.target.score, "nodes", names) if name not in had
+    ]:
+        return f"The score reads the node `{lacking[0]}`, which the old version lacks."
+    return ""
+
+
+@dataclass(frozen=True)
+class _Ran:
+    """What the old version did, seed by seed and row by row."""
+
+    version: Version
+    outcomes: list[Outcome]
+    simulated: bool
+
+
+class _Job:
+    """Labels the rows, runs the old version, and then runs the new one and scores both.
+
+    Each step has a session of its own, since only one version's Python can be loaded at a time.
+    All three share the cache and one ledger, so the limits on spending cover the whole job.
+    """
+
+    def __init__(self, old: OldVersion | None, new: Loaded, repeat: int) -> None:
+        self._old, self._new, self._overlay = old, new, new.learned().overlay
+        self._old_code, self._new_code = old.code_versions() if old else (None, None)
+        self._seeds = [new.options.seed + turn for turn in range(repeat)]
+        self._teachers: Teachers | None = None
+        self.notes: list[str] = []
+
+    async def run(self, source: Source | None, split: str | None) -> Comparison:
+        old, new, target, options = self._old, self._new, self._new.target, self._new.options
+        rows = fair_rows(old, new, self._overlay, source, split)
+        self.notes += [
+            *rows.notes,
+            *(differences_in_judging(old, new, source is None) if old else ()),
+        ]
+        check_labels(new.swarm, target.score, rows.examples, options.progress.note)
+        keys = [example.row.key for example in rows.examples]
+        async with scored_job(new, "compare", keys, len(self._seeds), old and old.name) as session:
+            examples, taught = await self._labelled(session, rows.examples)
+            ledger = session.gateway.ledger
+            before = await self._run_old(old, rows, examples, ledger) if old else None
+            old_runs, new_runs, evaluator = await self._score(before, examples, ledger)
+        check_scorable(new_runs)
+        was, now = self._versions(before, evaluator)
+        if was and not self._is_scorable(was, old_runs):
+            old_runs, was = [], None
+        scale = evaluator.scale.including(r.score for r in (*old_runs, *new_runs) if not r.error)
+        changes = Changes(
+            Summary.of(old_runs, scale) if old_runs else None, Summary.of(new_runs, scale)
+        )
+        simulated = new.is_simulated or bool(before and before.simulated)
+        self._note_caveats(changes, now, taught.pop("about_labels", None), simulated)
+        noun = (
+            f"{split} row"
+            if split not in (None, "all")
+            else "row"
+            if source or split
+            else "test row"
+        )
+        bill = scores.bill(session.spent, simulated)
+        view = ComparisonView(changes, was, now, noun, self.notes, bill)
+        result = Comparison(
+            changes.old, changes.new, session.spent, simulated, rows.held_out, view, **taught
+        )
+        view.changes = result  # so that each figure is worked out once
+        return result
+
+    async def _labelled(
+        self, session: Session, examples: list[Example]
+    ) -> tuple[list[Example], dict[str, Any]]:
+        new, runner = self._new, session.runner.under(self._overlay.choices)
+        evaluator = Evaluator(runner, session.gateway, new.target)
+        teachers = self._teachers = teachers_of(new, new.target, session.gateway.models)
+        check_affordable(evaluator, teachers, self._overlay, examples, len(self._seeds))
+        if teachers:
+            return await label_rows(teachers, evaluator, examples, new.options.seed)
+        return examples, {}
+
+    def _evaluator(
+        self, session: Session, overlay: Overlay, target: Target, code_version: str | None
+    ) -> Evaluator:
+        assert session.runner.services.memo
+        session.runner.services.memo.code_version = code_version
+        if self._teachers:  # a simulated node that is the teacher must repeat the teacher's guess
+            graphs = self._teachers.swarms
+            nodes = {node.name for graph in graphs.values() for node in graph.nodes}
+            for name, model in session.gateway.models.items():
+                teaches = any(name in graph.model_names() for graph in graphs.values())
+                if teaches and isinstance(model, Simulated):
+                    model.teach(graphs.keys(), nodes, self._seeds[0])
+        return Evaluator(session.runner.under(overlay.choices), session.gateway, target)
+
+    async def _run_old(
+        self, old: OldVersion, rows: FairRows, examples: list[Example], ledger: Ledger
+    ) -> _Ran:
+        own, target = old.loaded.options, self._new.target
+        options = replace(
+            self._new.options,
+            swarm=own.swarm,
+            rerun_python=False,
+            trace=None,
+            otel=False,
+        )
+        loaded = replace(old.loaded, options=options)
+        unscored = Target(score=_NO_SCORE, max_calls=target.max_calls, max_usd=target.max_usd)
+        as_read = [example._replace(row=rows.old_rows[example.place]) for example in examples]
+        with old.in_use():
+            async with open_session(loaded, unscored, ledger=ledger) as session:
+                evaluator = self._evaluator(session, rows.old_overlay, unscored, self._old_code)
+                plan, outcomes = session.runner.plan(rows.old_overlay), list[Outcome]()
+                options.progress.begin("running the old version", len(examples) * len(self._seeds))
+                for seed in self._seeds:
+                    outcomes += await evaluator.map(
+                        partial(evaluator.run, plan, seed=seed), as_read
+                    )
+                evaluator.check_answered(as_read)
+        version = Version(old.name, evaluator.runner.swarm, evaluator.privacy)
+        return _Ran(version, outcomes, loaded.is_simulated)
+
+    async def _score(
+        self, before: _Ran | None, examples: list[Example], ledger: Ledger
+    ) -> tuple[list[Scored], list[Scored], Evaluator]:
+        new = replace(self._new, options=replace(self._new.options, rerun_python=False))
+        todo = [(example, seed) for seed in self._seeds for example in examples]
+        async with open_session(new, new.target, ledger=ledger) as session:
+            evaluator = self._evaluator(session, self._overlay, new.target, self._new_code)
+            names = [node.name for node in before.version.swarm.nodes] if before else None
+            of_old = Evaluator(evaluator.runner, session.gateway, new.target, names)
+            plan = session.runner.plan(self._overlay)
+
+            async def score_both(number: int) -> list[Scored]:
+                both = [await evaluator.score(plan, *todo[number])]
+                if before:
+                    both.append(await of_old.traced(before.outcomes[number], *todo[number]))
+                is_shown = both[0].score != both[-1].score
+                return both if is_shown else [run._replace(trace=None) for run in both]
+
+            new.options.progress.begin("scoring", len(todo))
+            scored = await evaluator.map(score_both, range(len(todo)))
+            evaluator.check_answered(examples)
+            new_runs = await Metrics(evaluator).measure([both[0] for both in scored])
+            old_runs = [both[1] for both in scored if before]
+            if before:
+                of_old.check_answered(examples)
+                old_runs = await Metrics(of_old).measure(old_runs)
+        return old_runs, new_runs, evaluator
+
+    def _versions(
+        self, before: _Ran | None, evaluator: Evaluator
+    ) -> tuple[Version | None, Version]:
+        """An input that either version calls private is so for both, whatever its name there."""
+        swarm = evaluator.runner.swarm
+        new = Version(str(self._new.path), swarm, evaluator.privacy)
+        if before is None:
+            return None, new
+        privacy = before.version.privacy
+        if privacy.inputs == new.privacy.inputs:
+            privacy = replace(privacy, score=new.privacy.score or privacy.output)
+            return before.version._replace(privacy=privacy), new
+        inputs, names = privacy.inputs | new.privacy.inputs, {c.name for c in swarm.inputs}
+        hidden = inputs if inputs <= names else inputs | names
+        labels = frozenset(self._new.target.teachers or ())
+
+        def closed(version: Version) -> Version:
+            nodes = frozenset(range(len(version.swarm.nodes)))
+            return version._replace(privacy=Privacy(hidden, nodes, True, True, labels))
+
+        return closed(before.version), closed(new)
+
+    def _is_scorable(self, version: Version, runs: Sequence[Scored]) -> bool:
+        """Against a version that can't run, any change would seem a gain, so that is an error."""
+        if all(run.has_no_output for run in runs):
+            place = runs[0].example.place
+            said = f"in the old version, {version.name}: every row failed, such as {place}"
+            raise SwarmError(said, "compare with a version that runs", version.error(runs[0]))
+        if not (is_scorable := not all(run.error for run in runs)):
+            self.notes.append("The score fails on every output of the old version.")
+        return is_scorable
+
+    def _note_caveats(
+        self, changes: Changes, new: Version, about_labels: str | None, simulated: bool
+    ) -> None:
+        if breaks_limit(changes.new, self._new.target):
+            self.notes.append("The new version doesn't meet `subject_to` on these rows.")
+        self.notes += [about_labels] if about_labels else []
+        self.notes += ["The models were simulated, so this says nothing of real ones."] * simulated
+        for word, summary in (("old", changes.old), ("new", changes.new)):
+            for problem in scores.problems(summary) if summary and not new.privacy.inputs else ():
+                self._new.options.progress.note(f"in the {word} version, {problem}")

@@ -1,0 +1,158 @@
+"""Finds and loads the version that `compare` holds a spec against."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, chdir, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from swarmlang.api.loading import Loaded, compile_path
+from swarmlang.compiler.program import Compilation
+from swarmlang.diagnostics import SwarmError, UsageError, listing
+from swarmlang.project.lock import LOCK_SUFFIXES
+from swarmlang.project.other_imports import importing_from
+from swarmlang.project.revisions import Checkout, checked_out
+from swarmlang.project.sources import read_text
+from swarmlang.semantics.values import digest
+from swarmlang.usercode import stamp
+
+
+@dataclass(frozen=True)
+class OldVersion:
+    name: str
+    loaded: Loaded
+    new_folder: Path
+    """Resolved, since the working folder changes while the old version is in use."""
+    checkout: Checkout | None = None
+
+    @property
+    def has_own_code(self) -> bool:
+        return self.loaded.folder.resolve() != self.new_folder
+
+    def code_versions(self) -> tuple[str | None, str | None]:
+        """Returns the names under which the old and the new version cache their code's results.
+
+        The cache can't see every file that code depends on, and would else give both one result.
+        """
+        if not self.has_own_code:
+            return None, None
+        new = self.checkout and [
+            self.checkout.commit,
+            *map(stamp, map(str, self.checkout.changed())),
+        ]
+        return str(self.loaded.folder.resolve()), digest(new) if new else None
+
+    def named_in_errors(self) -> AbstractContextManager[None]:
+        return _naming(self.name, self.checkout)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Gives its Python the modules and the files of its own version, and names it in errors."""
+        with ExitStack() as stack:
+            stack.enter_context(self.named_in_errors())
+            if self.has_own_code and (checkout := self.checkout):
+                stack.enter_context(importing_from(checkout.folder, checkout.repository))
+                if (here := Path.cwd()).is_relative_to(checkout.repository):
+                    there = checkout.folder / here.relative_to(checkout.repository)
+                    stack.enter_context(chdir(there if there.is_dir() else self.loaded.folder))
+            elif self.has_own_code:
+                stack.enter_context(importing_from(self.loaded.folder, self.new_folder))
+            yield
+
+
+@contextmanager
+def old_version(
+    new: Loaded, old: Loaded | Path | None, revision: str | None
+) -> Iterator[OldVersion | str]:
+    """Yields the old version, or a sentence where the revision has none.
+
+    With a `revision`, a path is the name that the spec had then.
+    """
+    if revision is None:
+        if old is None:
+            hint = "give the old spec, as in `swarm compare OLD NEW`, or --against REVISION"
+            raise UsageError("there is nothing to compare with", hint)
+        name = str(old.path if isinstance(old, Loaded) else old)
+        with _naming(name, None):
+            loaded = old if isinstance(old, Loaded) else _load(old, new)
+            _ = loaded.swarm
+        yield OldVersion(name, loaded, new.folder.resolve())
+        return
+    if isinstance(old, Loaded):
+        raise UsageError("`against` goes with a path or with nothing, and not with a loaded spec")
+    with checked_out(revision, new.path.parent) as checkout:
+        path = checkout.then(old or new.path) or (None if old else _renamed(new, checkout))
+        if old and not path:
+            raise UsageError(f"there is no file {old} at {revision}")
+        with _naming(revision, checkout):
+            found = _load(path, new) if path else None
+        if found is None or found.options.swarm not in found.program.swarms:
+            yield f"`{new.swarm.name}` is new since `{revision}`."
+        else:
+            _note_untracked(found, new, checkout)
+            found = _sharing_code(found, new, checkout)
+            yield OldVersion(revision, found, new.folder.resolve(), checkout)
+
+
+def _load(path: Path, new: Loaded) -> Loaded:
+    """Loads it as the new version was loaded, and finds the swarm if that has been renamed."""
+    own = {}
+    for name, text in new.overrides.items():
+        with suppress(UsageError):  # only the new version has this name
+            compile_path(path, {name: text})
+            own[name] = text
+    loaded = Loaded(path, compile_path(path, own), new.options)
+    gone = [name for name in loaded.program.swarms if name not in new.program.swarms]
+    name = new.swarm.name
+    if name not in loaded.program.swarms and len(gone) == 1:
+        name = gone[0]
+    return replace(loaded, options=replace(new.options, swarm=name))
+
+
+def _renamed(new: Loaded, checkout: Checkout) -> Path | None:
+    """Finds the spec under an old name: by git's guess, or else by the name of its swarm."""
+    if was := checkout.renames().get(new.path.parent.resolve() / new.path.name):
+        return checkout.then(was)
+    gone = [checkout.then(p) for p in checkout.changed() if p.suffix == ".swarm" and not p.exists()]
+    declares = re.compile(rf"(?m)^\s*swarm\s+{new.swarm.name}\b")
+    found = [path for path in gone if path and declares.search(read_text(path))]
+    if found[1:]:
+        names = listing(os.path.relpath(checkout.now(path)) for path in found)
+        hint = "name the old one too: swarm compare OLD NEW --against REVISION"
+        raise UsageError(f"{new.path} may have been any of {names}", hint)
+    return found[0] if found else None
+
+
+def _note_untracked(old: Loaded, new: Loaded, checkout: Checkout) -> None:
+    """A new file that Python reads would seem to change nothing until git knows of it."""
+    ops = [op for graph in old.swarm.graphs() for op in graph.ops]
+    if any(op.servers or (op.python and not op.python.library) for op in ops):
+        names = checkout.untracked(new.folder)
+        if shared := [name for name in names if not name.endswith(LOCK_SUFFIXES)]:
+            said = f"both versions see the files that git doesn't track: {listing(shared, 3)}"
+            new.options.progress.note(said)
+
+
+def _sharing_code(old: Loaded, new: Loaded, checkout: Checkout) -> Loaded:
+    """Where only specs and lock files have changed, the old version runs on today's other files.
+
+    The two then share the cached results of their Python too.
+    """
+    only_specs = all(p.name.endswith((".swarm", *LOCK_SUFFIXES)) for p in checkout.changed())
+    if not only_specs or checkout.now(old.folder) != new.folder.resolve():
+        return old
+    program = old.program.model_copy(update={"root": str(new.folder.resolve())})
+    return replace(old, compilation=Compilation(program, [], old.compilation.sources))
+
+
+@contextmanager
+def _naming(name: str, checkout: Checkout | None) -> Iterator[None]:
+    """Says in an error that it is about the old version, whose files are gone when it is read."""
+    try:
+        yield
+    except SwarmError as error:
+        message = error.message.replace(f"{checkout.folder}{os.sep}", "") if checkout else None
+        error.message = f"in the old version, {name}: {message or error.message}"
+        error.args = (error.message,)
+        raise

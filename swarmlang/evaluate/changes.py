@@ -1,0 +1,107 @@
+"""What differs between two versions of a swarm that were scored on the same rows."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+from typing import NamedTuple
+
+from swarmlang.evaluate.gains import Gain, metric_gains, paired_gain
+from swarmlang.evaluate.statistics import TOLERANCE, Interval, Scale, paired_interval
+from swarmlang.evaluate.summary import Scored, Summary
+
+COSTS = ("calls", "usd", "seconds")
+
+
+class RowChange(NamedTuple):
+    """A row whose score moved. Among its repeats, `old` and `new` are those that moved most."""
+
+    change: float
+    old: Scored
+    new: Scored
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The runs of `old` and `new` are of the same rows and seeds, in the same order.
+
+    With no old version, nothing has changed, and the gain is None.
+    """
+
+    old: Summary | None
+    new: Summary
+
+    @cached_property
+    def _gain(self) -> Gain | None:
+        return paired_gain(self.new, self.old) if self.old else None
+
+    @property
+    def gain(self) -> float | None:
+        """The new score less the old one."""
+        return self._gain.gain if self._gain else None
+
+    @property
+    def gain_interval(self) -> Interval | None:
+        return self._gain.interval if self._gain else None
+
+    @property
+    def worse(self) -> bool:
+        """Whether the rows show a loss: the whole 95% interval is below zero."""
+        return bool(self._gain and self._gain.interval[1] < 0)
+
+    @property
+    def better(self) -> bool:
+        return bool(self._gain and self._gain.interval[0] > 0)
+
+    @cached_property
+    def metrics(self) -> dict[str, Gain]:
+        """The gain in each named metric."""
+        return metric_gains(self.new, self.old) if self.old else {}
+
+    @cached_property
+    def costs(self) -> dict[str, Gain | None]:
+        """The rise in a row's `calls`, `usd` and `seconds`, or None where a price is unknown."""
+        if self.old is None:
+            return {}
+        new, old = self.new.families.values(), self.old.families.values()
+        return {name: _rise(name, [*new], [*old]) for name in COSTS}
+
+    @property
+    def broke(self) -> list[RowChange]:
+        """The rows whose score fell, the furthest first."""
+        return [row for row in self._moved if row.change < 0]
+
+    @property
+    def mended(self) -> list[RowChange]:
+        return [row for row in self._moved if row.change > 0]
+
+    @cached_property
+    def outputs_changed(self) -> int:
+        return sum(any(a.output != b.output for a, b in runs) for runs in self._by_row)
+
+    @cached_property
+    def _by_row(self) -> list[list[tuple[Scored, Scored]]]:
+        rows = defaultdict(list)
+        for old, new in zip(self.old.runs, self.new.runs, strict=True) if self.old else ():
+            rows[id(new.example)].append((old, new))
+        return list(rows.values())
+
+    @cached_property
+    def _moved(self) -> list[RowChange]:
+        moved = []
+        for runs in self._by_row:
+            rises = [new.score - old.score for old, new in runs]
+            if abs(self.new.scale.share(change := fmean(rises))) > TOLERANCE:
+                clearest = rises.index(max(rises) if change > 0 else min(rises))
+                moved.append(RowChange(change, *runs[clearest]))
+        return sorted(moved, key=lambda row: -abs(row.change))
+
+
+def _rise(name: str, new: Sequence[list[Scored]], old: Sequence[list[Scored]]) -> Gain | None:
+    if any(getattr(run, name) is None for runs in (*new, *old) for run in runs):
+        return None
+    mine, theirs = ([fmean([getattr(r, name) for r in runs]) for runs in v] for v in (new, old))
+    if not any(mine + theirs):  # then nothing tells the units of an interval
+        return Gain(0.0, (0.0, 0.0), len(mine))
+    return Gain(fmean(mine) - fmean(theirs), paired_interval(mine, theirs, Scale()), len(mine))
