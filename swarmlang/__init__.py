@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from swarmlang.answers.normalization import answer_key
     from swarmlang.answers.statements import final_number
     from swarmlang.api.batches import Batch
+    from swarmlang.api.comparing import Comparison
     from swarmlang.api.cost_plan import CostPlan
     from swarmlang.api.evaluating import Evaluation
     from swarmlang.api.optimizing import Optimized
@@ -50,6 +51,7 @@ _EXPORTS = {
     "answers.normalization": "answer_key",
     "answers.statements": "final_number",
     "api.batches": "Batch",
+    "api.comparing": "Comparison",
     "api.cost_plan": "CostPlan",
     "api.evaluating": "Evaluation",
     "api.optimizing": "Optimized",
@@ -66,7 +68,8 @@ _EXPORTS = {
 }
 
 __all__ = [
-    "Batch", "BudgetError", "Candidate", "Context", "CostPlan", "DataError", "Diagnostic", "Effort",
+    "Batch", "BudgetError", "Candidate", "Comparison", "Context", "CostPlan", "DataError",
+    "Diagnostic", "Effort",
     "Evaluation", "Labelling", "LockError", "Message", "ModelError", "Optimized", "Progress",
     "Provider", "RejectedError", "Reply", "Request", "Result", "RunError", "Session", "SetupError",
     "SimulationResult", "Source", "Spec", "SpecError", "Spending", "Stage", "Study", "Summary",

@@ -54,6 +54,7 @@ def report(loaded: Loaded, result: object, out: Path | None) -> str:
 
 def _job_page(loaded: Loaded, result: object) -> str:
     from swarmlang.api.batches import Batch
+    from swarmlang.api.comparing import Comparison
     from swarmlang.api.evaluating import Evaluation
     from swarmlang.api.session import Result
     from swarmlang.optimize.result import Optimization
@@ -68,6 +69,9 @@ def _job_page(loaded: Loaded, result: object) -> str:
         loaded.options.seed,
         loaded.is_simulated,
     )
+    if isinstance(result, Comparison):
+        pages.simulated = result.simulated
+        return result.view.page(pages)
     if isinstance(result, Optimization):
         return pages.optimization(result)
     if isinstance(result, Evaluation | Batch | Result):
@@ -83,7 +87,8 @@ def _job_page(loaded: Loaded, result: object) -> str:
         case Result() if result.trace:
             return pages.run(result.trace, view)
     raise UsageError(
-        "a report is of what `run`, `run_batch`, `evaluate`, `optimize` or `simulate` returned"
+        "a report is of what `run`, `run_batch`, `evaluate`, `compare`, `optimize` or `simulate` "
+        "returned"
     )
 
 

@@ -22,6 +22,7 @@ from swarmlang.usercode import Stamps, any_changed, stamp
 
 if TYPE_CHECKING:
     from swarmlang.api.batches import Batch
+    from swarmlang.api.comparing import Comparison
     from swarmlang.api.cost_plan import CostPlan
     from swarmlang.api.evaluating import Evaluation
     from swarmlang.api.optimizing import Optimized
@@ -44,7 +45,8 @@ def load(path: FilePath, *, set: Mapping[str, Any] | None = None, **options: Any
     <Spec tickets.swarm: Triage>
     """
     overrides, chosen = _as_source(set), Options().changed(options)
-    return Spec(Loaded(Path(path), compile_path(Path(path), overrides), chosen), overrides)
+    loaded = Loaded(Path(path), compile_path(Path(path), overrides), chosen, overrides)
+    return Spec(loaded, overrides)
 
 
 def check(path: FilePath, *, set: Mapping[str, Any] | None = None) -> list[Diagnostic]:
@@ -216,6 +218,28 @@ class Spec:
         rows, path = self._source(data), Path(out) if out else None
         return run_sync(evaluate(self.loaded, rows, by, repeat, sample, split, path, overwrite))
 
+    def compare(
+        self,
+        old: Spec | FilePath | None = None,
+        *,
+        against: str | None = None,
+        data: Data | None = None,
+        split: str | None = None,
+        repeat: int = 1,
+    ) -> Comparison:
+        """Compares the swarm with an `old` version, or with itself at the git revision `against`.
+
+        Both run on this spec's rows, and are judged by its score. The gain is this spec's.
+
+        >>> result = spec.compare(spec.using(lock=False))
+        >>> result.gain, result.worse, result.broke
+        (0.0, False, [])
+        """
+        from swarmlang.api.comparing import compare
+
+        other = old.loaded if isinstance(old, Spec) else None if old is None else Path(old)
+        return run_sync(compare(self.loaded, other, against, self._source(data), split, repeat))
+
     def optimize(self, data: Data | None = None) -> Optimized:
         """Runs the stages, writes the lock file, and reports on the test rows.
 
@@ -292,7 +316,7 @@ class Spec:
 
     def report(
         self,
-        result: Result | Batch | Evaluation | Optimized | list[SimulationResult],
+        result: Result | Batch | Evaluation | Comparison | Optimized | list[SimulationResult],
         out: FilePath | None = None,
     ) -> str:
         """Makes one HTML page about a result of this spec, and also writes it to `out`.

@@ -46,7 +46,7 @@ def _check_report_path(ctx: click.Context, _: click.Parameter, path: Path | None
     return path
 
 
-_report_option = click.option(
+report_option = click.option(
     "--report",
     type=PATH,
     metavar="OUT.html",
@@ -61,7 +61,7 @@ split_option = click.option(
 )
 
 
-def _write_report(current: CommandContext, result: Any, path: Path | None) -> None:
+def write_report(current: CommandContext, result: Any, path: Path | None) -> None:
     """Writes the --report page. The job is paid for by now, so a failure is only a warning."""
     if path is None:
         return
@@ -89,7 +89,7 @@ def _write_report(current: CommandContext, result: Any, path: Path | None) -> No
 )
 @click.option("--overwrite", is_flag=True, help="Replace --out in place of resuming it.")
 @click.option("--cache", is_flag=True, help="Use and fill the cache of replies.")
-@_report_option
+@report_option
 @job_options
 def run_command(
     file: Path,
@@ -113,7 +113,7 @@ def run_command(
         if options["backend"] == "simulate" and program.simulations and not program.swarms:
             results = current.spec.simulate(detail=report is not None)
             _show_simulations(current, results)
-            _write_report(current, results, report)
+            write_report(current, results, report)
         elif data:
             _run_batch(current, data, out, overwrite, report)
         else:
@@ -131,7 +131,7 @@ def _run_one(current: CommandContext, inputs: dict[str, str], report: Path | Non
         current.show(result.to_json() | {"simulated": loaded.is_simulated}, str)
     elif not result.error:
         current.print(to_text(to_python(result.output, str)))
-    _write_report(current, result, report)
+    write_report(current, result, report)
     if result.error:
         raise RunError(result.error)
 
@@ -172,7 +172,7 @@ def _run_batch(
     click.echo(f"{counts}; {bill(batch.spent)}", err=True)
     if out and current.as_json:
         current.show(batch.to_json(), str)
-    _write_report(current, batch, report)
+    write_report(current, batch, report)
     if batch.failed:
         raise click.exceptions.Exit(1)
 
@@ -189,7 +189,7 @@ def _run_batch(
 @click.option(
     "--sample", type=int, metavar="N", help="Draw N graphs a row from the learned probabilities."
 )
-@_report_option
+@report_option
 @job_options
 def eval_command(
     file: Path,
@@ -210,7 +210,7 @@ def eval_command(
             data, by=by, repeat=repeat, sample=sample, split=split, out=out, overwrite=overwrite
         )
         current.show(result.to_json(), lambda: result)
-        _write_report(current, result, report)
+        write_report(current, result, report)
     if min_score is not None and result.score < min_score:
         raise SwarmError(f"the score, {result.score:.4g}, is below --min-score {min_score:g}")
 
@@ -218,7 +218,7 @@ def eval_command(
 @click.command("optimize")
 @click.argument("file", type=PATH)
 @click.option("--data", metavar="ROWS", help="Use these rows in place of `data` or `train`.")
-@_report_option
+@report_option
 @job_options
 def optimize_command(file: Path, data: str | None, report: Path | None, **options: Any) -> None:
     """Learn edges and prompts, write FILE.lock, and report on the test rows.
@@ -228,7 +228,7 @@ def optimize_command(file: Path, data: str | None, report: Path | None, **option
     with job(file, **options) as current:
         result = current.spec.optimize(data)
         current.show(result.to_json(), lambda: result)
-        _write_report(current, result, report)
+        write_report(current, result, report)
     if result.breaks_limit:
         raise SwarmError(
             "the result doesn't meet `subject_to` on the test rows, "
@@ -286,7 +286,7 @@ def plan_command(file: Path, data: str | None, **options: Any) -> None:
 @click.command("simulate")
 @click.argument("file", type=PATH)
 @click.argument("name", required=False)
-@_report_option
+@report_option
 @click.option("--export", type=PATH, metavar="FOLDER", help="Also write the generated DAGs there.")
 @click.option("--threads", type=click.IntRange(1), help="By default, one for each core.")
 @click.option(
@@ -309,7 +309,7 @@ def simulate_command(
             current.note(f"wrote {plural(len(paths), 'DAG')} to {export}")
         results = current.spec.simulate(name, threads=threads, detail=report is not None)
         _show_simulations(current, results)
-        _write_report(current, results, report)
+        write_report(current, results, report)
 
 
 def _show_simulations(current: CommandContext, results: list["SimulationResult"]) -> None:

@@ -16,8 +16,8 @@ from swarmlang.process import rarer_garbage_collection, stop_threads_spinning
 # Each command's module, which is imported only when one of its commands is used.
 COMMANDS = {
     "init": "specs", "check": "specs", "fmt": "specs", "compile": "specs", "run": "jobs",
-    "eval": "jobs", "optimize": "jobs", "messages": "jobs", "plan": "jobs", "simulate": "jobs",
-    "graph": "specs", "serve": "servers", "lsp": "servers",
+    "eval": "jobs", "compare": "comparing", "optimize": "jobs", "messages": "jobs", "plan": "jobs",
+    "simulate": "jobs", "graph": "specs", "serve": "servers", "lsp": "servers",
 }  # fmt: skip
 
 
