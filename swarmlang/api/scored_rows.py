@@ -1,12 +1,11 @@
 """Writes the file of `eval --out`: each row with its labels, output, scores and cost."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from swarmlang.api.result_table import OwnFile, ResultTable, is_table
-from swarmlang.data.records import Record, normalize_header, plain_cell
+from swarmlang.data.records import Record, file_order, normalize_header, plain_cell
 from swarmlang.diagnostics import DataError
 from swarmlang.evaluate.summary import Scored
 from swarmlang.ir.graph import Swarm
@@ -88,8 +87,3 @@ class ScoredRows:
             cells = own(line)
             figures = [line["score"], *line["metrics"].values(), *(line[name] for name in rest)]
             yield table.row([cells.get(name) for name in columns], line, figures)
-
-
-def file_order(place: str) -> list[str | int]:
-    """Sorts `line 9` before `line 10`."""
-    return [int(p) if i % 2 else p for i, p in enumerate(re.split(r"([0-9]{1,18})", place))]

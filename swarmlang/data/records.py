@@ -85,6 +85,11 @@ class UnreadableCellError(ValueError):
         self.written = written
 
 
+def file_order(place: str) -> list[str | int]:
+    """Returns a key that sorts the place `line 9` before `line 10`."""
+    return [int(p) if i % 2 else p for i, p in enumerate(re.split(r"([0-9]{1,18})", place))]
+
+
 def normalize_header(name: str) -> str:
     """Strips a column's name of what people vary: letter case, and spaces, `_` or `-`."""
     return re.sub(r"[\s_-]+", "", name).casefold()

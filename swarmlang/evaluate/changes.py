@@ -7,6 +7,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
+from swarmlang.data.records import file_order
 from swarmlang.evaluate.gains import Gain, metric_gains, paired_gain
 from swarmlang.evaluate.statistics import TOLERANCE, Interval, Scale, paired_interval
 from swarmlang.evaluate.summary import Scored, Summary
@@ -95,7 +96,7 @@ class Changes:
             if abs(self.new.scale.share(change := fmean(rises))) > TOLERANCE:
                 clearest = rises.index(max(rises) if change > 0 else min(rises))
                 moved.append(RowChange(change, *runs[clearest]))
-        return sorted(moved, key=lambda row: -abs(row.change))
+        return sorted(moved, key=lambda row: (-abs(row.change), file_order(row.new.example.place)))
 
 
 def _rise(name: str, new: Sequence[list[Scored]], old: Sequence[list[Scored]]) -> Gain | None:

@@ -97,13 +97,18 @@ class ComparisonView:
         yield from self._about_cost(changes.old, new)
 
     def _about_cost(self, old: Summary, new: Summary) -> Iterator[str]:
-        """Names the rises and falls that the rows show."""
-        for name, verb in (("usd", "costs"), ("calls", "makes"), ("seconds", "takes")):
+        """Names the changes that the rows show. Times are left to the table: those in the cache
+        may be from a day on which the server was slower.
+        """
+        said = []
+        for name, verb in (("usd", "costs"), ("calls", "makes")):
             rise, text = self.changes.costs[name], _COSTS[name][1]
             if rise and not rise.interval[0] <= 0 <= rise.interval[1]:
                 before, after = (getattr(s, f"{name}_per_row") for s in (old, new))
                 unit = f" call{'s' * (after != 1)}" * (name == "calls")
-                yield f"A row {verb} {text(after)}{unit} against {text(before)}."
+                said.append(f"{verb} {text(after)}{unit} against {text(before)}")
+        if said:
+            yield f"A row {', and '.join(said)}."
 
     def _figures(self) -> scores.Columns:
         """A line for the score, each metric and each cost."""
@@ -143,7 +148,9 @@ class ComparisonView:
     def _lists(self, most: int) -> Iterator[tuple[str, str, list[RowChange]]]:
         """Yields the title, a note where some are left out, and the rows, of each that has any."""
         for title, rows in (("broke", self.changes.broke), ("were mended", self.changes.mended)):
-            cut = f"The {most} that moved most, of {len(rows):,}." * (len(rows) > most)
+            cut = f"These are {most} of {len(rows):,}, the largest changes first." * (
+                len(rows) > most
+            )
             if rows:
                 yield f"Rows that {title}", cut, rows[:most]
 
