@@ -268,8 +268,7 @@ class _Job:
             return None, new
         privacy = before.version.privacy
         if privacy.inputs == new.privacy.inputs:
-            privacy = replace(privacy, score=new.privacy.score or privacy.output)
-            return before.version._replace(privacy=privacy), new
+            return before.version, new
         inputs, names = privacy.inputs | new.privacy.inputs, {c.name for c in swarm.inputs}
         hidden = inputs if inputs <= names else inputs | names
         labels = frozenset(self._new.target.teachers or ())

@@ -148,11 +148,9 @@ class ComparisonView:
     def _lists(self, most: int) -> Iterator[tuple[str, str, list[RowChange]]]:
         """Yields the title, a note where some are left out, and the rows, of each that has any."""
         for title, rows in (("broke", self.changes.broke), ("were mended", self.changes.mended)):
-            cut = f"These are {most} of {len(rows):,}, the largest changes first." * (
-                len(rows) > most
-            )
+            cut = f"These are {most} of {len(rows):,}, the largest changes first."
             if rows:
-                yield f"Rows that {title}", cut, rows[:most]
+                yield f"Rows that {title}", cut * (len(rows) > most), rows[:most]
 
     def _inputs(self, run: Scored) -> dict[str, Value]:
         private = self.new.privacy.inputs
