@@ -59,6 +59,15 @@ class Teachers:
     def plan(self, label: str) -> Plan:
         return Plan(self._twins[label].graph, {})
 
+    def brief(self, models: Mapping[str, Provider], seed: int) -> list[Simulated]:
+        """Tells the simulated models that teach which draws are a teacher's, and returns them."""
+        nodes = {node.name for swarm in self.swarms.values() for node in swarm.nodes}
+        used = {name for swarm in self.swarms.values() for name in swarm.model_names()}
+        simulated = [m for name, m in models.items() if name in used and isinstance(m, Simulated)]
+        for model in simulated:
+            model.teach(self.swarms.keys(), nodes, seed)
+        return list(simulated)
+
     def forecast(self, examples: Sequence[Example]) -> Forecast:
         """Estimates what it costs to label one row like these."""
         rows = [example.row for example in examples[:FIRST_ROWS]]
@@ -115,13 +124,7 @@ class Labeller:
         self._labels: dict[str, dict[str, Value]] = {}
         self._failures: dict[str, _Failure] = {}
         self._costs: dict[tuple[str, str], tuple[int, float | None]] = {}
-        nodes = {node.name for swarm in teachers.swarms.values() for node in swarm.nodes}
-        self._simulated: list[Simulated] = []
-        for name, model in evaluator.gateway.models.items():
-            teaches = any(name in swarm.model_names() for swarm in teachers.swarms.values())
-            if teaches and isinstance(model, Simulated):
-                model.teach(teachers.swarms.keys(), nodes, seed)
-                self._simulated.append(model)
+        self._simulated = teachers.brief(evaluator.gateway.models, seed)
 
     @property
     def done(self) -> Labelling:
