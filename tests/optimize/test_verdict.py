@@ -297,7 +297,8 @@ def test_controls_that_repeat_another_are_left_out(project, server):
     assert report["same_as"] == {"voted": "single", "full": "start"}
 
     write(project, PAIR, "stages = []")
-    report = project.ok("optimize s.swarm --json --no-lock").json
+    (project.folder / "s.swarm.lock").unlink()
+    report = project.ok("optimize s.swarm --json").json
     assert report["same_as"] == {"random": "optimized", "full": "optimized"}
 
 
