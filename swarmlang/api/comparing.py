@@ -15,7 +15,6 @@ from swarmlang.api.loading import Loaded
 from swarmlang.api.old_version import OldVersion, old_version
 from swarmlang.api.session import Session, cache_folder, open_session, scored_job
 from swarmlang.api.teaching import teacher_keys, teachers_of
-from swarmlang.contracts import Simulated
 from swarmlang.data.examples import Example, Source
 from swarmlang.diagnostics import SwarmError, UsageError
 from swarmlang.evaluate.changes import Changes
@@ -109,9 +108,8 @@ def _why_incomparable(old: OldVersion, new: Loaded) -> str:
         return f"The output's type has changed from `{before}` to `{after}`."
     names = [node.name for node in new.swarm.nodes]
     had = {node.name for node in old.loaded.swarm.nodes}
-    if lacking := [
-        name for name in fields_read(new.target.score, "nodes", names) if name not in had
-    ]:
+    read = fields_read(new.target.score, "nodes", names)
+    if lacking := [name for name in read if name not in had]:
         return f"The score reads the node `{lacking[0]}`, which the old version lacks."
     return ""
 
@@ -142,10 +140,8 @@ class _Job:
     async def run(self, source: Source | None, split: str | None) -> Comparison:
         old, new, target, options = self._old, self._new, self._new.target, self._new.options
         rows = fair_rows(old, new, self._overlay, source, split)
-        self.notes += [
-            *rows.notes,
-            *(differences_in_judging(old, new, source is None) if old else ()),
-        ]
+        self.notes += rows.notes
+        self.notes += differences_in_judging(old, new, source is None) if old else ()
         check_labels(new.swarm, target.score, rows.examples, options.progress.note)
         keys = [example.row.key for example in rows.examples]
         async with scored_job(new, "compare", keys, len(self._seeds), old and old.name) as session:
@@ -163,13 +159,8 @@ class _Job:
         )
         simulated = new.is_simulated or bool(before and before.simulated)
         self._note_caveats(changes, now, taught.pop("about_labels", None), simulated)
-        noun = (
-            f"{split} row"
-            if split not in (None, "all")
-            else "row"
-            if source or split
-            else "test row"
-        )
+        part = split or ("test" if source is None else "all")
+        noun = "row" if part == "all" else f"{part} row"
         bill = scores.bill(session.spent, simulated)
         view = ComparisonView(changes, was, now, noun, self.notes, bill)
         result = Comparison(
@@ -194,13 +185,8 @@ class _Job:
     ) -> Evaluator:
         assert session.runner.services.memo
         session.runner.services.memo.code_version = code_version
-        if self._teachers:  # a simulated node that is the teacher must repeat the teacher's guess
-            graphs = self._teachers.swarms
-            nodes = {node.name for graph in graphs.values() for node in graph.nodes}
-            for name, model in session.gateway.models.items():
-                teaches = any(name in graph.model_names() for graph in graphs.values())
-                if teaches and isinstance(model, Simulated):
-                    model.teach(graphs.keys(), nodes, self._seeds[0])
+        if self._teachers:
+            self._teachers.brief(session.gateway.models, self._seeds[0])
         return Evaluator(session.runner.under(overlay.choices), session.gateway, target)
 
     async def _run_old(
@@ -285,9 +271,10 @@ class _Job:
             place = runs[0].example.place
             said = f"in the old version, {version.name}: every row failed, such as {place}"
             raise SwarmError(said, "compare with a version that runs", version.error(runs[0]))
-        if not (is_scorable := not all(run.error for run in runs)):
+        if all(run.error for run in runs):
             self.notes.append("The score fails on every output of the old version.")
-        return is_scorable
+            return False
+        return True
 
     def _note_caveats(
         self, changes: Changes, new: Version, about_labels: str | None, simulated: bool

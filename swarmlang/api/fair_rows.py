@@ -12,7 +12,7 @@ from swarmlang.api.rows import RowsToScore, rows_to_score, splits_for
 from swarmlang.contracts import Progress, Row
 from swarmlang.data.examples import Example, Source
 from swarmlang.data.sources import local_files
-from swarmlang.data.splits import target_sources
+from swarmlang.data.splits import Splits, target_sources
 from swarmlang.diagnostics import DataError, SwarmError, plural
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.models import label_of
@@ -48,10 +48,12 @@ def fair_rows(
     old_rows, old_overlay = dict[str, Row](), Overlay()
     if old:
         old_rows = _as_the_old_reads(old, new, rows)
+        if isinstance(given, Rows) and "://" not in given.source:
+            given = given.model_copy(update={"source": str(old.new_folder / given.source)})
         with old.in_use():
             old_overlay = (loaded := _quiet(old.loaded, columns={})).learned().overlay
             as_read = [example._replace(row=old_rows[example.place]) for example in examples]
-            seen |= _learned_on(loaded, old_overlay, as_read, None, notes)
+            seen |= _learned_on(loaded, old_overlay, as_read, given, notes)
     fair = [example for example in examples if example.place not in seen]
     if seen and fair and split in (None, "test"):
         examples = fair
@@ -60,7 +62,9 @@ def fair_rows(
         notes.append(
             f"A lock file was learned on {len(seen):,} of these rows, which flatters its version."
         )
-    return FairRows(examples, old_rows, old_overlay, examples is fair or not seen, notes)
+    return FairRows(
+        examples, old_rows, old_overlay, examples is fair or not seen, [*dict.fromkeys(notes)]
+    )
 
 
 def _quiet(loaded: Loaded, **options: dict[str, str]) -> Loaded:
@@ -81,22 +85,27 @@ def _learned_on(
     if overlay == loaded.wiring.start():
         return set()
     private, shown = loaded.swarm.private_inputs, overlay.shown_rows
-    splits = []
-    try:
-        splits.append(
-            splits_for(_quiet(loaded, columns={}) if given else loaded, loaded.target, None)
-        )
-    except SwarmError:
+    families = set[str]()
+    if splits := _splits_learned_from(loaded, given):
+        families = {example.family for example in (*splits.train, *splits.validation)}
+    else:
         notes.append("A lock file's training rows can't be read, so some may be among these.")
-    if given is not None and (section := loaded.learned().section):
-        with suppress(SwarmError):  # it may have been learned with the same --data
-            if (of_given := splits_for(loaded, loaded.target, given)).digest() == section.data:
-                splits, notes[:] = [of_given], []
-    families = {e.family for one in splits for e in (*one.train, *one.validation)}
     # Rows that differ only in a private input have one public key, which so proves nothing.
     return {
         e.place for e in examples if e.family in families or (not private and e.row.key in shown)
     }
+
+
+def _splits_learned_from(loaded: Loaded, given: Source | None) -> Splits | None:
+    if given is not None:
+        with suppress(SwarmError):  # `optimize` may have got the same --data
+            splits, section = splits_for(loaded, loaded.target, given), loaded.learned().section
+            if section and section.data == splits.digest():
+                return splits
+        loaded = _quiet(loaded, columns={})
+    with suppress(SwarmError):
+        return splits_for(loaded, loaded.target, None)
+    return None
 
 
 def _as_the_old_reads(old: OldVersion, new: Loaded, rows: RowsToScore) -> dict[str, Row]:

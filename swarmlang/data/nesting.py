@@ -5,7 +5,6 @@ item is then a row of its own, and the other columns take their values from the 
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 from swarmlang.data.literals import read_literal
@@ -99,11 +98,12 @@ class _Walk:
         self, path: str, value: Any, steps: tuple[Step, ...], at: _Place, items: _Items
     ) -> Any:
         """Returns what the path leads to in one row: a list, where it crosses one of its own."""
+        value = _opened(value) if steps else value
         if not steps or value is None or isinstance(value, Exception):
             if value is not None:
                 self.reached.add(path)
             return value
-        if not isinstance(value := _opened(value), list) or isinstance(steps[0], int):
+        if not isinstance(value, list) or isinstance(steps[0], int):
             return self._value(path, *self._step(path, value, steps, at), items)
         rest, found = steps[steps[0] is None :], list[Any]()
         if at in items:
@@ -139,8 +139,10 @@ class _Gathered(list[Any]):
 def _opened(value: Any) -> Any:
     """A table holds nested data as text, and a data frame may hold it as an array."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        with suppress(ValueError, RecursionError):
+        try:
             return read_literal(value)
+        except (ValueError, RecursionError):
+            return UnreadableCellError(f"its path can't go into {shorten(value)}", value)
     if isinstance(value, tuple):
         return list(value)
     return value.tolist() if hasattr(value, "tolist") else value

@@ -34,26 +34,26 @@ class Changes:
     new: Summary
 
     @cached_property
-    def _gain(self) -> Gain | None:
+    def paired(self) -> Gain | None:
         return paired_gain(self.new, self.old) if self.old else None
 
     @property
     def gain(self) -> float | None:
         """The new score less the old one."""
-        return self._gain.gain if self._gain else None
+        return self.paired.gain if self.paired else None
 
     @property
     def gain_interval(self) -> Interval | None:
-        return self._gain.interval if self._gain else None
+        return self.paired.interval if self.paired else None
 
     @property
     def worse(self) -> bool:
         """Whether the rows show a loss: the whole 95% interval is below zero."""
-        return bool(self._gain and self._gain.interval[1] < 0)
+        return bool(self.paired and self.paired.interval[1] < 0)
 
     @property
     def better(self) -> bool:
-        return bool(self._gain and self._gain.interval[0] > 0)
+        return bool(self.paired and self.paired.interval[0] > 0)
 
     @cached_property
     def metrics(self) -> dict[str, Gain]:

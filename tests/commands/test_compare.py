@@ -193,6 +193,9 @@ def test_rows_that_a_lock_file_was_learned_on_are_left_out(project, server):
         found = project.ok(f"compare {old}.swarm {new}.swarm --data exam.jsonl --json").json
         assert found["rows"] == unseen + 10 and found["held_out"]
         assert f"Left out: {60 - unseen} rows" in found["notes"][0]
+    project.ok("optimize s.swarm --data exam.jsonl")
+    found = project.ok("compare s.swarm new.swarm --data exam.jsonl --json").json
+    assert found["rows"] == project.load().evaluate("exam.jsonl", split="test").rows < unseen + 10
     asked = project.ok("compare new.swarm s.swarm --split train --json").json
     assert not asked["held_out"] and "flatters" in asked["notes"][0]
 

@@ -1,12 +1,15 @@
 """`compare --against`: the old version is all that its revision had, and nothing of today's."""
 
 import importlib
+import re
 import sys
 
 import pytest
 
 from swarmlang import usercode
+from tests.support.pages import run_page
 from tests.support.panel import PANEL, play, write_panel
+from tests.support.project import ROOT
 from tests.support.repository import Repository
 
 SPEC = """
@@ -18,6 +21,8 @@ optimize S { label answer: int
   test = "rows.jsonl"
   maximize = {{ output == label.answer }} }
 """
+IMPORT = 'import "parts/roles.swarm" as cast\nlet roles = cast.roles'
+IDENTITY = "[user]\nname = test\nemail = test@example.org\n"
 GUESS = "def guess(input):\n    {}\n    return input['n'] if input['n'] < {} else -1\n"
 WAYS = {
     "its own file": (GUESS.format("", "20"), "ops.py"),
@@ -118,9 +123,6 @@ def test_the_old_version_has_its_own_imports_and_lock_file(project, server):
     assert scores(project, "s.swarm --against HEAD^") == (0, 1)
 
 
-IMPORT = 'import "parts/roles.swarm" as cast\nlet roles = cast.roles'
-
-
 def test_data_that_git_ignores_serves_both(project, git):
     project.write(".gitignore", "*.jsonl\nweights/\n")
     project.write("weights/most.txt", "10")
@@ -205,3 +207,12 @@ def test_a_revision_that_is_not_there(project, git, monkeypatch):
     (project.folder / ".git").rename("no git")
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(project.folder.parent))
     project.swarm("compare s.swarm --against HEAD").failed_with("not a git repository")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="its commands are for a POSIX shell")
+def test_the_page_on_reviewing_prints_what_it_shows(project, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(project.write("config", IDENTITY)))
+    printed = run_page("docs/reviewing.md").split()
+    shown = re.search(r"(?s)```text\n(.*?)```", (ROOT / "docs/reviewing.md").read_text("utf-8"))
+    assert " ".join(shown[1].split()) in " ".join(printed) and "True" in printed

@@ -127,6 +127,12 @@ def test_a_label_with_several_values_is_never_guessed(project):
     project.swarm("eval s.swarm").failed_with("item 1, paragraphs[0].qas[0]", "several values")
 
 
+def test_a_cell_that_is_cut_off_is_not_taken_for_one_with_no_label(project):
+    project.write("a.csv", "context,question,answers\nc,q,{'text': ['a']}\nc,r,{'text': ['b")
+    write_spec(project, "a.csv", {"answers": "answers.text"})
+    project.swarm("eval s.swarm").failed_with("a.csv, line 3", "can't go into")
+
+
 def test_errors_show_the_way_into_the_file(project):
     project.write("dev.json", json.dumps(squad()))
     write_spec(project, "dev.json", {"answers": SQUAD_PATHS["answers"]})

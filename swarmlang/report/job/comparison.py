@@ -6,6 +6,7 @@ All four may be posted or kept by CI, so none holds what may carry a private inp
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from rich.console import Group, RenderableType
@@ -67,13 +68,13 @@ class ComparisonView:
     def _sentences(self) -> Iterator[str]:
         changes, new = self.changes, self.changes.new
         scale, rows = new.scale, plural(new.rows, self.rows_noun)
-        if changes.old is None or changes.gain is None or changes.gain_interval is None:
+        if changes.old is None or changes.paired is None:
             interval = " to ".join(map(scale.text, new.interval))
             yield "There is no old version to compare with."
             score = scale.text(new.score)
             yield f"The {scale.noun} is {score} on {rows} (95% interval {interval})."
             return
-        gain, (low, high) = changes.gain, changes.gain_interval
+        gain, (low, high), _ = changes.paired
         facts = (
             f"the {scale.noun} goes from {scale.text(changes.old.score)} to "
             f"{scale.text(new.score)} on {rows} ({scale.signed(gain)}; "
@@ -88,8 +89,8 @@ class ComparisonView:
                 yield "A smaller one is not, so score more rows before relying on it."
         broke, mended = len(changes.broke), len(changes.mended)
         if broke or mended:
-            were = "was" if mended == 1 else "were"
-            yield f"{plural(broke, 'row')} broke, and {mended:,} {were} mended."
+            were = {0: "none was", 1: "1 was"}.get(mended, f"{mended:,} were")
+            yield f"{plural(broke, 'row') if broke else 'No row'} broke, and {were} mended."
         elif not changes.outputs_changed:
             yield "Every output is the same."
         if changes.old.failed or new.failed:
@@ -113,37 +114,24 @@ class ComparisonView:
     def _figures(self) -> scores.Columns:
         """A line for the score, each metric and each cost."""
         changes, old, new = self.changes, self.changes.old, self.changes.new
-        lines: dict[str, list[str]] = {}
-
-        def add(
-            name: str,
-            values: Sequence[float | None],
-            gain: tuple[float, tuple[float, float]] | None,
-            text: Callable[[float], str],
-        ) -> None:
-            change = [_signed(x, text) for x in (gain[0], *gain[1])] if gain else ["", "", ""]
-            cells = ["unknown" if value is None else text(value) for value in values]
-            lines[name + "_" * (name in lines)] = [
-                *cells,
-                change[0],
-                " to ".join(filter(None, change[1:])),
-            ]
-
-        def add_score(name: str, before: Summary | None, after: Summary, gain: Any) -> None:
-            values = [before.score if before else None, after.score]
-            add(name, values, gain, lambda score: after.scale.text(score, 1))
-
-        add_score(new.scale.noun, old, new, old and (changes.gain, changes.gain_interval))
         old_metrics = old.metrics if old else {}
-        for name, metric in new.metrics.items():
-            add_score(name, old_metrics.get(name), metric, changes.metrics.get(name))
+        scored = [(new.scale.noun, old, new, changes.paired)] + [
+            (name, old_metrics.get(name), metric, changes.metrics.get(name))
+            for name, metric in new.metrics.items()
+        ]
+        lines = []
+        for name, before, after, gain in scored:
+            values = [before.score if before else None, after.score]
+            lines.append([name, *_line(values, gain, partial(after.scale.text, more_decimals=1))])
         for name, (title, text) in _COSTS.items():
             values = [getattr(summary, f"{name}_per_row", None) for summary in (old, new)]
             if any(values):
-                add(title, values, rise[:2] if (rise := changes.costs.get(name)) else None, text)
-        headings = ["old", "new", "change", "95% interval"]
-        columns = {h: [cells[i] for cells in lines.values()] for i, h in enumerate(headings)}
-        return list(lines), columns if old else {"new": columns["new"]}
+                # A cost that stayed just as it was needs no interval.
+                rise = changes.costs.get(name) if values[0] != values[1] else None
+                lines.append([title, *_line(values, rise, text)])
+        names, *cells = map(list, zip(*lines, strict=True))
+        columns = dict(zip(["old", "new", "change", "95% interval"], cells, strict=True))
+        return names, columns if old else {"new": columns["new"]}
 
     def _lists(self, most: int) -> Iterator[tuple[str, str, list[RowChange]]]:
         """Yields the title, a note where some are left out, and the rows, of each that has any."""
@@ -284,6 +272,17 @@ class ComparisonView:
         gist = f"{cells['old'][:40]} → {cells['new'][:40]} · {cells['input'][:160]}"
         note = f"{text(row.old.score)} → {text(row.new.score)}"
         return Part(cells["row"], note, gist, blocks, tuple(nodes))
+
+
+def _line(
+    values: Sequence[float | None], gain: Gain | None, text: Callable[[float], str]
+) -> list[str]:
+    """Returns the cells for the old and the new value, the change, and its interval."""
+    cells = ["unknown" if value is None else text(value) for value in values]
+    if gain is None:
+        return [*cells, "", ""]
+    interval = " to ".join(_signed(end, text) for end in gain.interval)
+    return [*cells, _signed(gain.gain, text), interval]
 
 
 def _signed(amount: float, text: Callable[[float], str]) -> str:
