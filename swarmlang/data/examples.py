@@ -5,10 +5,12 @@ import re
 import unicodedata
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from swarmlang.contracts import Row
+from swarmlang.data.chats import Answers
 from swarmlang.data.literals import ShortenedError, read_literal
 from swarmlang.data.nesting import follow_paths
 from swarmlang.data.records import Record, Wanted, from_mappings, normalize_header
@@ -16,7 +18,8 @@ from swarmlang.data.sources import records_of
 from swarmlang.diagnostics import DataError, UsageError, plural, suggest
 from swarmlang.ir.graph import Column
 from swarmlang.ir.target import Rows
-from swarmlang.ir.types import Type
+from swarmlang.ir.types import CHAT, Type
+from swarmlang.semantics.chats import answer_label, chats_among
 from swarmlang.semantics.coercion import MisfitError, coerce, files_in, is_blank
 from swarmlang.semantics.values import Value, to_text
 
@@ -77,7 +80,9 @@ class Reader:
     def stream(self, source: Source) -> Iterator[Example | Blank | DataError]:
         """Yields each row, or the error in it. An error in a whole file is raised."""
         names, unmet = self._names_in_file(source), list(self.taught)
+        answers = self._answers(names)
         for record, folder in self._records(source):
+            record = answers.taken_from(record) if answers.chats else record
             for label in [label for label in unmet if names[label] in record.cells]:
                 unmet.remove(label)
                 self.note(f"the column `{names[label]}` is ignored: a teacher makes that label")
@@ -145,6 +150,7 @@ class Reader:
         names = self._names_in_file(source)
         optional = [names[c.name] for c in self.inputs if c.type.kind == "optional"]
         optional += [names[c.name] for c in self.labels if self.may_lack_labels]
+        optional += filter(None, [self._answers(names).label])
         needed = {names[c.name] for c in self.inputs + self.labels}
         optional += [names[label] for label in self.taught if names[label] not in needed]
         required = [name for name in dict.fromkeys(names.values()) if name not in optional]
@@ -165,6 +171,12 @@ class Reader:
         items = ((f"row {number}", item) for number, item in enumerate(source))
         records = follow_paths(from_mappings(items, wanted, "the rows"), wanted)
         return ((record, Path()) for record in records)
+
+    def _answers(self, names: dict[str, str]) -> Answers:
+        chats = [names[chat.name] for chat in chats_among(self.inputs)]
+        label = answer_label(self.inputs, self.labels)
+        read = partial(read_cell, type_=CHAT, folder=self.folder)
+        return Answers(chats, label and names[label], read, self.note)
 
     def _blank(self, record: Record, names: dict[str, str]) -> Blank | None:
         """Detects a row with no labels or no inputs. Where all may be `none`, it is not blank."""
