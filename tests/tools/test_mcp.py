@@ -159,8 +159,8 @@ def test_a_schema_says_whether_more_fields_are_allowed(inner, allowed):
     assert problem is None if allowed else problem.startswith("`x` has no field")
 
 
-def test_a_server_that_has_forgotten_the_session_gets_a_new_one(project, server):
-    """It speaks the protocol of 2025, and its one tool lists no properties, as OpenAI wants."""
+def scripted(results):
+    """A server's answers in the protocol of 2025. `results` gives those for tools, or None."""
     sessions = []
 
     def answer(call):
@@ -170,21 +170,69 @@ def test_a_server_that_has_forgotten_the_session_gets_a_new_one(project, server)
             about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "old", "version": "1"}}
             result = {"protocolVersion": "2025-06-18", **about}
             return Raw(200, reply | {"result": result}, {"Mcp-Session-Id": sessions[-1]})
-        if method == "tools/list":
-            tools = [{"name": "now", "inputSchema": {"type": "object"}}]
-            return Raw(200, reply | {"result": {"tools": tools}})
-        if method == "tools/call" and call.headers["mcp-session-id"] != "0":
-            return Raw(200, reply | {"result": {"content": [{"type": "text", "text": "noon"}]}})
+        if method.startswith("tools/") and (result := results(method, call)):
+            return Raw(200, reply | {"result": result})
         return Raw(404 if "id" in call.body else 202)
 
+    return answer
+
+
+def page(*names, **cursor):
+    """Its tools list no properties, which OpenAI wants."""
+    about = {"inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
+    return {"tools": [{"name": name, **about} for name in names], **cursor}
+
+
+def call_now(project, server, results):
     server.answer = call_then_repeat(("now", {}))
     with ChatServer() as old:
-        old.answer = answer
-        assert (
-            project.load(asking(f'[mcp("{old.origin}/mcp", only = ["now"])]')).run(q="a").output
-            == "noon"
-        )
+        old.answer = scripted(results)
+        return project.load(asking(f'[mcp("{old.origin}/mcp")]')).run(q="a").output
+
+
+def test_a_server_that_has_forgotten_the_session_gets_a_new_one(project, server):
+    def results(method, call):
+        if method == "tools/list":
+            return page("now")
+        is_known = call.headers["mcp-session-id"] != "0"
+        return is_known and {"content": [{"type": "text", "text": "noon"}]}
+
+    assert call_now(project, server, results) == "noon"
     assert offered(server.calls[0])["now"]["parameters"] == {"type": "object", "properties": {}}
+
+
+@pytest.mark.parametrize(
+    "pages",
+    [
+        {None: page("then", nextCursor=""), "": page("now")},
+        {None: page("then", "now", nextCursor=""), "": page("then", "now", nextCursor="")},
+        {None: page("then", nextCursor="2"), "2": page("now", nextCursor="")}
+        | {"": page("then", nextCursor="2")},
+    ],
+)
+def test_an_empty_cursor_is_followed_unless_it_starts_over(project, server, pages):
+    def results(method, call):
+        cursor = call.body.get("params", {}).get("cursor")
+        return pages[cursor] if method == "tools/list" else {"content": []}
+
+    call_now(project, server, results)
+    assert [tool["function"]["name"] for tool in server.calls[0].body["tools"]] == ["now", "then"]
+
+
+@pytest.mark.parametrize(
+    ("texts", "data", "read"),
+    [
+        (["It is late."], {"hour": 23}, 'It is late.\n\n{"hour": 23}'),
+        (["2"], {"result": 23}, '2\n\n{"result": 23}'),
+        (['{ "hour":23 }'], {"hour": 23}, '{ "hour":23 }'),
+        (["late", "23"], {"result": ["late", 23]}, "late\n\n23"),
+        ([], {"hour": 23}, '{"hour": 23}'),
+    ],
+)
+def test_structured_content_reaches_the_model_once(project, server, texts, data, read):
+    result = {"content": [{"type": "text", "text": t} for t in texts], "structuredContent": data}
+    said = call_now(project, server, lambda m, call: page("now") if m == "tools/list" else result)
+    assert said == read
 
 
 def test_a_server_on_loopback(project, server):

@@ -1,6 +1,7 @@
 """Connections to MCP servers: one to each, kept for as long as the event loop runs."""
 
 import asyncio
+import json
 import os
 import sys
 import tempfile
@@ -117,9 +118,9 @@ class Connection:
             if isinstance(error, mcp.ConnectionClosedError) and not self._server.url:
                 self._lost.set()
             raise self._outage(name, _cause_of(error)) from error
-        parts = [_text_of(block) for block in result.content]
-        if not parts and result.structured_content is not None:
-            parts = [to_json(result.structured_content)]
+        parts, data = [_text_of(block) for block in result.content], result.structured_content
+        if data is not None and not _repeats(parts, data):
+            parts.append(to_json(data))
         return self._redacted("\n\n".join(parts) or "No result."), bool(result.is_error)
 
     def _is_the_tools_own(self, error: Any) -> bool:
@@ -201,12 +202,16 @@ class Connection:
 
 
 async def _list_tools(client: Any) -> list[Any]:
-    tools, cursor = [], None
+    tools, cursor = list[Any](), None
     for _ in range(MAX_PAGES):
         page = await client.list_tools(cursor=cursor)
-        tools += page.tools
-        if not (cursor := page.next_cursor):
+        # An empty cursor is a cursor. Some older servers end with one, and then start over.
+        if cursor == "" and tools and page.tools[:1] == tools[:1]:
             return tools
+        tools += page.tools
+        if page.next_cursor is None or page.next_cursor == cursor == "":
+            return tools
+        cursor = page.next_cursor
     raise ValueError(f"its list of tools is past the limit of {MAX_PAGES} pages")
 
 
@@ -229,6 +234,24 @@ def _text_of(block: Any) -> str:
     if text is None:
         return str(getattr(block, "uri", None) or f"[{block.type} content was left out]")
     return str(text)
+
+
+def _repeats(parts: list[str], data: Any) -> bool:
+    """Whether the texts of a result hold all its structured content, which they need not.
+
+    Python's servers wrap a plain value as `result`, and give each item of a list its own text.
+    """
+    said = {to_json(value) for part in parts for value in (part, _parsed(part))}
+    value = data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data
+    items = value if isinstance(value, list) and value else [value]
+    return any(said.issuperset(map(to_json, form)) for form in ([data], [value], items))
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
 
 
 def _cause_of(error: BaseException) -> str:
