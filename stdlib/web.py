@@ -11,7 +11,7 @@ from . import documents, web_client, web_search
 from .excerpts import cut
 
 FAILURES_TO_STOP = 20
-"""A blocked engine looks like a query with no results, but not this many times in a row."""
+"""One search may fail for its query, but this many in a row fail for the provider."""
 _failures = Counter[str]()
 _SNIPPET_CHARACTERS = 1000
 # Brackets belong to a URL only in pairs, as in Wikipedia's titles.

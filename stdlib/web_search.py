@@ -18,6 +18,7 @@ MAX_RESULTS = 20
 WAITS = [1, 2, 4, 8, 16, 30, 30]
 """The most seconds before each retry. Brave's smallest plan serves one query a second."""
 _SECONDS, _MAX_BYTES = 20, 5_000_000
+_COMMON_QUERY = "weather forecast"
 
 Results = list[dict[str, str]]
 
@@ -37,7 +38,17 @@ def check(count: int, provider: str, url: str | None, api_key_env: str) -> None:
 
 async def ddgs(query: str, count: int) -> Results:
     def ask() -> Any:
-        return require("ddgs", "web").DDGS().text(query, max_results=count)
+        library = require("ddgs", "web")
+        try:
+            return library.DDGS().text(query, max_results=count)
+        except library.exceptions.DDGSException as error:
+            if str(error) != "No results found.":
+                raise
+        # It says the same where the engines are blocked, and then a common query fails too. The
+        # encyclopedias are left out, since their answering says nothing of the others.
+        engines = [name for name in library.engines.ENGINES["text"] if "pedia" not in name]
+        library.DDGS().text(_COMMON_QUERY, max_results=1, backend=",".join(engines))
+        return []
 
     return _results(await asyncio.to_thread(ask), "href", "body")
 

@@ -254,6 +254,18 @@ def test_the_keyless_provider_through_its_library(project, site, monkeypatch):
     assert site.seen[0][1]["q"] == [QUERY]
 
 
+def test_a_query_with_no_results_is_not_a_failure(project, site, monkeypatch):
+    from ddgs.engines import ENGINES
+
+    engine = ENGINES["text"]["duckduckgo"]
+    monkeypatch.setitem(ENGINES, "text", {"duckduckgo": engine})
+    monkeypatch.setattr(engine, "search_url", site.url)
+    hit = '<div class="body"><h2>Rain</h2><a href="http://t.example/">Wet</a></div>'
+    site.pages["/"] = [(200, HTML, f"<html><body>{body}</body></html>") for body in ("", hit)]
+    result = run(project, "Search(_,)", "xqzzy")
+    assert (result.output, result.warnings) == ([[]], [])
+
+
 def test_an_engine_that_blocks_every_search_stops_the_job(project, site, monkeypatch):
     from ddgs.engines import ENGINES
 
@@ -264,7 +276,7 @@ def test_an_engine_that_blocks_every_search_stops_the_job(project, site, monkeyp
     assert "No results" in run(project, "Search(_,)", "q").warnings[0]
     with pytest.raises(swarmlang.SetupError, match="20 searches in a row"):
         project.load(concurrency=1).run_all({"given": str(n)} for n in range(100))
-    assert len(site.seen) < 25
+    assert len(site.seen) < 50  # each search, and the common query after it
 
 
 def test_links_are_found_without_the_punctuation_around_them(project):
