@@ -76,6 +76,8 @@ class StandIn(Provider):
             guesses = (stand_in(type_, rng) for _ in range(100))
             value = next((guess for guess in guesses if guess not in truths), stand_in(type_, rng))
         text = value if type_.kind in ("text", "enum") else to_json(value)
+        if request.on_text and text:
+            request.on_text(text)
         read, written = likely_tokens(request.messages, request.tools), 1 + len(text) // 4
         written = min(written, request.max_tokens or written)
         is_right, billions = value in truths if truths else right, self.billions_of_parameters()

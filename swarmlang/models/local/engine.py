@@ -1,8 +1,8 @@
 """Decodes many requests together, a token at a time. Each joins and leaves between two passes."""
 
+import inspect
 import math
 import random
-import re
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass, field
@@ -19,6 +19,7 @@ from swarmlang.ir.types import record
 from swarmlang.models.local.attention import grouped, packed_attention
 from swarmlang.models.local.constraints import Constraint, Constraints, common_length
 from swarmlang.models.local.kv_cache import Past
+from swarmlang.models.local.template import END_OF_THOUGHT, ChatTemplate
 from swarmlang.models.local.tools import turn_schema
 from swarmlang.semantics.schema import ANSWER
 from swarmlang.semantics.values import seed_of
@@ -31,7 +32,6 @@ WORTH_A_WAIT = 16
 """Shared tokens for which a request waits a pass, to share them in place of computing them."""
 ROUNDING = 0.1
 """How far bfloat16 alone may move logits, as a share of their spread."""
-_MARK = "\U0010fffd"
 
 AttentionInterface.register("swarmlang_packed", packed_attention)
 
@@ -45,6 +45,9 @@ class Decoding:
     constraint: Constraint
     room: int
     rng: random.Random
+    is_thinking: bool = False
+    thought: list[int] = field(default_factory=list)
+    """What comes before the reply, where the template opens a thought. No type constrains it."""
     reply: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     """For each token of the reply, among those allowed. Only where a confidence was asked for."""
@@ -55,21 +58,26 @@ class Decoding:
     """Holds the state in place of `past`, for a model that can't pack requests."""
 
     @property
+    def written(self) -> int:
+        return len(self.thought) + len(self.reply)
+
+    @property
     def is_running(self) -> bool:
-        return not self.constraint.done and len(self.reply) < self.room
+        return not self.constraint.done and self.written < self.room
 
     @property
     def unseen(self) -> list[int]:
-        return (self.prompt + self.reply)[len(self.past.tokens) :]
+        return (self.prompt + self.thought + self.reply)[len(self.past.tokens) :]
 
-    def choose(self, logits: torch.Tensor) -> None:
-        logits = self.constraint.restrict(logits)
+    def draw(self, logits: torch.Tensor) -> int:
         if temperature := self.request.temperature:
             ends = (logits / temperature).softmax(-1).cumsum(-1, dtype=torch.float64)
-            token = torch.searchsorted(ends, ends[-1] * self.rng.random(), right=True)
-        else:
-            token = logits.argmax()
-        taken = self.constraint.take(int(token))
+            return int(torch.searchsorted(ends, ends[-1] * self.rng.random(), right=True))
+        return int(logits.argmax())
+
+    def choose(self, logits: torch.Tensor) -> None:
+        token = self.draw(logits := self.constraint.restrict(logits))
+        taken = self.constraint.take(token)
         self.reply += taken
         if self.request.confidence:
             # At the model's own odds, whatever the temperature. A forced token is certain.
@@ -86,13 +94,15 @@ class Engine:
         config = model.config.get_text_config()
         ends = model.generation_config.eos_token_id
         ends = [tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]
-        ends = [token for token in dict.fromkeys(ends) if token is not None]
-        self._constraints = Constraints(tokenizer, ends, config.vocab_size)
+        self._ends = [token for token in dict.fromkeys(ends) if token is not None]
+        self._constraints = Constraints(tokenizer, self._ends, config.vocab_size)
         self._context = (
             getattr(config, "max_position_embeddings", None) or tokenizer.model_max_length
         )
-        controls = [t.content for t in tokenizer.added_tokens_decoder.values() if t.special]
-        self._controls = re.compile("|".join(map(re.escape, [_MARK, *controls])))
+        self.template = ChatTemplate(tokenizer)
+        # Without this, a pass gives the whole vocabulary's logits for each token of the prompt.
+        takes = inspect.signature(model.forward).parameters
+        self._last_only = {"logits_to_keep": 1} if "logits_to_keep" in takes else {}
         self._billions = model.num_parameters() / 1e9
         self._packs = self._try_packing()
         self._prefixes: OrderedDict[tuple[Message, ...], Past] = OrderedDict()
@@ -120,36 +130,21 @@ class Engine:
             return False
         return True
 
-    def encode(self, messages: tuple[Message, ...]) -> list[int]:
-        """The prompt's tokens.
-
-        Text that spells a control token, such as an end of turn, stays text.
-        """
-        quoted = [found for m in messages for found in self._controls.findall(m.text)]
-        chat = [{"role": m.role, "content": self._controls.sub(_MARK, m.text)} for m in messages]
-        text = self.tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
-        text = text.encode(errors="replace").decode()  # a tokenizer refuses half an emoji
-        tokens: list[int] = []
-        for part, literal in zip(text.split(_MARK), [*quoted, ""], strict=True):
-            tokens += self.tokenizer.encode(part, add_special_tokens=False)
-            if literal:
-                tokens += self.tokenizer.encode(
-                    literal, add_special_tokens=False, split_special_tokens=True
-                )
-        return tokens
-
     def begin(self, request: Request) -> Decoding:
         with self._lock:
-            prompt = self.encode(request.messages)
+            prompt, thinks = self.template.encode(request.messages), self.template.opens_thought
+            if thinks and request.reasoning == "none":
+                prompt, thinks = prompt + self.template.tokens(f"\n{END_OF_THOUGHT}\n\n"), False
             if request.tools:
                 constraint = self._constraints.of_schema(turn_schema(request))
             else:
                 constraint = self._constraints.new(request.reply_type)
         room = min(request.max_tokens or self._context, self._context - len(prompt))
-        return Decoding(request, prompt, constraint, room, random.Random(seed_of(*request.draw)))
+        rng = random.Random(seed_of(*request.draw))
+        return Decoding(request, prompt, constraint, room, rng, is_thinking=thinks)
 
     def finish(self, decoding: Decoding) -> Reply:
-        read, written = len(decoding.prompt), len(decoding.reply)
+        read, written = len(decoding.prompt), decoding.written
         if decoding.room <= 0:
             return Reply("", "too long", read, 0, 0.0)
         text, compute = self._decode(decoding.reply), (read + written) * self._billions
@@ -157,6 +152,10 @@ class Engine:
             return Reply(text, "cut off", read, written, 0.0, compute=compute)
         confidence = self._confidence(decoding, text) if decoding.request.confidence else None
         return Reply(text, "stop", read, written, 0.0, confidence=confidence, compute=compute)
+
+    def text_of(self, tokens: list[int]) -> str:
+        """The text of the first tokens of a reply, without a character that is not yet whole."""
+        return self._decode(tokens).rstrip("\ufffd")
 
     def _decode(self, tokens: list[int]) -> str:
         text: str = self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
@@ -171,7 +170,7 @@ class Engine:
 
         @cache
         def offset(tokens: int) -> int:
-            return len(self._decode(decoding.reply[:tokens]).rstrip("\ufffd"))
+            return len(self.text_of(decoding.reply[:tokens]))
 
         return confidence_in(text, type_, decoding.logprobs, offset, type_.kind != "text")
 
@@ -189,10 +188,21 @@ class Engine:
             for (decoding, tokens), row in zip(shares.items(), logits.float().cpu(), strict=True):
                 decoding.past.commit(tokens)
                 if not decoding.unseen:
-                    if self._packs and not decoding.reply:
+                    if self._packs and not decoding.written:
                         self._remember(decoding)
-                    decoding.choose(row)
+                    if decoding.is_thinking:
+                        self._think(decoding, row)
+                    else:
+                        decoding.choose(row)
             return list(shares)
+
+    def _think(self, decoding: Decoding, logits: torch.Tensor) -> None:
+        """Adds a token to the thought. A model that would end its turn there is made to reply."""
+        thought, token = decoding.thought, decoding.draw(logits)
+        thought += self.template.tokens(f"\n{END_OF_THOUGHT}") if token in self._ends else [token]
+        if END_OF_THOUGHT in (tail := self._decode(thought[-len(END_OF_THOUGHT) :])):
+            thought += [] if tail.endswith("\n") else self.template.tokens("\n\n")
+            decoding.is_thinking = False
 
     def _share_out(self, running: list[Decoding]) -> dict[Decoding, list[int]]:
         """The tokens that each request feeds in this pass. A long prompt takes several passes."""
@@ -207,7 +217,7 @@ class Engine:
                 continue
             shares[decoding] = decoding.unseen[:room]
             room -= len(shares[decoding])
-            if not decoding.reply:
+            if not decoding.written:
                 reading.append(decoding)
         return shares
 
@@ -254,7 +264,8 @@ class Engine:
     def _pass_alone(self, decoding: Decoding) -> torch.Tensor:
         if decoding.cache is None:
             decoding.cache = DynamicCache(config=self.model.config)
-        output = self.model(self._tensor([decoding.unseen]), cache=decoding.cache, use_cache=True)
+        tokens = self._tensor([decoding.unseen])
+        output = self.model(tokens, cache=decoding.cache, use_cache=True, **self._last_only)
         logits: torch.Tensor = output.logits[:, -1]
         return logits
 

@@ -30,6 +30,15 @@ class _Call:
     decoding: "Decoding | None" = None
     seconds: float = 0
     """Its share of the passes that it took part in."""
+    text: str = ""
+    """The reply so far. It is kept up only where someone is watching."""
+    shown: int = 0
+
+    def show(self, text: str) -> None:
+        """Gives the watcher what it has not seen of the text."""
+        if self.request.on_text and len(text) > self.shown:
+            piece, self.shown = text[self.shown :], len(text)
+            self.request.on_text(piece)
 
 
 class Local(Provider):
@@ -68,9 +77,7 @@ class Local(Provider):
 
     async def complete(self, request: Request) -> Reply:
         if any(message.images for message in request.messages):
-            raise ModelError(
-                f"{self.traits.label} can't read images", "use a vision model through openai(...)"
-            )
+            raise ModelError(f"{self.traits.label} can't read images", "use a hosted vision model")
         if request.temperature is None:
             request = request._replace(temperature=self.spec.temperature)
         if request.tools:
@@ -80,7 +87,11 @@ class Local(Provider):
         if self._dispatcher is None or self._dispatcher.done():
             self._dispatcher = asyncio.create_task(self._dispatch())
         reply = await call.reply
-        return read_turn(reply, request.reply_type) if request.tools else reply
+        if request.tools:
+            reply = read_turn(reply, request.reply_type)
+        if reply.finish == "stop":
+            call.show(reply.text)
+        return reply
 
     async def _dispatch(self) -> None:
         while self._calls:
@@ -96,6 +107,12 @@ class Local(Provider):
                     if not call.reply.done():
                         call.reply.set_exception(failure)
             else:
+                for call in calls:
+                    if call.text and not call.reply.done():
+                        try:
+                            call.show(call.text)
+                        except Exception as error:  # one watcher's failure is its own call's
+                            call.reply.set_exception(error)
                 for call, reply in finished:
                     if not call.reply.done():
                         call.reply.set_result(reply)
@@ -110,7 +127,11 @@ class Local(Provider):
             by_decoding[call.decoding] = call
         served = engine.step(list(by_decoding))
         for decoding in served:
-            by_decoding[decoding].seconds += (time.perf_counter() - started) / len(served)
+            call = by_decoding[decoding]
+            call.seconds += (time.perf_counter() - started) / len(served)
+            # Beside tools, what is decoded is a JSON turn, and the text is read from it at its end.
+            if call.request.on_text and not call.request.tools:
+                call.text = engine.text_of(decoding.reply)
         return [
             (call, engine.finish(decoding)._replace(seconds=call.seconds))
             for decoding, call in by_decoding.items()

@@ -8,6 +8,7 @@ from typing import Any
 
 from swarmlang.contracts import Message, Reply, Request
 from swarmlang.ir.types import Type
+from swarmlang.models.local.template import alternating
 from swarmlang.semantics.schema import ANSWER, json_schema
 from swarmlang.semantics.values import to_json
 
@@ -31,12 +32,7 @@ def as_plain_chat(request: Request) -> Request:
         turns.insert(0, request.messages[0])
     asked = request.reply_type if tools else None
     turns += [_plain(message, asked) for message in request.messages if message.role != "system"]
-    merged: list[Message] = []
-    for turn in turns:  # templates want roles that alternate
-        if merged and merged[-1].role == turn.role:
-            turn = turn._replace(text=f"{merged.pop().text}\n\n{turn.text}")
-        merged.append(turn)
-    return request._replace(messages=tuple(merged), tools=tools)
+    return request._replace(messages=alternating(turns), tools=tools)
 
 
 def _plain(message: Message, asked: Type | None) -> Message:
