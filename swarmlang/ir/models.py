@@ -1,10 +1,10 @@
 """The models that a spec can declare. Fields are the arguments of `openai(...)` and the like."""
 
 from pathlib import PurePath
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, JsonValue, NonNegativeFloat, field_validator
+from pydantic import Field, JsonValue, NonNegativeFloat, field_validator, model_validator
 
 from swarmlang.ir.base import Frozen
 from swarmlang.ir.graph import (
@@ -33,8 +33,20 @@ class Price(Frozen):
         return ((read - cached) * self.input + cached * rate + written * self.output) / 1e6
 
 
-class OpenAIModel(Frozen):
-    kind: Literal["openai"] = "openai"
+def plain_url(url: str | None) -> str | None:
+    """Raises `ValueError` for an address that is not a server's, or that holds a secret."""
+    parts = urlsplit(url or "http://unset")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("it must start with http:// or https:// and name a host")
+    if parts.username or parts.password:
+        raise ValueError("it must hold no password; name the key's variable in `api_key_env`")
+    return url
+
+
+class RemoteModel(Frozen):
+    """The settings of any model that is reached over HTTP."""
+
+    kind: str
     name: str
     temperature: Temperature | None = None
     max_tokens: Count | None = None
@@ -48,19 +60,12 @@ class OpenAIModel(Frozen):
     price: Price | None = None
     extra: dict[str, JsonValue] = Field(default_factory=dict)
     reasoning: Effort | None = None
-    api: Literal["chat", "responses"] | None = None
-    """None is Chat Completions, and the Responses API where the server asks for that."""
     headers: Headers | None = None
 
     @field_validator("base_url")
     @classmethod
     def _is_a_plain_url(cls, url: str | None) -> str | None:
-        parts = urlsplit(url or "http://unset")
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ValueError("it must start with http:// or https:// and name a host")
-        if parts.username or parts.password:
-            raise ValueError("it must hold no password; name the key's variable in `api_key_env`")
-        return url
+        return plain_url(url)
 
     @field_validator("api_key_env")
     @classmethod
@@ -78,6 +83,53 @@ class OpenAIModel(Frozen):
             if name in ("model", "messages", "input", "n", "stream", "background"):
                 raise ValueError(f"it can't set `{name}`, which replies and budgets rest on")
         return extra
+
+
+class OpenAIModel(RemoteModel):
+    kind: Literal["openai"] = "openai"
+    api: Literal["chat", "responses"] | None = None
+    """None is Chat Completions, and the Responses API where the server asks for that."""
+
+
+class HostedModel(RemoteModel):
+    """A model on a service's own API."""
+
+    @field_validator("extra")
+    @classmethod
+    def _leaves_the_prompt_alone(cls, extra: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        inner = extra.get("generationConfig")
+        for name in (*extra, *(inner if isinstance(inner, dict) else ())):
+            if name in ("contents", "candidateCount", "maxOutputTokens"):
+                raise ValueError(f"it can't set `{name}`, which replies and budgets rest on")
+        return extra
+
+
+Place = Annotated[str, Field(pattern="^[a-z][a-z0-9-]*$")]
+"""A region of a cloud. It becomes part of a host's name."""
+
+
+class AnthropicModel(HostedModel):
+    kind: Literal["anthropic"] = "anthropic"
+
+
+class GoogleModel(HostedModel):
+    kind: Literal["google"] = "google"
+    project: str | None = None
+    location: Place | None = None
+
+    @model_validator(mode="after")
+    def _has_one_account(self) -> Self:
+        if (self.project or self.location) and (self.base_url or self.api_key_env):
+            raise ValueError(
+                "`project` and `location` are for Vertex AI, "
+                "and `base_url` and `api_key_env` are for the Gemini API"
+            )
+        return self
+
+
+class BedrockModel(HostedModel):
+    kind: Literal["bedrock"] = "bedrock"
+    region: Place | None = None
 
 
 class LocalModel(Frozen):
@@ -117,19 +169,44 @@ class CustomModel(Frozen):
     extra: dict[str, JsonValue] = Field(default_factory=dict)
 
 
-ModelSpec = OpenAIModel | LocalModel | SimulatedModel | CustomModel
+RealModel = OpenAIModel | AnthropicModel | GoogleModel | BedrockModel | LocalModel | CustomModel
+
+
+class FallbackModel(Frozen):
+    """The first model, and those that answer in turn while it is down."""
+
+    kind: Literal["fallback"] = "fallback"
+    models: Annotated[
+        tuple[Annotated[RealModel, Field(discriminator="kind")], ...], Field(min_length=2)
+    ]
+
+    @property
+    def name(self) -> str:
+        return self.models[0].name
+
+
+ModelSpec = RealModel | SimulatedModel | FallbackModel
 TaggedModel = Annotated[ModelSpec, Field(discriminator="kind")]
 
 MODELS: dict[str, type[Frozen]] = {
     "openai": OpenAIModel,
+    "anthropic": AnthropicModel,
+    "google": GoogleModel,
+    "bedrock": BedrockModel,
     "local": LocalModel,
     "simulated": SimulatedModel,
     "provider": CustomModel,
 }
 
 
+def members_of(spec: ModelSpec) -> tuple[RealModel | SimulatedModel, ...]:
+    """The models that may answer for a declaration, in the order in which they are asked."""
+    return spec.models if isinstance(spec, FallbackModel) else (spec,)
+
+
 def label_of(spec: ModelSpec) -> str:
     """A model as reports and lock files name it: with no address, key or path of this machine."""
+    spec = members_of(spec)[0]  # what is scored and learned is the first model's alone
     if isinstance(spec, SimulatedModel):
         return "simulated"
     path = PurePath(spec.name)
