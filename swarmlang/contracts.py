@@ -96,6 +96,10 @@ class Request(NamedTuple):
     """How many of the first messages are the same for every row, and so worth caching."""
     on_text: Callable[[str], None] | None = None
     """Set where someone is watching. A provider that streams gives it each piece of the text."""
+    has_fallback: bool = False
+    """Whether another model is asked if this one is down."""
+    is_fallback: bool = False
+    """Whether this model is asked because another is down."""
 
 
 class Reply(NamedTuple):
@@ -119,6 +123,8 @@ class Reply(NamedTuple):
     """What the server needs to be sent back with this turn, as JSON. Only its provider reads it."""
     cached_tokens: int | None = None
     """Of the `input_tokens`, those that came from the server's cache."""
+    fallback: str | None = None
+    """The name of the model that gave it, where that stood in for one that was down."""
 
 
 class Rate(NamedTuple):
@@ -168,9 +174,14 @@ class Traits:
     retries: int = 0
     types_beside_tools: bool = False
     """Whether it can still call a tool when it is told the reply's type. Many servers can't."""
+    url: str | None = None
+    """The address of its server, for telemetry."""
+    url_variable: str = "OPENAI_BASE_URL"
+    variables: tuple[str, ...] = ()
+    """The variables of the environment that say where it is, and whose account is used."""
 
     def unreachable(self, cause: str) -> ModelError:
-        hint = "check `base_url` or OPENAI_BASE_URL, and that the server is running"
+        hint = f"check `base_url` or {self.url_variable}, and that the server is running"
         return ModelError(f"can't reach {self.label}", hint, cause)
 
     def rejected(self, node: str, cause: str) -> RejectedError:

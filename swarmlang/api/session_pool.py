@@ -8,8 +8,6 @@ from typing import Any
 
 from swarmlang.api.loading import Loaded
 from swarmlang.api.session import Result, Session, run_one, sessions
-from swarmlang.ir.headers import variables_in
-from swarmlang.ir.models import OpenAIModel
 from swarmlang.project.lock import lock_path
 from swarmlang.runtime.calls.ledger import Ledger
 from swarmlang.usercode import any_changed, stamp
@@ -73,7 +71,5 @@ async def _open(loaded: Loaded) -> _Shared:
     session = await anext(opening := sessions(loaded))
     stamps |= {path: stamp(path) for path in map(os.fspath, session.runner.fixed_files())}
     session.runner.services.files_read.append(stamps)
-    hosted = [model for model in loaded.program.models.values() if isinstance(model, OpenAIModel)]
-    names = {model.api_key_env or "OPENAI_API_KEY" for model in hosted} | {"OPENAI_BASE_URL"}
-    names |= {name for model in hosted for name in variables_in(model.headers)}
+    names = {name for model in session.gateway.models.values() for name in model.traits.variables}
     return _Shared(opening, session, {name: os.environ.get(name) for name in names})

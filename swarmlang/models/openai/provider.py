@@ -89,6 +89,8 @@ class OpenAIChat(Provider):
             tpm=spec.tpm,
             max_tokens=spec.max_tokens,
             retries=spec.retries,
+            url=self._url if self._has_address else None,
+            variables=(self._variable or "", "OPENAI_BASE_URL", *variables_in(spec.headers)),
         )
 
     async def prepare(self) -> None:
