@@ -47,6 +47,7 @@ def most_tokens(messages: Sequence[Any], tools: Sequence[Any] = ()) -> int:
     size, images = _bytes_and_images(messages, tools)
     # Reasoning that goes back to the server is billed as input.
     size += sum(len(to_json(m.reasoning).encode(errors="replace")) for m in messages if m.reasoning)
+    size += 700 * bool(tools)  # Anthropic adds a system text that explains them
     return 256 + size + 16 * len(messages) + 50_000 * images
 
 
