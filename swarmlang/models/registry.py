@@ -1,29 +1,57 @@
 """Makes the provider that a model's declaration asks for."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from swarmlang import usercode
 from swarmlang.contracts import Progress, Provider
 from swarmlang.diagnostics import SwarmError
-from swarmlang.ir.models import CustomModel, ModelSpec
+from swarmlang.ir.models import CustomModel, FallbackModel, ModelSpec, members_of
+from swarmlang.models.hosted.provider import Hosted
+from swarmlang.models.hosted.services import SERVICES
 from swarmlang.models.local.provider import Local
 from swarmlang.models.openai.provider import OpenAIChat
 from swarmlang.models.simulated import StandIn
 from swarmlang.semantics.values import digest
 
 PROVIDERS: dict[str, type[Provider]] = {"openai": OpenAIChat, "local": Local, "simulated": StandIn}
+PROVIDERS |= dict.fromkeys(SERVICES, Hosted)
 
 
 def make_provider(
     spec: ModelSpec, folder: Path, progress: Progress, simulate: bool = False
 ) -> Provider:
-    """Nothing heavy is imported or loaded until the model is first needed."""
+    """Nothing heavy is imported or loaded until the model is first needed.
+
+    For a `fallback(...)` it is the first model's. `fallback_routes` finds the others.
+    """
+    spec = members_of(spec)[0]
     if isinstance(spec, CustomModel):
         provider = _users_own(spec, folder, progress)
     else:
         provider = PROVIDERS[spec.kind](spec, folder, progress)
     return StandIn.replacing(provider) if simulate else provider
+
+
+def fallback_routes(
+    declared: Mapping[str, ModelSpec], falls_back: bool
+) -> tuple[dict[str, ModelSpec], dict[str, list[str]]]:
+    """Each single model by a name, and for each `fallback(...)` the names to ask in turn.
+
+    A model that several declarations hold gets one name, and so one set of rate limits.
+    """
+    # Those that ops name directly come first, so that they keep their names.
+    ordered = sorted(declared.items(), key=lambda item: isinstance(item[1], FallbackModel))
+    singles: dict[str, ModelSpec] = {name: members_of(spec)[0] for name, spec in ordered}
+    routes: dict[str, list[str]] = {}
+    for name, spec in ordered:
+        if isinstance(spec, FallbackModel):
+            for place, member in enumerate(spec.models if falls_back else spec.models[:1]):
+                known = (known for known, other in singles.items() if other == member)
+                singles[own := next(known, f"{name}[{place}]")] = member
+                routes.setdefault(name, []).append(own)
+    return singles, routes
 
 
 def _users_own(spec: CustomModel, folder: Path, progress: Progress) -> Provider:
