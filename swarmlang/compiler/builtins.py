@@ -8,6 +8,7 @@ from swarmlang.compiler.choose import choose
 from swarmlang.compiler.code_check import check_expression
 from swarmlang.compiler.constructors import construct, function_named, match_arguments
 from swarmlang.compiler.expressions import MAX_ITEMS, whole_number
+from swarmlang.compiler.fallbacks import fallback
 from swarmlang.compiler.findings import CompileError
 from swarmlang.compiler.values import (
     AgentRef,
@@ -128,6 +129,7 @@ BUILTINS: dict[str, Any] = {
     "range": Builtin("range", _range),
     "len": Builtin("len", _len),
     "choose": Builtin("choose", choose),
+    "fallback": Builtin("fallback", fallback),
     "nodes": Builtin("nodes", _nodes),
     "mcp": Builtin("mcp", _mcp),
     **{name: Builtin(name, partial(_record, name, record)) for name, record in _RECORDS.items()},

@@ -13,7 +13,7 @@ from swarmlang.compiler.modules import Reader
 from swarmlang.compiler.values import GivenValue, ModelRef, Module, Recipe, Scope
 from swarmlang.diagnostics import Span, SwarmError, suggest
 from swarmlang.ir.graph import Expression, Function, Op
-from swarmlang.ir.models import CustomModel, ModelSpec
+from swarmlang.ir.models import CustomModel, ModelSpec, members_of
 from swarmlang.ir.types import Type
 from swarmlang.syntax import tree
 
@@ -90,8 +90,9 @@ class LoweringContext:
 
     def model_name(self, model: ModelRef, span: Span) -> str:
         """Adds a model to the program. One that was not declared is named after itself."""
-        if isinstance(model.spec, CustomModel):
-            self.check_exists(model.spec.python, span)
+        for member in members_of(model.spec):
+            if isinstance(member, CustomModel):
+                self.check_exists(member.python, span)
         name = model.name or model.spec.name
         while self.models.setdefault(name, model.spec) != model.spec:
             name += "'"

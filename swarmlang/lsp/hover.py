@@ -9,8 +9,9 @@ from itertools import takewhile
 from swarmlang.api.loading import Learned, Loaded
 from swarmlang.compiler.builtins import BUILTINS, parameters_of
 from swarmlang.compiler.expansion import about_of
-from swarmlang.compiler.values import Module, describe, is_data
+from swarmlang.compiler.values import ModelRef, Module, describe, is_data
 from swarmlang.diagnostics import Span, listing, plural
+from swarmlang.ir.models import FallbackModel
 from swarmlang.ir.overlay import Edge, Tuning
 from swarmlang.ir.types import Type
 from swarmlang.lsp.analysis import Analysis, covers
@@ -206,6 +207,8 @@ def _type(expr: tree.TypeExpr | tree.Expr) -> str:
 
 
 def _value(value: object) -> str:
+    if isinstance(value, ModelRef) and isinstance(value.spec, FallbackModel):
+        return f"fallback({', '.join(f'{m.kind}({_value(m.name)})' for m in value.spec.models)})"
     if value is None or not is_data(value):
         return ""
     text = json.dumps(value, ensure_ascii=False)

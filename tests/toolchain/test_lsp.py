@@ -153,6 +153,12 @@ def test_hover(editor, around, phrases):
     assert all(phrase in text for phrase in phrases), text
 
 
+def test_the_hover_of_a_fallback_lists_its_models(editor):
+    source = 'model m = fallback(a, google("g"))\nmodel a = anthropic("c", rpm = 5)\n'
+    assert editor.type("models.swarm", source) == []
+    assert 'fallback(anthropic("c"), google("g"))' in hover(editor, "model ^m", "models.swarm")
+
+
 def test_the_lock_file_shows_in_hovers_and_when_it_is_stale(editor, project):
     project.ok(f"init '{editor.folder}'")
     project.ok(f"optimize '{editor.folder}/triage.swarm'")
