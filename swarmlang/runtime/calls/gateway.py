@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import lru_cache, partial
 from operator import attrgetter
@@ -14,6 +14,7 @@ from swarmlang.ir.types import Type
 from swarmlang.runtime.calls.breaker import CircuitBreaker
 from swarmlang.runtime.calls.budget import Budget
 from swarmlang.runtime.calls.caps import FIRST_CAP, Caps
+from swarmlang.runtime.calls.fallbacks import Fallbacks
 from swarmlang.runtime.calls.lane import Lane
 from swarmlang.runtime.calls.ledger import Ledger
 from swarmlang.runtime.calls.store import Entry, Memo
@@ -28,7 +29,7 @@ _TOKENS_ROUNDED_TO = 64
 # A field that is added to `Request` enters the key by its name, wherever it is set.
 _FIELDS_BY_PLACE = ("temperature", "max_tokens", "draw", "tools")
 _FIELDS_SHOWN_IN_MESSAGES = ("heard", "must_answer", "stated_type")
-_FIELDS_OF_DELIVERY = ("shared", "on_text")
+_FIELDS_OF_DELIVERY = ("shared", "on_text", "has_fallback", "is_fallback")
 _FIELDS_BY_NAME = sorted(
     {*Request._fields}
     - {"messages", "reply_type", *_FIELDS_BY_PLACE, *_FIELDS_SHOWN_IN_MESSAGES}
@@ -39,6 +40,7 @@ _SAID = slice(Message._fields.index("reasoning"))
 
 _Replying = Coroutine[Any, Any, Reply]
 
+_UNWATCHED = nullcontext()
 _by_place = attrgetter(*_FIELDS_BY_PLACE)
 _type_name = lru_cache(maxsize=1024)(Type.__str__)
 _own_ledger: ContextVar[tuple["Gateway", Ledger] | None] = ContextVar("ledger", default=None)
@@ -60,6 +62,7 @@ class Gateway:
         progress: Progress | None = None,
         tracer: Tracer | None = None,
         checks: Sequence[Callable[[], Awaitable[None]]] = (),
+        routes: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         """A `budget` needs a `memo`. Each of the `checks` raises where the job lacks something."""
         self.models, self.ledger, self.breaker, self.budget = models, ledger, breaker, budget
@@ -74,12 +77,18 @@ class Gateway:
         self._fees = dict.fromkeys(models, 0.0)
         """The most that a call has cost beyond its tokens' price, as with a fee for a request."""
         self._has_overrun = False
+        self._fallbacks = Fallbacks(routes or {}, models, self._progress.note)
         self._preparing: asyncio.Task[None] | None = None
         self._is_prepared = offline
         if ledger.max_usd:
             self.need_prices("`max_usd`")
 
-    async def call(self, name: str, request: Request) -> Reply:
+    def call(self, name: str, request: Request) -> _Replying:
+        if name in self._fallbacks.routes:
+            return self._fallbacks.call(name, request, self._call)
+        return self._call(name, request)
+
+    async def _call(self, name: str, request: Request) -> Reply:
         traits = self.models[name].traits
         if request.max_tokens is None and traits.max_tokens:
             request = request._replace(max_tokens=traits.max_tokens)
@@ -134,9 +143,10 @@ class Gateway:
     async def _prepare(self) -> None:
         for check in self._checks:
             await check()
-        for model in self.models.values():
+        for name, model in self.models.items():
             await model.prepare()
-            if len(self.models) > 1:  # so that one isn't paid before another is found unusable
+            # So that one isn't paid before another is found unusable.
+            if len(self.models) > 1 and not self._fallbacks.can_do_without(name):
                 await model.probe()
         self._is_prepared = True
 
@@ -217,7 +227,8 @@ class Gateway:
         # A stand-in's try is never in doubt, so only a limit needs its greatest cost.
         most_usd = self._most_usd(name, request) if traits.identity or ledger.max_usd else 0.0
         try:
-            with breaker.waiting_for(name, node):
+            watching = self._fallbacks.watching(name) if request.has_fallback else _UNWATCHED
+            with breaker.waiting_for(name, node), watching:
                 reply = await self._lanes[name].send(request, ledger, most_usd + self._fees[name])
         except RejectedError as error:
             if not is_trial:

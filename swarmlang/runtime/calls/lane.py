@@ -11,6 +11,7 @@ from swarmlang import usercode
 from swarmlang.contracts import Provider, RejectedError, Reply, Request, TransientError
 from swarmlang.diagnostics import ModelError, OutageError, SwarmError, plural
 from swarmlang.runtime.calls.breaker import CircuitBreaker
+from swarmlang.runtime.calls.fallbacks import gives_way
 from swarmlang.runtime.calls.ledger import Ledger
 from swarmlang.runtime.calls.limits import AdaptiveLimit, Rate
 from swarmlang.semantics.estimates import likely_tokens
@@ -53,6 +54,8 @@ class Lane:
                 return await self._try(request, ledger, most_usd)
             except TransientError as error:
                 self._was_reached |= not error.unreachable
+                if gives_way(request, error, tries > min(1, traits.retries)):
+                    raise OutageError(f"{traits.label} failed", cause=error.cause) from error
                 if not self._was_reached and tries > min(1, traits.retries):
                     raise self._breaker.trip(traits.unreachable(error.cause)) from error
                 if others_answered := answers != self._answers:
@@ -88,7 +91,7 @@ class Lane:
                 self._permits.release()
             self._limit.answered()
         except TransientError as error:
-            if error.retry_after is not None or error.timed_out:
+            if (error.retry_after is not None or error.timed_out) and not gives_way(request, error):
                 self._slow_down(error)
             raise
         except ModelError as error:
