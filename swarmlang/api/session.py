@@ -11,13 +11,13 @@ from typing import Any
 from swarmlang.api.loading import Loaded
 from swarmlang.contracts import Message, Provider, Row
 from swarmlang.data.examples import row_from_arguments
-from swarmlang.diagnostics import RunError, UsageError, suggest
+from swarmlang.diagnostics import RunError, UsageError, listing, suggest
 from swarmlang.evaluate.summary import Trace
 from swarmlang.ir.graph import Swarm
-from swarmlang.ir.models import SimulatedModel, label_of
+from swarmlang.ir.models import label_of
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import RewriteStage, Target
-from swarmlang.models.registry import make_provider
+from swarmlang.models.registry import fallback_routes, make_provider
 from swarmlang.process import rarer_garbage_collection
 from swarmlang.runtime.calls.breaker import CircuitBreaker
 from swarmlang.runtime.calls.budget import Budget
@@ -47,15 +47,20 @@ class Result:
     warnings: list[str]
     trace: Trace | None = field(default=None, repr=False, compare=False)
     """For a report. Only a single run has one; a batch keeps a few of its own."""
+    fallback: bool = False
+    """Whether a `fallback(...)` had a later model answer any of the row's calls."""
 
     @classmethod
     def of(cls, outcome: Outcome, trace: Trace | None = None) -> "Result":
         error = outcome.error.message if outcome.error else None
         costs = (outcome.calls, outcome.usd, outcome.seconds)
-        return cls(to_python(outcome.output), error, *costs, outcome.warnings, trace)
+        fallback = any(reply.fallback for reply in outcome.replies)
+        return cls(to_python(outcome.output), error, *costs, outcome.warnings, trace, fallback)
 
     def to_json(self) -> dict[str, Any]:
         shown = {name: value for name, value in vars(self).items() if name != "trace"}
+        if not self.fallback:
+            del shown["fallback"]
         return shown | {"output": to_python(self.output, str)}
 
     def as_line(self, row: int, simulated: bool) -> dict[str, Any]:
@@ -166,6 +171,14 @@ async def sessions(
     async with AsyncExitStack() as stack:
         stack.callback(progress.finish)
         models, memo, cluster = models_for(loaded, target), None, None
+        # A score is of one model, so a job with a target never falls back.
+        declared = {name: loaded.program.models[name] for name in models}
+        specs, routes = fallback_routes(declared, not target and options.backend == "real")
+        models |= {
+            n: make_provider(s, folder, progress) for n, s in specs.items() if n not in models
+        }
+        if routes and target:
+            progress.note(f"scores are of the first model of {listing(routes)}, with no fallback")
         for model in models.values():
             stack.push_async_callback(model.close)
         breaker = CircuitBreaker(enabled=ledger is not None)
@@ -191,7 +204,7 @@ async def sessions(
             for graph in _graphs(loaded, target)
         ]
         shared: dict[str, Any] = {"memo": memo, "progress": progress, "offline": options.offline}
-        shared |= {"concurrency": options.concurrency, "tracer": _tracer_for(loaded, stack)}
+        shared |= {"concurrency": options.concurrency, "tracer": _tracer_for(loaded, models, stack)}
         limits = limits_for(loaded, target)
         gateway = Gateway(
             models,
@@ -199,6 +212,7 @@ async def sessions(
             breaker,
             budget=Budget(*limits) if target else None,
             checks=checks,
+            routes=routes,
             **shared,
         )
         traits = {name: model.traits for name, model in models.items()}
@@ -275,16 +289,16 @@ def _graphs(loaded: Loaded, target: Target | None) -> list[Swarm]:
     return [loaded.swarm, *(target.graphs if target else ())]
 
 
-def _tracer_for(loaded: Loaded, stack: AsyncExitStack) -> Tracer | None:
-    options, specs = loaded.options, dict(loaded.program.models)
-    if options.backend == "simulate":
-        specs = {name: SimulatedModel() for name in specs}
+def _tracer_for(
+    loaded: Loaded, models: Mapping[str, Provider], stack: AsyncExitStack
+) -> Tracer | None:
+    options = loaded.options
     sinks: list[Sink] = []
     if options.trace:
-        labels = {name: label_of(spec) for name, spec in specs.items()}
+        labels = {name: label_of(model.spec) for name, model in models.items()}
         sinks.append(stack.enter_context(closing(TraceFile(Path(options.trace), labels))))
     if options.otel:
         from swarmlang.runtime.tracing.spans import Spans
 
-        sinks.append(stack.enter_context(closing(Spans(specs))))
+        sinks.append(stack.enter_context(closing(Spans(models))))
     return Tracer(sinks) if sinks else None

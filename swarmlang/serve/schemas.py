@@ -60,7 +60,9 @@ def _request_schema(type_: Type, file: Schema) -> Schema:
 def result_schema(swarm: Swarm) -> Schema:
     costs = {"calls": INT, "usd": optional(FLOAT), "seconds": FLOAT}
     marks = {"warnings": list_of(TEXT), "simulated": BOOL}
-    return json_schema(record({"output": swarm.output_type} | costs | marks))
+    schema = json_schema(record({"output": swarm.output_type} | costs | marks))
+    # It is there only where it is true.
+    return schema | {"properties": schema["properties"] | {"fallback": json_schema(BOOL)}}
 
 
 def openapi(swarm: Swarm, needs_token: bool) -> Schema:

@@ -87,6 +87,8 @@ class ModelCall:
         result.seconds = exchange.seconds
         if problem:
             result.warnings.append(f"{name}: {problem}")  # a failed row quotes the first warning
+        for model in dict.fromkeys(r.fallback for r in exchange.replies if r.fallback):
+            result.warnings.append(f"{name}: the fallback {model} answered, for an outage")
         for turn in exchange.turns:
             result.warnings += [f"{name}: {text}" for use in turn for text in use.warnings]
         return exchange
