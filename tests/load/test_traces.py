@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from swarmlang.runtime.tracing.spans import server_attributes
 from tests.support.server import completion
 
 SPEC = """
@@ -80,7 +81,7 @@ def test_a_trace_never_spoils_another_file(job):
     assert job.lines("rows.jsonl") == [{"q": "1"}]
 
 
-def test_spans_reach_an_otlp_collector_with_the_gen_ai_attributes(job, monkeypatch):
+def test_spans_reach_an_otlp_collector_with_the_gen_ai_attributes(job, server, monkeypatch):
     service = pytest.importorskip("opentelemetry.proto.collector.trace.v1.trace_service_pb2")
     received = service.ExportTraceServiceRequest()
 
@@ -112,6 +113,8 @@ def test_spans_reach_an_otlp_collector_with_the_gen_ai_attributes(job, monkeypat
     expected = {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": "openai",
+        "server.address": "127.0.0.1",
+        "server.port": server.server_port,
         "gen_ai.request.model": "x",
         "gen_ai.request.temperature": 0,
         "gen_ai.usage.input_tokens": 1_000,
@@ -119,3 +122,20 @@ def test_spans_reach_an_otlp_collector_with_the_gen_ai_attributes(job, monkeypat
     }
     assert {key: values[key] for key in expected} == expected
     assert (invert.status.code, ask.status.code) == (invert.status.STATUS_CODE_ERROR, 0)
+    assert {a.key: a.value.string_value for a in ask.attributes}["gen_ai.provider.name"] == "openai"
+
+
+@pytest.mark.parametrize(
+    ("kind", "url", "provider"),
+    [
+        ("openai", "https://api.groq.com/openai/v1", "groq"),
+        ("openai", "https://ours.openai.azure.com/openai/v1", "azure.ai.openai"),
+        ("openai", "https://api.x.ai.example.com/v1", "openai"),
+        ("google", "https://europe-west4-aiplatform.googleapis.com", "gcp.vertex_ai"),
+        ("google", "https://generativelanguage.googleapis.com", "gcp.gemini"),
+        ("bedrock", "https://gateway.example.com", "aws.bedrock"),
+    ],
+)
+def test_a_span_names_the_provider_by_its_address(kind, url, provider):
+    expected = [provider, url.split("/")[2], 443]
+    assert list(server_attributes(kind, url).values()) == expected

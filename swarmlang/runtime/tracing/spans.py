@@ -1,14 +1,34 @@
 """A trace as OpenTelemetry spans, by the `gen_ai` conventions. They carry no prompt or reply."""
 
 import os
+import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
+from urllib.parse import urlsplit
 
+from swarmlang.contracts import Provider
 from swarmlang.extras import require
-from swarmlang.ir.models import ModelSpec
 from swarmlang.runtime.tracing.tracer import CallRecord, RunRecord
 
+_PROVIDER = "gen_ai.provider.name"
 _FINISH_REASONS = {"cut off": "length", "too long": "length", "refused": "content_filter"}
+# The conventions' names for providers. Any other server is named for the API that it speaks.
+_BY_KIND = {"google": "gcp.gemini", "bedrock": "aws.bedrock"}
+_BY_HOST = {
+    "api.anthropic.com": "anthropic",
+    "generativelanguage.googleapis.com": "gcp.gemini",
+    r"(.+-)?aiplatform\..*googleapis.com": "gcp.vertex_ai",
+    r"bedrock-.+\.(amazonaws.com|api.aws)": "aws.bedrock",
+    r".+\.openai.azure.com": "azure.ai.openai",
+    r".+\.ai.azure.com": "azure.ai.inference",
+    "api.cohere.(ai|com)": "cohere",
+    "api.deepseek.com": "deepseek",
+    "api.groq.com": "groq",
+    "api.mistral.ai": "mistral_ai",
+    "api.perplexity.ai": "perplexity",
+    "api.x.ai": "x_ai",
+}
 
 
 class Spans:
@@ -16,8 +36,8 @@ class Spans:
     environment.
     """
 
-    def __init__(self, specs: Mapping[str, ModelSpec]) -> None:
-        self._specs = specs
+    def __init__(self, models: Mapping[str, Provider]) -> None:
+        self._models = models
         self._api = require("opentelemetry.trace", "tracing")
         provider = self._api.get_tracer_provider()
         self._own = _exporting() if isinstance(provider, self._api.ProxyTracerProvider) else None
@@ -33,7 +53,7 @@ class Spans:
             {"gen_ai.workflow.name": swarm.name, "swarmlang.row": run.row.key},
             next(iter(errors.values()), None),
         )
-        parents = {}
+        parents, asked = {}, {call.request.draw.node: call.model for call in run.calls}
         for node, times in ran.times.items():
             name, op = swarm.nodes[node].name, swarm.op(node)
             if node in errors or not ran.results[node].skipped:
@@ -43,6 +63,10 @@ class Spans:
                     else ("execute_tool", "gen_ai.tool.name")
                 )
                 attributes = {key: name, "swarmlang.op": op.name}
+                if op.calls_model:
+                    model = self._models[asked.get(name, op.models[0])]
+                    server = server_attributes(model.spec.kind, model.traits.url)
+                    attributes[_PROVIDER] = server[_PROVIDER]
                 error = errors.get(node)
                 parents[name] = self._span((operation, name), whole, times, attributes, error)
         for call in run.calls:
@@ -53,11 +77,13 @@ class Spans:
             self._call(call, None)
 
     def _call(self, call: CallRecord, parent: Any) -> None:
-        spec, request = self._specs[call.model], call.request
-        temperature = request.temperature
+        model, request = self._models[call.model], call.request
+        spec, temperature = model.spec, request.temperature
+        name = "simulated" if spec.kind == "simulated" else spec.name  # not the one it replaces
         attributes: dict[str, Any] = {
-            "gen_ai.provider.name": str(spec.kind),
-            "gen_ai.request.model": spec.name,
+            **server_attributes(spec.kind, model.traits.url),
+            "swarmlang.fallback": request.is_fallback or None,
+            "gen_ai.request.model": name,
             "gen_ai.request.max_tokens": request.max_tokens,
             "gen_ai.request.temperature": (
                 getattr(spec, "temperature", None) if temperature is None else temperature
@@ -74,7 +100,7 @@ class Spans:
                 "gen_ai.usage.output_tokens": reply.output_tokens,
                 "swarmlang.usd": reply.usd,
             }
-        self._span(("chat", spec.name), parent, (call.started, call.ended), attributes, call.error)
+        self._span(("chat", name), parent, (call.started, call.ended), attributes, call.error)
 
     def close(self) -> None:
         if self._own:
@@ -103,6 +129,19 @@ class Spans:
             span.set_status(api.StatusCode.ERROR)
         span.end(int(times[1] * 1e9))
         return api.set_span_in_context(span)
+
+
+@lru_cache
+def server_attributes(kind: str, url: str | None) -> dict[str, Any]:
+    """The attributes that say whose server a call went to."""
+    address = urlsplit(url or "")
+    host = address.hostname
+    known = (name for pattern, name in _BY_HOST.items() if re.fullmatch(pattern, host or ""))
+    return {
+        _PROVIDER: next(known, _BY_KIND.get(kind, kind)),
+        "server.address": host,
+        "server.port": address.port or {"http": 80, "https": 443}.get(address.scheme),
+    }
 
 
 def _exporting() -> Any:
