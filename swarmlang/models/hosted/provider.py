@@ -84,8 +84,7 @@ class Hosted(Provider):
 
     def _connect(self) -> "Model":
         service = self._service
-        for module in (service.sdk, "pydantic_ai"):
-            require(module, self.spec.kind)
+        require("pydantic_ai", self.spec.kind)
         if service.needs_key and not service.key:
             message = f"{self.traits.label} needs a key, and {service.variable} is not set"
             raise ModelError(message, f"set it, as in `export {service.variable}=...`")

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from swarmlang.diagnostics import ModelError
+from swarmlang.extras import require
 from swarmlang.ir.models import BedrockModel, GoogleModel, HostedModel
 
 if TYPE_CHECKING:
@@ -26,14 +27,12 @@ def _setting(*variables: str) -> str:
 
 
 async def _drop_placeholder(request: "httpx2.Request") -> None:
-    for name in ("x-api-key", "x-goog-api-key"):
-        if request.headers.get(name) == _PLACEHOLDER:
+    for name in ("authorization", "x-api-key", "x-goog-api-key"):
+        if request.headers.get(name, "").removeprefix("Bearer ") == _PLACEHOLDER:
             del request.headers[name]
 
 
 class Service(ABC):
-    sdk: ClassVar[str]
-    """The module that the service's extra installs."""
     home: ClassVar[str]
     """An address by which the table of prices knows the service."""
     key_variables: ClassVar[tuple[str, ...]]
@@ -89,12 +88,13 @@ class Service(ABC):
 
 
 class Anthropic(Service):
-    sdk, home = "anthropic", "https://api.anthropic.com"
+    home = "https://api.anthropic.com"
     key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
     url_variable, cache_system = "ANTHROPIC_BASE_URL", "anthropic_cache_instructions"
     _FIRST_VERSION: ClassVar = {"anthropic-version": "2023-06-01"}
 
     def connect(self, headers: dict[str, str]) -> "Model":
+        require("anthropic", "anthropic")
         from anthropic import AsyncAnthropic, omit
         from pydantic_ai.models.anthropic import AnthropicModel
         from pydantic_ai.providers.anthropic import AnthropicProvider
@@ -124,7 +124,7 @@ class Anthropic(Service):
         return version | ({"extra_body": self.spec.extra} if self.spec.extra else {})
 
     def listing(self) -> tuple[str, dict[str, str]] | None:
-        headers = {"x-api-key": self.key, **self._FIRST_VERSION}
+        headers = {"Authorization": f"Bearer {self.key}", **self._FIRST_VERSION}
         return (f"{self.url}/v1/models", headers) if self.url == self.home else (self.url, {})
 
 
@@ -132,7 +132,7 @@ class Google(Service):
     """The Gemini API with a key, or Vertex AI with Google Cloud's default credentials."""
 
     spec: GoogleModel
-    sdk, home = "google.genai", "https://generativelanguage.googleapis.com"
+    home = "https://generativelanguage.googleapis.com"
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     _VERTEX_SWITCHES = ("GOOGLE_GENAI_USE_ENTERPRISE", "GOOGLE_GENAI_USE_VERTEXAI")
     other_variables = (*_VERTEX_SWITCHES, "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION")
@@ -157,6 +157,7 @@ class Google(Service):
         return not self._is_vertex
 
     def connect(self, headers: dict[str, str]) -> "Model":
+        require("google.genai", "google")
         from google.genai import Client, types
         from pydantic_ai.models.google import GoogleModel
         from pydantic_ai.providers.google import GoogleProvider
@@ -201,7 +202,7 @@ class Bedrock(Service):
     """The Converse API, with an API key or with AWS's usual chain of credentials."""
 
     spec: BedrockModel
-    sdk, home = "boto3", "https://bedrock-runtime.us-east-1.amazonaws.com"
+    home = "https://bedrock-runtime.us-east-1.amazonaws.com"
     key_variables = ("AWS_BEARER_TOKEN_BEDROCK",)
     url_variable, cache_system = "AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "bedrock_cache_instructions"
     other_variables = ("AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN", "AWS_PROFILE", "AWS_REGION")
@@ -216,7 +217,7 @@ class Bedrock(Service):
         return bool(self.spec.api_key_env)
 
     def connect(self, headers: dict[str, str]) -> "Model":
-        import boto3
+        boto3 = require("boto3", "bedrock")
         from botocore import UNSIGNED
         from botocore.config import Config
         from botocore.exceptions import BotoCoreError, ClientError
