@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import cached_property, partial
@@ -22,6 +22,7 @@ from swarmlang.usercode import Stamps, any_changed, stamp
 
 if TYPE_CHECKING:
     from swarmlang.api.batches import Batch
+    from swarmlang.api.comparing import Comparison
     from swarmlang.api.cost_plan import CostPlan
     from swarmlang.api.evaluating import Evaluation
     from swarmlang.api.optimizing import Optimized
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from swarmlang.api.session_pool import SessionPool
     from swarmlang.contracts import Message
     from swarmlang.data.examples import Source
+    from swarmlang.runtime.watching import Event
     from swarmlang.simulate.result import SimulationResult
 
 FilePath = str | os.PathLike[str]
@@ -44,7 +46,8 @@ def load(path: FilePath, *, set: Mapping[str, Any] | None = None, **options: Any
     <Spec tickets.swarm: Triage>
     """
     overrides, chosen = _as_source(set), Options().changed(options)
-    return Spec(Loaded(Path(path), compile_path(Path(path), overrides), chosen), overrides)
+    loaded = Loaded(Path(path), compile_path(Path(path), overrides), chosen, overrides)
+    return Spec(loaded, overrides)
 
 
 def check(path: FilePath, *, set: Mapping[str, Any] | None = None) -> list[Diagnostic]:
@@ -140,6 +143,34 @@ class Spec:
 
         return succeeded(await self._pool.run(self.loaded, named_inputs(inputs, named)))
 
+    def stream(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> Generator[Event]:
+        """Like `run`, but yields events while it runs. The last has the result.
+
+        >>> events = list(spec.stream(ticket="My parcel is late."))
+        >>> "".join(event.text for event in events) == events[-1].result.output
+        True
+        """
+        from swarmlang.api.session import named_inputs, run_one, watched
+        from swarmlang.api.streams import sync_stream
+
+        return sync_stream(watched(partial(run_one, self.loaded, named_inputs(inputs, named))))
+
+    def astream(
+        self, inputs: Mapping[str, Any] | None = None, /, **named: Any
+    ) -> AsyncGenerator[Event]:
+        """Like `stream`, for async code. It shares connections and rate limits as `arun` does.
+
+        >>> async def finished():
+        ...     return [e.node async for e in spec.astream(ticket="Late") if e.kind == "finished"]
+        >>> asyncio.run(finished())[-1]
+        'vote'
+        """
+        from swarmlang.api.session import named_inputs, watched
+        from swarmlang.api.streams import async_stream
+
+        run = partial(self._pool.run, self.loaded, named_inputs(inputs, named))
+        return async_stream(watched(run))
+
     def open(self) -> AbstractAsyncContextManager[Session]:
         """Opens a session, whose runs also share one `max_calls` and one `max_usd`.
 
@@ -200,15 +231,43 @@ class Spec:
         by: str | None = None,
         repeat: int = 1,
         sample: int | None = None,
+        split: str | None = None,
+        out: FilePath | None = None,
+        overwrite: bool = False,
     ) -> Evaluation:
-        """Scores the swarm on its test rows, or on all of `data`.
+        """Scores the swarm on its test rows, on another `split`, or on all of `data`.
+
+        `out` gets each row with its labels, output, scores and cost, in any format of a batch.
 
         >>> spec.evaluate(by="queue").rows
         38
         """
         from swarmlang.api.evaluating import evaluate
 
-        return run_sync(evaluate(self.loaded, self._source(data), by, repeat, sample))
+        rows, path = self._source(data), Path(out) if out else None
+        return run_sync(evaluate(self.loaded, rows, by, repeat, sample, split, path, overwrite))
+
+    def compare(
+        self,
+        old: Spec | FilePath | None = None,
+        *,
+        against: str | None = None,
+        data: Data | None = None,
+        split: str | None = None,
+        repeat: int = 1,
+    ) -> Comparison:
+        """Compares the swarm with an `old` version, or with itself at the git revision `against`.
+
+        Both run on this spec's rows, and are judged by its score. The gain is this spec's.
+
+        >>> result = spec.compare(spec.using(lock=False))
+        >>> result.gain, result.worse, result.broke
+        (0.0, False, [])
+        """
+        from swarmlang.api.comparing import compare
+
+        other = old.loaded if isinstance(old, Spec) else None if old is None else Path(old)
+        return run_sync(compare(self.loaded, other, against, self._source(data), split, repeat))
 
     def optimize(self, data: Data | None = None) -> Optimized:
         """Runs the stages, writes the lock file, and reports on the test rows.
@@ -286,7 +345,7 @@ class Spec:
 
     def report(
         self,
-        result: Result | Batch | Evaluation | Optimized | list[SimulationResult],
+        result: Result | Batch | Evaluation | Comparison | Optimized | list[SimulationResult],
         out: FilePath | None = None,
     ) -> str:
         """Makes one HTML page about a result of this spec, and also writes it to `out`.

@@ -46,7 +46,7 @@ def _check_report_path(ctx: click.Context, _: click.Parameter, path: Path | None
     return path
 
 
-_report_option = click.option(
+report_option = click.option(
     "--report",
     type=PATH,
     metavar="OUT.html",
@@ -54,8 +54,14 @@ _report_option = click.option(
     help="Also write the result as one HTML page.",
 )
 
+split_option = click.option(
+    "--split",
+    type=click.Choice(["train", "validation", "test", "all"]),
+    help="Which rows to score. By default the test rows, or all of --data.",
+)
 
-def _write_report(current: CommandContext, result: Any, path: Path | None) -> None:
+
+def write_report(current: CommandContext, result: Any, path: Path | None) -> None:
     """Writes the --report page. The job is paid for by now, so a failure is only a warning."""
     if path is None:
         return
@@ -83,7 +89,8 @@ def _write_report(current: CommandContext, result: Any, path: Path | None) -> No
 )
 @click.option("--overwrite", is_flag=True, help="Replace --out in place of resuming it.")
 @click.option("--cache", is_flag=True, help="Use and fill the cache of replies.")
-@_report_option
+@click.option("--stream", is_flag=True, help="Print the output as it arrives, and what nodes do.")
+@report_option
 @job_options
 def run_command(
     file: Path,
@@ -91,6 +98,7 @@ def run_command(
     data: str | None,
     out: Path | None,
     overwrite: bool,
+    stream: bool,
     report: Path | None,
     **options: Any,
 ) -> None:
@@ -100,6 +108,8 @@ def run_command(
     """
     if data and inputs:
         raise UsageError("give either NAME=VALUE or --data, not both")
+    if data and stream:
+        raise UsageError("--stream goes with one input, and not with --data")
     if (out and not data) or (overwrite and not out):
         raise UsageError("--out goes with --data, and --overwrite with --out")
     with job(file, **options) as current:
@@ -107,25 +117,28 @@ def run_command(
         if options["backend"] == "simulate" and program.simulations and not program.swarms:
             results = current.spec.simulate(detail=report is not None)
             _show_simulations(current, results)
-            _write_report(current, results, report)
+            write_report(current, results, report)
         elif data:
             _run_batch(current, data, out, overwrite, report)
         else:
-            _run_one(current, read_inputs(inputs, current.spec), report)
+            _run_one(current, read_inputs(inputs, current.spec), stream, report)
 
 
-def _run_one(current: CommandContext, inputs: dict[str, str], report: Path | None) -> None:
+def _run_one(
+    current: CommandContext, inputs: dict[str, str], stream: bool, report: Path | None
+) -> None:
     from swarmlang.api.session import run_one
+    from swarmlang.cli.streaming import print_run
 
     loaded = current.spec.loaded
-    result = run_sync(run_one(loaded, inputs))
+    result = run_sync(print_run(current, inputs) if stream else run_one(loaded, inputs))
     for warning in result.warnings:
         say(f"warning: {warning}")
-    if current.as_json:
+    if current.as_json and not stream:
         current.show(result.to_json() | {"simulated": loaded.is_simulated}, str)
-    elif not result.error:
+    elif not (result.error or stream):
         current.print(to_text(to_python(result.output, str)))
-    _write_report(current, result, report)
+    write_report(current, result, report)
     if result.error:
         raise RunError(result.error)
 
@@ -166,7 +179,7 @@ def _run_batch(
     click.echo(f"{counts}; {bill(batch.spent)}", err=True)
     if out and current.as_json:
         current.show(batch.to_json(), str)
-    _write_report(current, batch, report)
+    write_report(current, batch, report)
     if batch.failed:
         raise click.exceptions.Exit(1)
 
@@ -174,17 +187,23 @@ def _run_batch(
 @click.command("eval")
 @click.argument("file", type=PATH)
 @click.option("--data", metavar="ROWS", help="Score all of these rows in place of the test rows.")
+@split_option
+@click.option("--out", type=PATH, help="A .jsonl, .csv or .xlsx file for each row and its score.")
+@click.option("--overwrite", is_flag=True, help="Replace an --out that `eval` did not write.")
 @click.option("--min-score", type=float, help="Exit with 1 where the score is below this.")
 @click.option("--by", metavar="COLUMN", help="Break the score down by a column.")
 @click.option("--repeat", type=int, default=1, metavar="N", help="Average N seeds.")
 @click.option(
     "--sample", type=int, metavar="N", help="Draw N graphs a row from the learned probabilities."
 )
-@_report_option
+@report_option
 @job_options
 def eval_command(
     file: Path,
     data: str | None,
+    split: str | None,
+    out: Path | None,
+    overwrite: bool,
     min_score: float | None,
     by: str | None,
     repeat: int,
@@ -194,9 +213,11 @@ def eval_command(
 ) -> None:
     """Score a swarm on its test rows, with an interval and its cost."""
     with job(file, **options) as current:
-        result = current.spec.evaluate(data, by=by, repeat=repeat, sample=sample)
+        result = current.spec.evaluate(
+            data, by=by, repeat=repeat, sample=sample, split=split, out=out, overwrite=overwrite
+        )
         current.show(result.to_json(), lambda: result)
-        _write_report(current, result, report)
+        write_report(current, result, report)
     if min_score is not None and result.score < min_score:
         raise SwarmError(f"the score, {result.score:.4g}, is below --min-score {min_score:g}")
 
@@ -204,7 +225,7 @@ def eval_command(
 @click.command("optimize")
 @click.argument("file", type=PATH)
 @click.option("--data", metavar="ROWS", help="Use these rows in place of `data` or `train`.")
-@_report_option
+@report_option
 @job_options
 def optimize_command(file: Path, data: str | None, report: Path | None, **options: Any) -> None:
     """Learn edges and prompts, write FILE.lock, and report on the test rows.
@@ -214,7 +235,7 @@ def optimize_command(file: Path, data: str | None, report: Path | None, **option
     with job(file, **options) as current:
         result = current.spec.optimize(data)
         current.show(result.to_json(), lambda: result)
-        _write_report(current, result, report)
+        write_report(current, result, report)
     if result.breaks_limit:
         raise SwarmError(
             "the result doesn't meet `subject_to` on the test rows, "
@@ -272,7 +293,7 @@ def plan_command(file: Path, data: str | None, **options: Any) -> None:
 @click.command("simulate")
 @click.argument("file", type=PATH)
 @click.argument("name", required=False)
-@_report_option
+@report_option
 @click.option("--export", type=PATH, metavar="FOLDER", help="Also write the generated DAGs there.")
 @click.option("--threads", type=click.IntRange(1), help="By default, one for each core.")
 @click.option(
@@ -295,7 +316,7 @@ def simulate_command(
             current.note(f"wrote {plural(len(paths), 'DAG')} to {export}")
         results = current.spec.simulate(name, threads=threads, detail=report is not None)
         _show_simulations(current, results)
-        _write_report(current, results, report)
+        write_report(current, results, report)
 
 
 def _show_simulations(current: CommandContext, results: list["SimulationResult"]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from swarmlang.ir.graph import Column
-from swarmlang.ir.types import Type
+from swarmlang.ir.types import TEXT, Type
 from swarmlang.semantics.values import Value, to_json
 
 TYPICAL_ITEMS = 3
@@ -22,6 +22,9 @@ def stand_in(type_: Type, rng: random.Random, nested: bool = False) -> Value:
             return rng.randrange(100)
         case "float":
             return round(rng.random(), 3)
+        case "list" if type_.alias == "chat":
+            roles = ("user", "assistant", "user")
+            return [{"role": role, "content": stand_in(TEXT, rng, nested)} for role in roles]
         case "list":
             return [stand_in(type_.inner, rng, True) for _ in range(TYPICAL_ITEMS)]
         case "optional":
@@ -45,6 +48,8 @@ def likely_tokens(messages: Sequence[Any], tools: Sequence[Any] = ()) -> int:
 def most_tokens(messages: Sequence[Any], tools: Sequence[Any] = ()) -> int:
     """A bound: no token is shorter than a byte, and the server's own framing is allowed for."""
     size, images = _bytes_and_images(messages, tools)
+    # Reasoning that goes back to the server is billed as input.
+    size += sum(len(to_json(m.reasoning).encode(errors="replace")) for m in messages if m.reasoning)
     return 256 + size + 16 * len(messages) + 50_000 * images
 
 

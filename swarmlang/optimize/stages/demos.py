@@ -18,6 +18,7 @@ from swarmlang.optimize.cost import Cost, sort_keys
 from swarmlang.optimize.demonstrations import (
     MAX_DEMONSTRATION_CHARACTERS,
     demonstrations_in,
+    history_in,
     size_of,
     successes,
 )
@@ -151,11 +152,13 @@ def _from_label(
     nothing: dict[str, list[object]] = {port.name: [] for port in runner.op.ports}
     try:
         state = study.runner.state(example.row, study.seed)
-        prompt = runner.messages(name, nothing, state, current.overlay.tunings)[0][-1]
+        untaught = current.tuning(name).model_copy(update={"demonstrations": ()})
+        sent = runner.messages(name, nothing, state, {name: untaught})[0]
     except RunError:
         return []
-    row = example.row.public_key(study.swarm.private_inputs)
-    found = Demonstration(row=row, prompt=prompt.text, reply=example.labels[label.name])
+    row, prompt = example.row.public_key(study.swarm.private_inputs), sent[-1]
+    reply = example.labels[label.name]
+    found = Demonstration(row=row, history=history_in(sent), prompt=prompt.text, reply=reply)
     return [] if prompt.images or size_of(found) > MAX_DEMONSTRATION_CHARACTERS else [found]
 
 
@@ -178,9 +181,10 @@ def _spread(
 async def _may_help(study: Study, current: Candidate, sets: list[Candidate]) -> bool:
     """Tries one set on the rows where the graph scores the least or makes the most calls.
 
-    If that improves none of them, the race is not worth its price.
+    If that improves none of them, the race is not worth its price. A graph that has demonstrations
+    has shown already that they help.
     """
-    if len(sets) < 2 or not study.validation:
+    if len(sets) < 2 or not study.validation or current.overlay.shown_rows:
         return True
     summary = await study.measure(current, study.validation)
     runs, scale = summary.runs, study.scale
@@ -215,6 +219,9 @@ async def _race(study: Study, field: list[Candidate]) -> list[Candidate]:
     affordable = study.affordable_rows(field[-1], 5, len(rows))
     if affordable < len(rows):
         field, rows = field[: max(2, affordable // 6)], rows[: max(FEWEST_RACE_ROWS, affordable)]
+        study.progress.note(
+            f"demos: the budget shrinks the race to {len(field)} sets on {len(rows)} rows"
+        )
     number, entered = 0, len(field)
     with suppress(BudgetError):
         while len(field) > 1:

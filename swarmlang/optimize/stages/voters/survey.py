@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from swarmlang.diagnostics import BudgetError, plural
+from swarmlang.diagnostics import BudgetError, dollars, plural
 from swarmlang.evaluate.statistics import TOLERANCE
 from swarmlang.ir.overlay import Edge
 from swarmlang.optimize import goal
+from swarmlang.optimize.budgeting import PILOT_ROWS
 from swarmlang.optimize.controls import best_single
 from swarmlang.optimize.edge_space import EdgeOdds, EdgeSpace
 from swarmlang.optimize.frontier import Frontier, Point
@@ -23,7 +24,6 @@ from swarmlang.optimize.stages.voters.table import CALLS, USD, Flags
 from swarmlang.optimize.study import Candidate, Odds, Reference, Study, Survey
 from swarmlang.semantics.values import seed_of
 
-_PILOT_ROWS = 3
 _MOST_ROUNDS, _MOST_CHECKS = 20, 3
 _SHOWN_GAIN, _SHOWN_RATIO = 0.0075, 1.2
 """A rule is shown if it adds this share of the score's range, at this many times the cost."""
@@ -70,7 +70,11 @@ async def survey(study: Study, current: Candidate, node: int, most_rows: int) ->
     candidate = panel.candidate(_name(panel, replay.simplified(kept.rule)), kept.rule, replay)
     return replace(
         candidate,
-        odds=_VoterOdds(current.odds or EdgeOdds(space, space.prior), _shares(panel, found, kept)),
+        odds=_VoterOdds(
+            current.odds or EdgeOdds(space, space.prior),
+            _shares(panel, found, kept),
+            getattr(current.odds, "reasons", {}) | _reasons(study, panel, found, kept),
+        ),
         survey=Survey(
             frontier,
             single,
@@ -93,13 +97,13 @@ async def _explore(study: Study, panel: Panel, search: Search, most_rows: int) -
     """Buys the answers that the frontier rests on, whatever the goal."""
     rows = [*study.validation, *study.shuffled("voters")]
     rows = list({row.family: row for row in reversed(rows)}.values())[::-1][:most_rows]
-    panel.rows, columns = rows[:_PILOT_ROWS], len(panel.columns)
+    panel.rows, columns = rows[:PILOT_ROWS], len(panel.columns)
     await panel.buy(np.ones((len(panel.rows), columns), bool))
     # A small budget is better spent on half the answers to a few rows than on a few to all.
     affordable = 2 * study.budget.left.pays_for(panel.price(np.ones((1, columns), bool)))
-    panel.rows = rows[: int(min(len(rows), _PILOT_ROWS + affordable))]
+    panel.rows = rows[: int(min(len(rows), PILOT_ROWS + affordable))]
     if not study.scale.is_mean:  # predictions know nothing of classes, so all is bought
-        panel.rows = rows[: int(min(len(rows), _PILOT_ROWS + affordable / 3))]
+        panel.rows = rows[: int(min(len(rows), PILOT_ROWS + affordable / 3))]
         search.simulates = False
         await _buy(study, panel, ~panel.table().bought)
         return
@@ -183,12 +187,32 @@ def _shares(panel: Panel, found: ParetoSet, kept: Estimate) -> dict[Edge, float]
     return {edge: sum(edge.source in team for team in asked) / len(asked) for edge in panel.edges}
 
 
+def _reasons(study: Study, panel: Panel, found: ParetoSet, kept: Estimate) -> dict[Edge, str]:
+    """For each voter that the rule leaves out, its estimated score and cost beside the rule's."""
+    scale, reasons = study.scale, {}
+
+    def figures(estimate: Estimate) -> str:
+        score = scale.text(scale.ends[0] + estimate.score * scale.width)
+        usd = float(estimate.costs[USD]) if panel.has_prices else 0
+        return f"{score} at {dollars(usd)} a row" if usd else score
+
+    for voter in {*range(len(panel.sources))} - {*kept.rule.voters}:
+        answers = plural(int(found.replay.table.bought[:, voter].sum()), "answer")
+        alone = figures(found.replay.estimate(Rule.majority(voter)))
+        reasons[panel.sources[voter]] = (
+            f"from {answers}, voters() estimates it at {alone} alone, "
+            f"and the rule without it at {figures(kept)}"
+        )
+    return {edge: reasons[edge.source] for edge in panel.edges if edge.source in reasons}
+
+
 @dataclass
 class _VoterOdds:
     """The probabilities of the edges into one node, over those that earlier stages learned."""
 
     earlier: Odds
     shares: dict[Edge, float]
+    reasons: dict[Edge, str]
 
     def listed(self, kept: Sequence[Edge]) -> tuple[dict[Edge, float], int, float]:
         listed, others, mean = self.earlier.listed(kept)
