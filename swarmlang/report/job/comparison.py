@@ -19,6 +19,7 @@ from swarmlang.evaluate.statistics import TOLERANCE
 from swarmlang.evaluate.summary import MOST_TRACES, Scored, Summary, Trace
 from swarmlang.ir.graph import Swarm
 from swarmlang.report.job import scores
+from swarmlang.report.job.metrics import Columns
 from swarmlang.report.job.pages import Pages, Section, Table
 from swarmlang.report.job.traces import Block, Part, RowReport, clipped
 from swarmlang.report.style import printable
@@ -111,7 +112,7 @@ class ComparisonView:
         if said:
             yield f"A row {', and '.join(said)}."
 
-    def _figures(self) -> scores.Columns:
+    def _figures(self) -> Columns:
         """A line for the score, each metric and each cost."""
         changes, old, new = self.changes, self.changes.old, self.changes.new
         old_metrics = old.metrics if old else {}
