@@ -16,7 +16,7 @@ MOST_SINGLE_AGENTS = 4
 
 def guided(stages: list[Stage], study: Study) -> list[Stage]:
     """Returns the stages, of which none decides by an estimate that is not of the score."""
-    is_exact = study.scale.is_mean and not study.evaluator.scorer.nodes
+    is_exact = study.estimates_are_scores
     return [stage if is_exact or not stage.decides else _Proposing(stage) for stage in stages]
 
 

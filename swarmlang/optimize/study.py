@@ -151,6 +151,11 @@ class Study:
         self.reference = self._named(evaluator.target.as_good_as)
         """The graph that `as_good_as` names. The best single agent is put here once it is known."""
 
+    @property
+    def estimates_are_scores(self) -> bool:
+        """Whether a mean of rows' scores, worked out from answers alone, is the score itself."""
+        return self.scale.is_mean and not self.evaluator.scorer.nodes
+
     def _named(self, name: object) -> Reference | None:
         if name == "start":
             return Reference("the spec as written", self.runner.plan(self.wiring.start()))

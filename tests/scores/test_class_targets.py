@@ -3,6 +3,7 @@
 import pytest
 from sklearn import metrics
 
+import swarmlang
 from benchmarks.scores.jobs import job
 from benchmarks.scores.world import rows
 from tests.support.project import ROOT
@@ -56,3 +57,13 @@ def test_as_good_as_is_held_to_the_figure_itself(project):
     single, kept = (figure_by_scikit_learn(result.test[n]) for n in ("single", "optimized"))
     assert result.margin[0] == pytest.approx(kept - single) and kept > 0.7
     assert "against calls" not in spec.report(result)
+
+
+@pytest.mark.slow
+def test_the_lock_file_gives_no_estimate_of_the_search_as_a_reason(project):
+    for name in ("world.py", "imbalanced.swarm"):
+        project.write(name, (FOLDER / name).read_text("utf-8"))
+    spec = swarmlang.load("imbalanced.swarm", swarm="Vote", set={"target": '"balanced_accuracy"'})
+    spec.optimize(rows(500, 0))
+    lock = project.read("imbalanced.swarm.lock")
+    assert '"why"' in lock and "estimates" not in lock

@@ -189,6 +189,8 @@ def _shares(panel: Panel, found: ParetoSet, kept: Estimate) -> dict[Edge, float]
 
 def _reasons(study: Study, panel: Panel, found: ParetoSet, kept: Estimate) -> dict[Edge, str]:
     """For each voter that the rule leaves out, its estimated score and cost beside the rule's."""
+    if not study.estimates_are_scores:
+        return {}
     scale, reasons = study.scale, {}
 
     def figures(estimate: Estimate) -> str:
