@@ -11,7 +11,7 @@ from swarmlang.semantics.templates import expression
 
 LIMIT_MARGIN = 2.0
 """The standard errors of cost that a graph should have to spare, to meet a limit on new rows."""
-PRICE_OF_A_MARGIN = 0.5
+PRICE_OF_A_MARGIN = 0.55
 """Score to spare, by one tolerance, is worth a cost that is e to this power higher."""
 SAFE_MARGIN = 2.0
 """The standard errors from which more score to spare is worth nothing."""

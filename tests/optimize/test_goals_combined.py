@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks.scores.jobs import job as imbalanced_job
 from tests.optimize.test_cost_goals import CALL, SPEC, key, reply, write
 from tests.support.panel import number, section
 from tests.support.server import completion
@@ -199,3 +200,11 @@ def test_demonstrations_that_suit_one_voter_are_not_forced_on_the_others(project
 
     report = job(project, server, SINGLE, rows=300, answer=answer).json
     assert report["test"]["optimized"]["score"] > 0.85
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_an_agent_that_shines_on_hard_rows_is_not_assumed_to_get_the_easy_ones(seed):
+    """Keen agents are right on 0.81 of the rows, and as often on those that blunt ones fail."""
+    result, _ = imbalanced_job(seed, "accuracy", "Vote", count=400)
+    keen = [p.score for p in result.frontiers[0].points if p.name.startswith("keens")]
+    assert max(keen) < 0.88 and result.kept.name.startswith("a vote of")

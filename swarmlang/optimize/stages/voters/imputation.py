@@ -20,6 +20,10 @@ _PEER_SPREAD = 0.3
 """The prior spread of such a term, around zero."""
 _REPEAT_PRIOR = (0.0, 1.0, 0.0), (0.7, 0.4, 0.7)
 """The prior means and spreads of the other terms of that logit, in the order of their features."""
+_UNLIKE_PRIOR = (0.3, 0.0, 0.0), (2.0, 1.0, 0.5)
+"""The prior of the first logit for a voter that is not good at the same rows as its peers."""
+_UNLIKE_EVIDENCE = 2.5
+"""How much higher its log likelihood must be, for that prior to be taken."""
 _HOPE = 2.0
 """The standard errors by which a voter may be better than it seems."""
 
@@ -40,6 +44,10 @@ class _Logit(NamedTuple):
         variance = ((options.features @ self.covariance) * options.features).sum(axis=-1)
         odds = options.features @ self.weights + optimism * np.sqrt(variance)
         return _softmax(odds / np.sqrt(1 + np.pi * variance / 8), options.is_open)
+
+    def log_likelihood(self, options: _Options, chosen: Ints) -> float:
+        chances = _softmax(options.features @ self.weights, options.is_open)
+        return float(np.log(chances[np.arange(len(chosen)), chosen]).sum())
 
 
 class Imputer:
@@ -89,7 +97,7 @@ class Imputer:
             seen, gaps = np.flatnonzero(known[:, voter]), np.flatnonzero(~known[:, voter])
             quality = _quality_options(answer[:, earlier], good[:, earlier], trust[earlier])
             if not is_fitted:
-                fit = _fit(_rows(quality, seen), good[seen, voter].astype(int), *self._prior)
+                fit = self._fit_quality(_rows(quality, seen), good[seen, voter].astype(int))
                 self._quality.append(fit)
                 self.chance[:, voter] = fit.chances(quality)[:, 1]
                 self.hope[:, voter] = fit.chances(quality, _HOPE)[:, 1]
@@ -114,6 +122,12 @@ class Imputer:
                 score[at, voter], confidence[at, voter] = like.score, like.confidence
                 answer[at, voter], score[at, voter] = answer[at, peer], score[at, peer]
         return Answers(answer, score, confidence, self._cost[source])
+
+    def _fit_quality(self, options: _Options, good: Ints) -> _Logit:
+        """Takes a voter to find the same rows hard as its peers do, unless its answers deny it."""
+        like, unlike = (_fit(options, good, *prior) for prior in (self._prior, _UNLIKE_PRIOR))
+        evidence = unlike.log_likelihood(options, good) - like.log_likelihood(options, good)
+        return unlike if evidence > _UNLIKE_EVIDENCE else like
 
     def _cells_like(self, voter: int, good: bool, count: int) -> Answers:
         """Bought cells that are as good or bad: the voter's own, if it has any."""

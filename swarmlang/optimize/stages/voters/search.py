@@ -29,6 +29,8 @@ OPTIMISM = 1.0
 """In standard errors of a voter's log odds."""
 WORTH_BUYING = 0.05
 """The variance of its score from which an answer as dear as the best voter's is worth buying."""
+SPOT_CHECKS = 16
+"""How many of the easier rows a voter must answer before a rule may count on it for the others."""
 WORTH_DOUBLING = 0.02
 """Past the best voter's cost, rules are checked while twice the cost may buy this much score."""
 _SPACING = 1.3
@@ -79,18 +81,31 @@ class Search:
         replay = self._replay(table, 1, 1, OPTIMISM)
         best, points = self.best_single(replay), self._evolve(replay, *_ROUND).points
         singles = [Rule.majority(voter) for voter in self._contenders if voter < self._voters]
-        rules = [best.rule, *singles, *_spaced(points, best.cost)]
-        return self.doubtful(replay, rules, GROWTH), points[-1].score
+        rules = [best.rule, *_spaced(points, best.cost)]
+        wanted = self.doubtful(replay, [*rules, *singles], GROWTH)
+        return wanted | self._spot_checks(replay, rules), points[-1].score
 
     def doubtful(self, replay: Replay, rules: Iterable[Rule], growth: float) -> Flags:
         """The cells that these rules ask and that are worth their price, by the latest `replay`."""
-        asked = np.zeros(self._doubt.shape)
-        for rule in rules:
-            asked[:, rule.voters] = np.maximum(asked[:, rule.voters], replay.reached(rule))
         dearness = replay.prices / (replay.prices[self.best_single(replay).rule.voters[0]] or 1)
-        doubt = self._doubt * asked
+        doubt = self._doubt * _asked(replay, rules)
         doubt *= doubt > WORTH_BUYING * np.sqrt(np.minimum(1, dearness))
         return _greatest(doubt, np.maximum(FIRST_ROWS, growth * replay.table.bought.sum(axis=0)))
+
+    def _spot_checks(self, replay: Replay, rules: Iterable[Rule]) -> Flags:
+        """A few of the cells that these rules take for granted.
+
+        A voter that does well on hard rows is expected to get the easy ones. One that is good at
+        other rows than its peers does not, and no doubtful cell would show that.
+        """
+        bought = replay.table.bought
+        ease = replay.table.cells.score @ (bought.sum(axis=0) == bought.sum(axis=0).max())
+        easy = (ease >= np.median(ease))[:, None]
+        granted = easy & ~bought & (_asked(replay, rules) > 0.5)
+        missing = SPOT_CHECKS - (easy & bought).sum(axis=0)
+        # The rows are in a random order, so the first are a fair sample.
+        wanted: Flags = granted & (granted.cumsum(axis=0) <= missing)
+        return wanted
 
     def final(self, table: Table) -> ParetoSet:
         """The best rules at every cost, with no optimism."""
@@ -125,6 +140,14 @@ class Search:
         found.evolve(self._rules, trials * self._voters, self._changes)
         self._rules = [point.rule for point in found.points]
         return found
+
+
+def _asked(replay: Replay, rules: Iterable[Rule]) -> Floats:
+    """For each cell, the highest chance that one of the rules asks it."""
+    asked = np.zeros(replay.table.bought.shape)
+    for rule in rules:
+        asked[:, rule.voters] = np.maximum(asked[:, rule.voters], replay.reached(rule))
+    return asked
 
 
 def _greatest(doubt: Floats, counts: Floats | Ints) -> Flags:
