@@ -3,6 +3,7 @@
 import importlib
 import re
 import sys
+from importlib.util import spec_from_file_location
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.support.pages import run_page
 from tests.support.panel import PANEL, play, write_panel
 from tests.support.project import ROOT
 from tests.support.repository import Repository
+from tests.tools.scripts import asking, call_then_repeat
 
 SPEC = """
 op Guess -> int { python = "ops.py:guess" }
@@ -88,6 +90,36 @@ def test_each_version_runs_its_own_python(project, git, monkeypatch, way):
     finally:
         del sys.modules["shop"], sys.modules["shop.limits"]
     assert git("status", "--short") == f" M {changed}\n"
+
+
+def test_a_package_that_an_import_hook_finds_is_the_old_one_too(project, git, monkeypatch):
+    """That is how setuptools installs many editable packages."""
+
+    class Finder:
+        def find_spec(self, name, path, target=None):
+            file = project.folder / "lib/store/__init__.py"
+            return spec_from_file_location(name, file) if name == "store" else None
+
+    project.write("ops.py", GUESS.format("from store.limits import MOST", "MOST"))
+    project.write("lib/store/__init__.py", "")
+    project.write("lib/store/limits.py", "MOST = 20")
+    git.commit()
+    project.write("lib/store/limits.py", "MOST = 5")
+    monkeypatch.setattr(sys, "meta_path", [*sys.meta_path, Finder()])
+    assert scores(project) == (1, 0.25)
+    del sys.modules["store"], sys.modules["store.limits"]
+
+
+@pytest.mark.slow
+def test_each_version_asks_its_own_mcp_server(project, git, server):
+    pytest.importorskip("mcp")
+    project.write("shop.py", (ROOT / "tests/tools/shop_server.py").read_bytes())
+    target = 'optimize S { test = "rows.jsonl"\n maximize = {{ output == "42" }} }'
+    project.spec(asking('[mcp("python shop.py")]', target, inputs="input n: int"))
+    server.answer = call_then_repeat(("stock_count", {"item": "nail"}))
+    git.commit()
+    edit(project, "shop.py", "42", "41")
+    assert scores(project) == (1, 0)
 
 
 def test_two_folders_each_have_their_own_modules(project):
