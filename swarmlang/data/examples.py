@@ -149,8 +149,8 @@ class Reader:
         layout = source.columns if isinstance(source, Rows) else None
         names = self._names_in_file(source)
         optional = [names[c.name] for c in self.inputs if c.type.kind == "optional"]
-        optional += [names[c.name] for c in self.labels if self.may_lack_labels]
         optional += filter(None, [self._answers(names).label])
+        optional += [names[c.name] for c in self.labels if self.may_lack_labels]
         needed = {names[c.name] for c in self.inputs + self.labels}
         optional += [names[label] for label in self.taught if names[label] not in needed]
         required = [name for name in dict.fromkeys(names.values()) if name not in optional]
