@@ -99,7 +99,11 @@ def problems(analysis: Analysis) -> list[Diagnostic]:
             )
     stale = check_lock(Path(analysis.file), analysis.compilation)
     swarms = [d.name for d in analysis.root.declarations if isinstance(d, tree.Swarm)]
-    locks = [replace(stale[name.text], span=name.span) for name in swarms if name.text in stale]
+    locks = [
+        replace(one, span=name.span, message=f"{one.span.file}:{one.span.line}: {one.message}")
+        for name in swarms
+        if (one := stale.get(name.text))
+    ]
     return [*found, *elsewhere.values(), *locks]
 
 
