@@ -3,7 +3,7 @@
 import pytest
 
 import swarmlang
-from tests.support.panel import key, play, write_panel
+from tests.support.panel import key, play, tune, write_panel
 
 
 @pytest.fixture
@@ -64,6 +64,7 @@ def test_a_loaded_spec_follows_edits_of_itself_and_of_its_python(project):
     project.write("t.py", "def add(k): return k")
     spec = project.load(source)
     spec.optimize(rows)
+    tune(project.folder / "s.swarm.lock", "add", arguments={"k": 2})
     project.write("t.py", "def add(k): return 10 * k")
     with pytest.raises(swarmlang.LockError):
         spec.run(n=0)

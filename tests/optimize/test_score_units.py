@@ -32,7 +32,10 @@ def in_units(source, score, factor, shift):
 def optimized(project, source, stages, rows):
     (project.folder / "s.swarm.lock").unlink(missing_ok=True)
     write_panel(project, f"stages = [{stages}]", rows=rows, source=source)
-    return project.ok("optimize s.swarm --json").json, section(project)
+    report, found = project.ok("optimize s.swarm --json").json, section(project)
+    for line in found.get("edges", ()):
+        line.pop("why", None)  # it quotes scores
+    return report, found
 
 
 def assert_scaled(found, plain, factor, shift, within=1e-6):

@@ -85,3 +85,11 @@ def section(project, name="s.swarm.lock"):
 
 def kept_edges(project, name="s.swarm.lock"):
     return [line["edge"] for line in section(project, name)["edges"] if line["kept"]]
+
+
+def tune(lock, node, **tuning):
+    """Adds to a lock file by hand, since one that learned nothing is never stale."""
+    document = json.loads(lock.read_text("utf-8"))
+    [found] = document["swarms"].values()
+    found.setdefault("nodes", {}).setdefault(node, {}).update(tuning)
+    lock.write_text(json.dumps(document), "utf-8")

@@ -6,6 +6,7 @@ import pytest
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
+from tests.support.panel import tune
 from tests.toolchain.editor import Editor
 
 OPS = """\
@@ -171,7 +172,9 @@ def test_the_lock_file_shows_in_hovers_and_when_it_is_stale(editor, project):
         for edge, probability, kept in edges:
             verdict = "kept" if kept == "true" else "dropped"
             assert f"`{edge}`: {float(probability):.2f}, {verdict}" in text
+    tune(editor.folder / "triage.swarm.simulated.lock", "staff[0]", instruction="Be brief.")
     [stale] = editor.type("triage.swarm", source.replace("a courier", "a pilot"))
+    assert "triage.swarm.simulated.lock:1: " in stale.message
     assert "node `staff[2]` changed" in stale.message
     assert editor.covered(editor.uri("triage.swarm"), stale.range) == "Triage"
     assert "Learned" not in hover(editor, "output ^vote", "triage.swarm")

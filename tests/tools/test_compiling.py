@@ -3,6 +3,7 @@
 import pytest
 
 import swarmlang
+from tests.support.panel import tune
 from tests.tools.scripts import asking, calling, offered, results
 
 ECHO = "op Echo(x: text) { value = {{ x }} }"
@@ -95,6 +96,7 @@ def test_a_tool_that_sees_a_private_input_rules_out_demonstrations(
 def test_the_lock_file_covers_tools_and_not_their_models(project, server, file, old, new, change):
     ops = 'op L { about = "Looks."\n python = "t.py:look" }\nop T { prompt = "x"\n tools = [L] }'
     optimized(project, server, "T", ops)
+    tune(project.folder / "s.swarm.lock", "ask", instruction="Look first.")
     project.write(file, project.read(file).replace(old, new))
     messages = [found.message for found in swarmlang.check("s.swarm")]
     assert change in messages[0] if change else messages == []
