@@ -100,6 +100,8 @@ class Request(NamedTuple):
     """Whether another model is asked if this one is down."""
     is_fallback: bool = False
     """Whether this model is asked because another is down."""
+    probabilities: bool = False
+    """Whether the reply's `probabilities` will be read. `confidence` is then set too."""
 
     def restart_text(self) -> None:
         """Tells `on_text` that the reply begins anew. The runtime does so before each try."""
@@ -130,6 +132,8 @@ class Reply(NamedTuple):
     """Of the `input_tokens`, those that came from the server's cache."""
     fallback: str | None = None
     """The name of the model that gave it, where that stood in for one that was down."""
+    probabilities: dict[str, float] | None = None
+    """For an enum, the model's probability for each option that it thought of giving."""
 
 
 class Rate(NamedTuple):

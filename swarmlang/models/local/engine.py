@@ -14,6 +14,7 @@ from transformers import AttentionInterface
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
 from swarmlang.answers.confidence import confidence_in
+from swarmlang.answers.probabilities import RIVALS, Token, probabilities_in
 from swarmlang.contracts import Message, Reply, Request
 from swarmlang.ir.types import record
 from swarmlang.models.local.attention import grouped, packed_attention
@@ -53,6 +54,8 @@ class Decoding:
     """For each token of the reply, among those allowed. Only where a confidence was asked for."""
     last_logprob: float = 0
     """That of the choice to end the reply, where that added no token."""
+    choices: list[tuple[list[int], float, dict[int, float]]] = field(default_factory=list)
+    """What each choice added, its log probability, and its rivals'. Only for `probabilities`."""
     past: Past = field(default_factory=Past)
     cache: DynamicCache | None = None
     """Holds the state in place of `past`, for a model that can't pack requests."""
@@ -82,6 +85,11 @@ class Decoding:
         if self.request.confidence:
             # At the model's own odds, whatever the temperature. A forced token is certain.
             logprob = float(logits[token] - logits.logsumexp(-1))
+            if self.request.probabilities:
+                top, rivals = logits.log_softmax(-1).topk(RIVALS)
+                others = dict(zip(rivals.tolist(), top.tolist(), strict=True))
+                others.pop(token, None)
+                self.choices.append((taken, logprob, others))
             if taken:
                 self.logprobs += [logprob] + [0.0] * (len(taken) - 1)
             else:
@@ -151,7 +159,15 @@ class Engine:
         if not decoding.constraint.done:
             return Reply(text, "cut off", read, written, 0.0, compute=compute)
         confidence = self._confidence(decoding, text) if decoding.request.confidence else None
-        return Reply(text, "stop", read, written, 0.0, confidence=confidence, compute=compute)
+        reply = Reply(text, "stop", read, written, 0.0, confidence=confidence, compute=compute)
+        if not decoding.choices:
+            return reply
+        tokens = [
+            Token(self._decode(taken), logprob, [(self._decode([t]), p) for t, p in rivals.items()])
+            for taken, logprob, rivals in decoding.choices
+        ]
+        found = probabilities_in(tokens, text, decoding.request.reply_type)
+        return reply._replace(probabilities=found)
 
     def text_of(self, tokens: list[int]) -> str:
         """The text of the first tokens of a reply, without a character that is not yet whole."""

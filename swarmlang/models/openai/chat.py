@@ -5,6 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
+from swarmlang.answers.probabilities import RIVALS
 from swarmlang.contracts import Message, Request, Tool, TransientError
 from swarmlang.ir.models import OpenAIModel
 from swarmlang.models.openai.errors import error_in
@@ -45,6 +46,7 @@ def _write(request: Request, name: str) -> Body:
         body["reasoning_effort"] = request.reasoning
     if request.confidence:
         body["logprobs"] = True
+        body |= {"top_logprobs": RIVALS} if request.probabilities else {}
     if request.tools:
         body["tools"] = list(map(_tool, request.tools))
         if request.must_answer:

@@ -34,6 +34,7 @@ from swarmlang.models.openai.wire import (
     Body,
     Completion,
     read_confidence,
+    read_probabilities,
     whole_characters,
 )
 from swarmlang.models.prices import Pricing, Usage, published, stated, unknown
@@ -213,12 +214,14 @@ class OpenAIChat(Provider):
 
     def _reply(self, request: Request, found: Completion, seconds: float) -> Reply:
         text, finish, calls, usage, usd, reasoning, logprobs = found
-        read = written = cached = confidence = None
+        read = written = cached = confidence = probabilities = None
         if usage:
             read, written, cached = usage.read, usage.written, usage.cached or None
             usd = self._pricing(usage) if usd is None or self.spec.price else usd
         if request.confidence and finish == "stop" and not calls:
             confidence = read_confidence(logprobs, text, request.stated_type or request.reply_type)
+            if request.probabilities:
+                probabilities = read_probabilities(logprobs, text, request.reply_type)
         return Reply(
             text,
             finish,
@@ -228,6 +231,7 @@ class OpenAIChat(Provider):
             seconds,
             calls,
             confidence=confidence,
+            probabilities=probabilities,
             reasoning=reasoning,
             cached_tokens=cached,
         )

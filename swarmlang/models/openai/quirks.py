@@ -99,6 +99,11 @@ QUIRKS = (
         note="has no room for all of `max_tokens`, so a reply may use what room there is",
     ),
     Quirk(
+        r"top_logprobs",
+        request=_with(probabilities=False),
+        note="takes no `top_logprobs`, so its bias can't be corrected",
+    ),
+    Quirk(
         r"log[ _]?prob",
         (*INVALID, 403, 500, 501),
         _with(confidence=False),

@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from swarmlang.answers.probabilities import RIVALS
 from swarmlang.contracts import Message, Request, Tool, ToolCall, TransientError
 from swarmlang.ir.models import OpenAIModel
 from swarmlang.models.openai.wire import (
@@ -32,6 +33,8 @@ def _write(request: Request, name: str) -> Body:
     items = [item for message in request.messages for item in _items(message)]
     include = [ENCRYPTED_REASONING, _LOGPROBS] if request.confidence else [ENCRYPTED_REASONING]
     body: Body = {"model": name, "input": items, "store": False, "include": include}
+    if request.confidence and request.probabilities:
+        body["top_logprobs"] = RIVALS
     if request.temperature is not None:
         body["temperature"] = request.temperature
     if request.max_tokens is not None:

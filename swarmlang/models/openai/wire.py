@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from swarmlang.answers.confidence import confidence_in
+from swarmlang.answers.probabilities import Token, probabilities_in
 from swarmlang.contracts import Request, ToolCall
 from swarmlang.ir.models import OpenAIModel
 from swarmlang.ir.types import Type
@@ -122,6 +123,18 @@ def read_confidence(tokens: Any, text: str, type_: Type) -> float | None:
         return None
     offsets = list(accumulate(map(len, pieces), initial=-start))
     return confidence_in(text, type_, logprobs, offsets.__getitem__)
+
+
+def read_probabilities(tokens: Any, text: str, type_: Type) -> dict[str, float] | None:
+    """The probability of each option of an enum, where the server gave `top_logprobs`."""
+    try:
+        read = [
+            Token(t["token"], t["logprob"], [(r["token"], r["logprob"]) for r in t["top_logprobs"]])
+            for t in tokens
+        ]
+        return probabilities_in(read, text, type_) if any(t.rivals for t in read) else None
+    except (*MISSHAPEN, ValueError, OverflowError):
+        return None
 
 
 def _token_bytes(token: dict[str, Any]) -> bytes:
