@@ -25,7 +25,7 @@ from swarmlang.semantics.fitting import holds, same
 from swarmlang.semantics.templates import own_templates_of, variables_of
 from swarmlang.syntax import tree
 
-_FOR_MODELS = ("system", "require", "tune", "tools", "max_turns", *CALL_SETTINGS)
+_FOR_MODELS = ("system", "options", "require", "tune", "tools", "max_turns", *CALL_SETTINGS)
 _FOR_PYTHON = ("pure", "timeout", "on_error")
 _TEMPLATES = ("prompt", "system", "require_message")
 OP_SETTINGS = (
@@ -208,12 +208,15 @@ class OpLowering:
             if isinstance(value, str):
                 return f"{{{{ {value!r} }}}}"
             return f"{{{{ {self._expression(value, variables, subject, ANY).code} }}}}"
-        if name in ("value", "require", "history"):
+        if name in ("value", "require", "history", "options"):
             if not isinstance(value, tree.Code):
                 hint = f"write it as `{name} = {{{{ ... }}}}`"
                 raise CompileError(expr.span, f"`{name}` takes a run-time expression", hint)
-            wanted = {"value": self.whole_result, "history": CHAT}.get(name, ANY)
-            return self._expression(value, variables, subject, wanted)
+            if name == "options" and reply.inner.kind != "enum":
+                message = f"`options` limits a reply that is an enum, and this one is {reply}"
+                raise CompileError(expr.span, message)
+            wanted = {"value": self.whole_result, "history": CHAT, "options": list_of(TEXT)}
+            return self._expression(value, variables, subject, wanted.get(name, ANY))
         if name == "python":
             function = function_named(value, expr.span, self.module)
             self.context.check_exists(function, expr.span)

@@ -137,6 +137,8 @@ class Op(Frozen):
     history: Expression | None = None
     """A chat, whose turns are sent before the prompt."""
     reply: Type | None = None
+    options: Expression | None = None
+    """The options of its enum to which the reply is limited on this row."""
     require: Expression | None = None
     require_message: str | None = None
     """A template of what the model is told where its reply fails `require`."""

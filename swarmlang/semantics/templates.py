@@ -242,7 +242,8 @@ def templates_of(op: Op) -> list[str]:
 
 
 def own_templates_of(op: Op) -> list[str]:
-    expressions = [op.value, op.require, op.history, *(a.expression for a in op.arguments)]
+    expressions = [op.value, op.require, op.history, op.options]
+    expressions += [argument.expression for argument in op.arguments]
     templates = [text for text in (op.system, op.prompt, op.require_message) if text is not None]
     return templates + [as_template(e.code) for e in expressions if e is not None]
 
