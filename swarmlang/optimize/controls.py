@@ -18,6 +18,7 @@ from swarmlang.optimize.study import Reference, Study
 from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.concurrency import gather
 from swarmlang.runtime.scheduler import Plan
+from swarmlang.semantics.classifiers import CLASSIFY
 from swarmlang.semantics.fitting import fits, same
 from swarmlang.semantics.values import seed_of
 from swarmlang.semantics.wiring import Graph
@@ -57,12 +58,14 @@ def single_agents(study: Study) -> list[Graph]:
         for source in sorted(sources)
         if fits(swarm.op(source).result, result)
     ]
-    graphs = [graph for graph in graphs if any(swarm.op(node).calls_model for node in graph)]
-    return graphs if len(graphs) > 1 else []
+    agents = [graph for graph in graphs if any(swarm.op(node).calls_model for node in graph)]
+    has_classifier = any(swarm.op(next(iter(graph))).python == CLASSIFY for graph in graphs)
+    return agents if len(agents) + has_classifier > 1 else []
 
 
 async def best_single(study: Study, tunings: Mapping[str, Tuning]) -> Reference | None:
     """The best single agent, chosen without the test rows. `study.singles` gets them all."""
+    tunings = study.classifiers.added_to(Overlay(tunings=dict(tunings))).tunings
     plans = [Plan(graph, tunings, study.wiring.chosen) for graph in single_agents(study)]
     rows = study.validation or study.train[:100]
     if not plans:

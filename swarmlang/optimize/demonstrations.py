@@ -5,8 +5,12 @@ from collections.abc import Sequence
 
 from swarmlang.contracts import Message
 from swarmlang.evaluate.statistics import Scale
+from swarmlang.ir.graph import Column
 from swarmlang.ir.overlay import Demonstration, Overlay, ShownCall, ShownTurn, Tuning
 from swarmlang.optimize.study import RowRun, Study
+from swarmlang.semantics.fitting import same
+from swarmlang.semantics.scores import is_judged
+from swarmlang.semantics.wiring import Graph
 
 MAX_DEMONSTRATION_CHARACTERS = 8_000
 
@@ -18,6 +22,32 @@ def successes(runs: Sequence[RowRun], scale: Scale) -> list[RowRun]:
         return [run for run in runs if run.score == 1]
     scores = sorted(run.score for run in runs if run.score > floor)
     return [run for run in runs if scores and run.score >= scores[len(scores) * 3 // 4]]
+
+
+def label_of(study: Study, node: int, graph: Graph) -> Column | None:
+    """The label that is the right reply for a node, where its type leaves no doubt."""
+    swarm, op = study.swarm, study.swarm.op(node)
+    labels = [label for label in study.evaluator.target.labels if same(label.type, op.reply_type)]
+    if (
+        len(labels) != 1
+        or is_judged(study.evaluator.target)  # some rows may have none
+        or labels[0].name in study.evaluator.privacy.labels
+        or op.reply
+        or op.has_tools
+        or any(port.mode == "each" for port in op.ports)
+    ):
+        return None
+    if op.reply_type.kind in ("enum", "record"):
+        return labels[0]
+    # Plain text or a number is the answer only where nothing but a vote comes after it.
+    voted = swarm.op(swarm.output).is_free and any(
+        feed.source == node and feed.port for feed in graph[swarm.output]
+    )
+    return (
+        labels[0]
+        if (node == swarm.output or voted) and same(op.result, swarm.op(swarm.output).result)
+        else None
+    )
 
 
 def demonstrations_in(
@@ -42,7 +72,7 @@ def demonstrations_in(
                     reply=exchange.value,
                 )
             )
-    return [shown for shown in found if size_of(shown) <= MAX_DEMONSTRATION_CHARACTERS]
+    return [shown for shown in found if shown.characters <= MAX_DEMONSTRATION_CHARACTERS]
 
 
 def history_in(own: Sequence[Message]) -> tuple[ShownTurn, ...]:
@@ -54,12 +84,6 @@ def history_in(own: Sequence[Message]) -> tuple[ShownTurn, ...]:
     )
 
 
-def size_of(demonstration: Demonstration) -> int:
-    calls = sum(len(str(call.arguments)) + len(call.result) for call in demonstration.calls)
-    history = sum(len(turn.content) for turn in demonstration.history)
-    return history + len(demonstration.prompt) + calls + len(str(demonstration.reply))
-
-
 def shared_with_dropped(study: Study, kept: Overlay) -> dict[str, Tuning]:
     """The tunings of `kept`, with its nodes' demonstrations given to their dropped peers too.
 
@@ -67,15 +91,18 @@ def shared_with_dropped(study: Study, kept: Overlay) -> dict[str, Tuning]:
     taught ones. Peers are nodes of one op with one type of reply.
     """
     swarm, names = study.swarm, study.runner.names
-    live, tunings = study.wiring.graph(kept.edges), dict(kept.tunings)
+    live, tunings = study.wiring.graph(kept.edges), dict(study.classifiers.added_to(kept).tunings)
     peers, private = defaultdict(list), study.evaluator.privacy.nodes
     for node in range(len(names)):
         if (op := swarm.op(node)).calls_model and op.tune and node not in private:
             tools = tuple(tool.name for tool in op.tools)
             peers[op.name, op.history, op.prompt, op.reply_type, tools].append(node)
     for nodes in peers.values():
-        learned = [tunings[names[node]].demonstrations for node in nodes if names[node] in tunings]
-        if learned := list(filter(None, learned)):
+        learned = [tunings[names[node]] for node in nodes if names[node] in tunings]
+        if learned := [tuning for tuning in learned if tuning.has_demonstrations]:
             for turn, node in enumerate(node for node in nodes if node not in live):
-                tunings[names[node]] = Tuning(demonstrations=learned[turn % len(learned)])
+                lender = learned[turn % len(learned)]
+                tunings[names[node]] = Tuning(
+                    demonstrations=lender.demonstrations, pool=lender.pool
+                )
     return tunings

@@ -1,6 +1,6 @@
 """Scores the kept graph, the start and the controls on the test rows, used only here."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import nullcontext
 from functools import partial, reduce
 
@@ -9,6 +9,7 @@ from swarmlang.diagnostics import BudgetError, OutageError, SwarmError
 from swarmlang.evaluate.metrics import Metrics
 from swarmlang.evaluate.summary import Scored
 from swarmlang.ir.overlay import Overlay
+from swarmlang.optimize.classifier_control import classifier_control
 from swarmlang.optimize.constant import constant_control
 from swarmlang.optimize.controls import Control, best_single, graph_controls, of_plan, voted_control
 from swarmlang.optimize.cost import Cost
@@ -53,9 +54,12 @@ class Holdout:
         study, budget, plan = self._study, self._study.budget, self._study.runner.plan
         target, self._kept = study.evaluator.target, plan(kept)
         study.evaluator.weights = None  # the search is over
+        is_untrained = study.classifiers.added_to(start) != start
         graphs = [
             of_plan(study, "optimized", "the chosen graph", self._kept),
-            of_plan(study, "start", "the spec as written", plan(start)),
+            of_plan(
+                study, "start", "the spec as written" + ", untrained" * is_untrained, plan(start)
+            ),
         ]
         if locked in (kept, start):
             self.same_as["previous"] = "optimized" if locked == kept else "start"
@@ -73,10 +77,11 @@ class Holdout:
         study.evaluator.check_answered(self._rows)
         self._most_calls = DEAREST_CONTROL * max(1, *(graph.cost.calls for graph in graphs))
         with budget.allow(budget.total.times(0.5).minus(budget.used.minus(began))):
-            await self._run_constant(outputs)
+            await self._run_without_model("constant", constant_control(study, outputs))
             taught = Overlay(edges=kept.edges, tunings=shared_with_dropped(study, kept))
             is_taught = any(
-                t.demonstrations or t.instruction or t.model for t in kept.tunings.values()
+                t.has_demonstrations or t.instruction or t.model or t.bias
+                for t in kept.tunings.values()
             )
             await self._run_agents(
                 None if is_taught and not is_about_cost(target) else single, taught
@@ -85,6 +90,7 @@ class Holdout:
             has_rule = any("waves" in tuning.arguments for tuning in kept.tunings.values())
             if not is_about_cost(target) and not has_rule:
                 await self._run_new(graph_controls(study, taught, self._rows))
+            await self._run_without_model("classifier", classifier_control(study, self._rows))
         await self._measure_kept()
 
     async def _measure_kept(self) -> None:
@@ -163,17 +169,16 @@ class Holdout:
                 f"`start` is dear, so it was tested on only {len(runs[1]):,} of the rows"
             )
 
-    async def _run_constant(self, outputs: Sequence[Value]) -> None:
+    async def _run_without_model(self, name: str, found: Awaitable[list[Control]]) -> None:
         try:
-            for control in await constant_control(self._study, outputs):
-                await self._run_control(control)
+            await self._run_new(await found)
         except BudgetError:
-            self._drop("constant")
+            self._drop(name)
         except OutageError:
             raise
         except SwarmError as error:
             # The score may refuse an answer that no graph gave, and the job is paid for by now.
-            self._drop("constant", f"since it can't be scored: {error.message}")
+            self._drop(name, f"since it can't be scored: {error.message}")
 
     async def _run_control(self, control: Control) -> None:
         study, rows = self._study, self._rows

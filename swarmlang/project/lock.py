@@ -8,8 +8,9 @@ from pydantic import Field, JsonValue
 from swarmlang.diagnostics import LockError
 from swarmlang.ir.base import Frozen
 from swarmlang.ir.graph import Probability, Swarm
-from swarmlang.ir.overlay import UNTUNED, Edge, Overlay, Tuning
+from swarmlang.ir.overlay import UNTUNED, Edge, Overlay, Tuning, data_in, with_data
 from swarmlang.project.formats import lay_out, place_in, read_document
+from swarmlang.project.lock_data import DATA_SUFFIX, read_parts, sound_parts, write_parts
 from swarmlang.semantics.cascades import waves_of
 from swarmlang.semantics.coercion import choice_problem, tuning_problem
 from swarmlang.semantics.fingerprints import Fingerprint
@@ -18,7 +19,9 @@ from swarmlang.semantics.wiring import Wiring, link_suffix
 from swarmlang.storage import PRIVATE_FOLDER, private_folder, write_text
 
 LOCK_VERSION = 2
-LOCK_SUFFIXES = (".swarm.lock", ".simulated.lock")
+LOCK_SUFFIXES = tuple(
+    f"{kind}.lock{end}" for kind in (".swarm", ".simulated") for end in ("", DATA_SUFFIX)
+)
 _STALE = "the lock file is stale"
 _REMEDY = "run `swarm optimize` again, or pass --no-lock to run the spec as it is written"
 
@@ -100,9 +103,17 @@ def write_section(path: Path, swarm: str, section: Section) -> None:
     from filelock import FileLock  # it imports asyncio, which reading a lock file doesn't need
 
     with FileLock(private_folder(path.parent / PRIVATE_FOLDER) / f"{digest(path.name)}.writing"):
+        old, new = sound_parts(path), data_in(section.nodes)
+        section = section.model_copy(update={"nodes": with_data(section.nodes, {})})
         sections = dict(sorted((read_lock(path) | {swarm: section}).items()))
+        # The old parts go last, so that whichever lock file a crash leaves has all of its own.
+        if new.keys() - old.keys():
+            write_parts(path, old | new)
         lock = Lock(version=LOCK_VERSION, swarms=sections)
         write_text(path, lay_out(lock.model_dump(mode="json", exclude_defaults=True)) + "\n")
+        named = {sha256 for one in sections.values() for sha256 in data_in(one.nodes)}
+        if old.keys() - named:
+            write_parts(path, {name: data for name, data in (old | new).items() if name in named})
 
 
 def apply_section(
@@ -134,7 +145,8 @@ def apply_section(
         if problem := tuning_problem(name, tuning, ops) or _moved_voter(section, name, swarm):
             raise error(f"{_STALE}: {problem}", "nodes", name)
     probabilities = {edges[line.edge]: line.probability for line in section.edges}
-    overlay = Overlay(edges=admitted, tunings=section.nodes, choices=wiring.settled_choices())
+    tunings = with_data(section.nodes, read_parts(path, data_in(section.nodes)))
+    overlay = Overlay(edges=admitted, tunings=tunings, choices=wiring.settled_choices())
     return overlay, probabilities
 
 

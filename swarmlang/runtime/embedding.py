@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from swarmlang.diagnostics import SetupError
 from swarmlang.process import stop_threads_spinning
+from swarmlang.semantics.classifiers import DEFAULT_EMBEDDER
 from swarmlang.semantics.values import digest
 
 Vectors = NDArray[np.float32]
 
-DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 _KEPT_VECTORS = 50_000
 _BATCH_TOKENS = 2048
 _MOST_TOKENS = 512

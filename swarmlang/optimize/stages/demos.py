@@ -1,4 +1,4 @@
-"""`demos()`: sets of demonstrations, spread over the classes and raced on validation rows."""
+"""`demos()`: demonstrations, in fixed sets or retrieved for each row, raced on validation rows."""
 
 import math
 import random
@@ -19,20 +19,24 @@ from swarmlang.optimize.demonstrations import (
     MAX_DEMONSTRATION_CHARACTERS,
     demonstrations_in,
     history_in,
-    size_of,
+    label_of,
     successes,
 )
 from swarmlang.optimize.goal import is_about_cost
+from swarmlang.optimize.retrieval import retrieving_candidates
 from swarmlang.optimize.selection import is_allowed
 from swarmlang.optimize.study import Candidate, Stage, Study
-from swarmlang.semantics.fitting import same
-from swarmlang.semantics.scores import is_judged
-from swarmlang.semantics.wiring import Graph
+from swarmlang.runtime.scheduler import Plan
+from swarmlang.semantics.wiring import up_to
 
 MAX_SET_CHARACTERS = 16_000
 # Some sets are small, since every demonstration is paid for on every later call.
 PER_CLASS = (1, 2, 3)
-ROWS_FOR_LABELS = 400
+FEWEST_ROWS_FOR_LABELS, MOST_ROWS_FOR_LABELS = 400, 5_000
+MOST_PROMPTS_FOR_LABELS = 20_000
+"""For all the nodes together, since each renders its own."""
+MOST_PARTIAL_SETS = 2
+"""Sets that lack some of the labels differ mostly by luck, so few are worth racing."""
 ROWS_TO_RUN = 48
 RACE_ROWS = 100
 FEWEST_RACE_ROWS = 8
@@ -57,16 +61,24 @@ class Demos(Stage):
     async def propose(self, study: Study, current: Candidate) -> list[Candidate]:
         stage = self.settings
         pools = await _pools(study, current, stage.tool_results)
+        retrieving = retrieving_candidates(study, current, stage, pools)
+        trained_on = {example.row.public_key(study.swarm.private_inputs) for example in study.train}
+        pools = {n: [one for one in pool if one.row in trained_on] for n, pool in pools.items()}
         field = {}
-        for index in range(stage.sets):
+        for index in range(stage.sets - len(retrieving)):
             rng, changes = study.rng("demos", index), {}
             for node, pool in pools.items():
                 chosen = _spread(pool, PER_CLASS[index % len(PER_CLASS)], stage.keep, rng)
-                changes[study.swarm.nodes[node].name] = {"demonstrations": chosen}
+                changes[study.swarm.nodes[node].name] = {"demonstrations": chosen, "pool": None}
             candidate = current.tuned(f"demos, set {index + 1}", changes)
             if candidate.overlay != current.overlay:
-                field[candidate.overlay.model_dump_json()] = candidate
+                field[repr(candidate.overlay)] = candidate
         sets = list(field.values())
+        if sets and (gap := _labels_left_out(study, sets[0], pools, stage.keep)):
+            rest = "; the rows nearest to each input are raced too" if retrieving else ""
+            study.progress.note(f"demos: {gap}{rest}")
+            sets = sets[:MOST_PARTIAL_SETS] if retrieving else sets
+        sets = [*retrieving, *sets]  # a budget cuts the last
         return await _race(study, sets) if await _may_help(study, current, sets) else []
 
     def spare_rows(self, study: Study, current: Candidate) -> list[Example]:
@@ -79,15 +91,13 @@ async def _pools(
 ) -> dict[int, list[Demonstration]]:
     """For each node, what it could be shown. Labels give that for free, where a node has one."""
     graph, rows = study.wiring.graph(current.overlay.edges), study.shuffled("demos")
-    labels = {node: _label_of(study, node, graph) for node in study.tunable_nodes(current)}
+    labels = {node: label_of(study, node, graph) for node in study.tunable_nodes(current)}
+    most = max(FEWEST_ROWS_FOR_LABELS, MOST_PROMPTS_FOR_LABELS // max(1, len(labels)))
+    labelled = [*rows, *study.labelled[len(rows) :]][: min(most, MOST_ROWS_FOR_LABELS)]
     pools = {
-        node: [
-            found
-            for row in rows[:ROWS_FOR_LABELS]
-            for found in _from_label(study, current, node, label, row)
-        ]
+        node: await _from_labels(study, current, node, label, labelled)
         for node, label in labels.items()
-        if label and not graph[node]
+        if label and all(study.swarm.op(n).is_free for n in up_to(graph, node).keys() - {node})
     }
     if to_run := [node for node in labels if node not in pools]:
         count = study.affordable_rows(current, 4, min(len(rows), ROWS_TO_RUN))
@@ -119,47 +129,28 @@ async def _pools(
     return {node: pool for node, pool in pools.items() if pool}
 
 
-def _label_of(study: Study, node: int, graph: Graph) -> Column | None:
-    """The label that is the right reply for a node, where its type leaves no doubt."""
-    swarm, op = study.swarm, study.swarm.op(node)
-    labels = [label for label in study.evaluator.target.labels if same(label.type, op.reply_type)]
-    if (
-        len(labels) != 1
-        or is_judged(study.evaluator.target)  # some rows may have none
-        or labels[0].name in study.evaluator.privacy.labels
-        or op.reply
-        or op.has_tools
-        or any(port.mode == "each" for port in op.ports)
-    ):
-        return None
-    if op.reply_type.kind in ("enum", "record"):
-        return labels[0]
-    # Plain text or a number is the answer only where nothing but a vote comes after it.
-    voted = swarm.op(swarm.output).is_free and any(
-        feed.source == node and feed.port for feed in graph[swarm.output]
-    )
-    return (
-        labels[0]
-        if (node == swarm.output or voted) and same(op.result, swarm.op(swarm.output).result)
-        else None
-    )
-
-
-def _from_label(
-    study: Study, current: Candidate, node: int, label: Column, example: Example
+async def _from_labels(
+    study: Study, current: Candidate, node: int, label: Column, rows: list[Example]
 ) -> list[Demonstration]:
-    runner, name = study.runner.ops[node], study.runner.names[node]
-    nothing: dict[str, list[object]] = {port.name: [] for port in runner.op.ports}
-    try:
-        state = study.runner.state(example.row, study.seed)
-        untaught = current.tuning(name).model_copy(update={"demonstrations": ()})
-        sent = runner.messages(name, nothing, state, {name: untaught})[0]
-    except RunError:
-        return []
-    row, prompt = example.row.public_key(study.swarm.private_inputs), sent[-1]
-    reply = example.labels[label.name]
-    found = Demonstration(row=row, history=history_in(sent), prompt=prompt.text, reply=reply)
-    return [] if prompt.images or size_of(found) > MAX_DEMONSTRATION_CHARACTERS else [found]
+    """Pairs a node's prompt on each row with the label. Only the free nodes before it run."""
+    name = study.runner.names[node]
+    untaught = current.tuned("", {name: {"demonstrations": (), "pool": None}}).overlay
+    plan = Plan(study.wiring.graph(untaught.edges, node), untaught.tunings)
+    found = []
+    for example in rows:
+        with suppress(RunError):
+            for sent in await study.runner.messages(
+                plan, study.runner.state(example.row, study.seed)
+            ):
+                shown = Demonstration(
+                    row=example.row.public_key(study.swarm.private_inputs),
+                    history=history_in(sent),
+                    prompt=sent[-1].text,
+                    reply=example.labels[label.name],
+                )
+                if not sent[-1].images and shown.characters <= MAX_DEMONSTRATION_CHARACTERS:
+                    found.append(shown)
+    return found
 
 
 def _spread(
@@ -173,9 +164,32 @@ def _spread(
     in_turn = [found for turn in zip_longest(*classes.values()) for found in turn if found]
     chosen, size = [], 0
     for demonstration in in_turn[: min(wanted, most)]:
-        if (size := size + size_of(demonstration)) <= MAX_SET_CHARACTERS:
+        if (size := size + demonstration.characters) <= MAX_SET_CHARACTERS:
             chosen.append(demonstration)
     return tuple(rng.sample(chosen, len(chosen)))
+
+
+def _labels_left_out(
+    study: Study, first: Candidate, pools: dict[int, list[Demonstration]], keep: int
+) -> str | None:
+    """Says so where a set that should show every label of a node can't."""
+    for node, pool in pools.items():
+        name, labels = study.runner.names[node], {str(one.reply) for one in pool}
+        options = study.swarm.op(node).reply_type.present.options
+        if not options and len(labels) > len(pool) / 2:
+            continue
+        shown = len({str(one.reply) for one in first.tuning(name).demonstrations})
+        if shown < (count := max(len(labels), len(options))):
+            why = f"`keep` is {keep}" if shown == keep else "the rows to show are too few or long"
+            return f"a fixed set shows `{name}` only {shown} of its {count} labels, since {why}"
+    return None
+
+
+def _retrieves(candidate: Candidate) -> int:
+    """The most demonstrations that any of its nodes retrieves for a row."""
+    return max(
+        (own.pool.nearest for own in candidate.overlay.tunings.values() if own.pool), default=0
+    )
 
 
 async def _may_help(study: Study, current: Candidate, sets: list[Candidate]) -> bool:
@@ -184,7 +198,7 @@ async def _may_help(study: Study, current: Candidate, sets: list[Candidate]) -> 
     If that improves none of them, the race is not worth its price. A graph that has demonstrations
     has shown already that they help.
     """
-    if len(sets) < 2 or not study.validation or current.overlay.shown_rows:
+    if len(sets) < 2 or not study.validation or current.overlay.has_demonstrations:
         return True
     summary = await study.measure(current, study.validation)
     runs, scale = summary.runs, study.scale
@@ -197,7 +211,7 @@ async def _may_help(study: Study, current: Candidate, sets: list[Candidate]) -> 
     if not weak:
         return not is_allowed(summary, study.evaluator.target)  # they may yet save calls
     study.progress.begin("demos: trying one set", len(weak))
-    largest = max(sets, key=lambda candidate: len(candidate.overlay.shown_rows))
+    largest = max(sets, key=lambda one: (_retrieves(one), len(one.overlay.shown_rows)))
     tried = await study.measure(largest, [run.example for run in weak])
     return any(
         scale.share(new.score - old.score) > 0 or new.calls < old.calls
@@ -233,6 +247,10 @@ async def _race(study: Study, field: list[Candidate]) -> list[Candidate]:
             costs = sort_keys(
                 [Cost.of(s, e.overlay, study.swarm) for s, e in zip(found, field, strict=True)]
             )
-            ranked = sorted(range(len(field)), key=lambda index: (-scores[index], costs[index]))
+            # A tie goes to a fixed set, which a reviewer can read and a server can cache.
+            keys = [
+                (-s, bool(_retrieves(e)), c) for s, e, c in zip(scores, field, costs, strict=True)
+            ]
+            ranked = sorted(range(len(field)), key=keys.__getitem__)
             field = [field[index] for index in ranked[: (len(field) + 1) // 2]]
     return [replace(field[0], best_of=entered)]

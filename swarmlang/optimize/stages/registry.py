@@ -10,6 +10,7 @@ from swarmlang.ir import target as ir
 from swarmlang.ir.graph import Swarm
 from swarmlang.optimize.goal import is_about_cost
 from swarmlang.optimize.stages.choices.stage import Choices
+from swarmlang.optimize.stages.debias import Debias
 from swarmlang.optimize.stages.demos import Demos
 from swarmlang.optimize.stages.edges.stage import Edges
 from swarmlang.optimize.stages.gptswarm.online_demos import OnlineDemos
@@ -24,6 +25,7 @@ from swarmlang.semantics.wiring import Wiring, mask_of
 STAGES: dict[str, Callable[[Any], Stage]] = {
     "edges": Edges,
     "demos": Demos,
+    "debias": Debias,
     "choices": Choices,
     "models": Choices,
     "rewrite": Rewrite,

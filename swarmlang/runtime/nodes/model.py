@@ -6,22 +6,25 @@ from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 from swarmlang.answers.formats import format_note
+from swarmlang.answers.probabilities import likeliest
 from swarmlang.answers.replies import read_reply
 from swarmlang.contracts import Draw, Message, Reply, Request, Row
 from swarmlang.diagnostics import RunError
 from swarmlang.ir.graph import Op
 from swarmlang.ir.overlay import UNTUNED, Tuning
-from swarmlang.ir.types import TEXT, Type
+from swarmlang.ir.types import TEXT, Type, list_of
 from swarmlang.runtime.nodes.prompt import Prompt, build_prompt
 from swarmlang.runtime.nodes.requirement import unmet
 from swarmlang.runtime.results import Exchange, NodeResult, RowState, ToolUse
 from swarmlang.runtime.services import Services
+from swarmlang.runtime.threads import in_thread
 from swarmlang.runtime.tools.calls import Call, read_call
 from swarmlang.runtime.tools.toolbox import Subgraphs, Toolbox
+from swarmlang.semantics.classifiers import text_of
 from swarmlang.semantics.coercion import MisfitError, OwnFiles, coerce
 from swarmlang.semantics.fitting import holds
 from swarmlang.semantics.schema import naming_files
-from swarmlang.semantics.templates import Variables, has_constant_system
+from swarmlang.semantics.templates import Variables, expression, has_constant_system
 from swarmlang.semantics.values import Value
 
 Result = TypeVar("Result")
@@ -45,17 +48,30 @@ class ModelCall:
     ) -> None:
         self._op, self._services, self._private = op, services, private
         self._toolbox = Toolbox(op, services, subgraphs) if op.has_tools else None
-        self.fixed_type = None if holds(op.reply_type, "file") else op.reply_type
-        """The type that it asks for, unless that depends on the files that it may name."""
+        self.fixed_type = None if op.options or holds(op.reply_type, "file") else op.reply_type
+        """The type that it asks for, unless that depends on the row's files or its `options`."""
         self._has_constant_system = has_constant_system(op)
 
     def prompt(self, draw: Draw, variables: Variables, tuning: Tuning) -> Prompt:
         wraps, row = self._services.traits[model_of(self._op, tuning)].wraps, draw.row
+        if tuning.pool:
+            tuning = self._with_nearest(tuning, variables)
         if tuning.demonstrations:
             row = Row(inputs=variables["input"], key=row).public_key(self._private)
-        type_ = self.fixed_type or asked_type(self._op, variables)
+        type_ = self.fixed_type or guarded(draw.node, "`options`", asked_type, self._op, variables)
         parts = (self._op, tuning, variables, row, wraps, type_)
         return guarded(draw.node, "prompt", build_prompt, *parts)
+
+    def _with_nearest(self, tuning: Tuning, variables: Variables) -> Tuning:
+        """The tuning with this row's demonstrations in place of its pool. This may block."""
+        from swarmlang.runtime.learned.features import Embedder  # these import numpy and scipy
+        from swarmlang.runtime.learned.pools import nearest
+
+        assert tuning.pool
+        embedder = Embedder(tuning.pool.embedder, self._services.folder, self._services.offline)
+        found = nearest(tuning.pool, embedder, text_of(variables["input"], self._private))
+        shown = (*tuning.demonstrations, *found)
+        return tuning.model_copy(update={"demonstrations": shown, "pool": None})
 
     async def call(
         self,
@@ -72,6 +88,8 @@ class ModelCall:
         """
         op, name, loop = self._op, draw.node, None
         tuning = tunings.get(name, UNTUNED)
+        if retrieves := bool(tuning.pool):
+            tuning = await in_thread(partial(self._with_nearest, tuning, variables))
         heard = tuple(chain(*result.received.values()))
         messages, opening, demonstrations, system_varies = self.prompt(draw, variables, tuning)
         if not (self.fixed_type and (self._has_constant_system or tuning.instruction is not None)):
@@ -84,9 +102,14 @@ class ModelCall:
             op.max_tokens,
             draw,
             heard=heard,
-            confidence=confidence,
+            confidence=confidence or tuning.bias is not None,
+            probabilities=tuning.bias is not None,
             reasoning=op.reasoning,
-            shared=0 if system_varies else opening,
+            shared=0
+            if system_varies
+            else int(messages[0].role == "system")
+            if retrieves
+            else opening,
         )
         exchange = Exchange(model_of(op, tuning), messages, opening, demonstrations)
         if state.writer == name and not (draw.item or draw.sample):
@@ -101,6 +124,8 @@ class ModelCall:
         result.exchanges.append(exchange)
         problem = await converse(self._services, exchange, request, meets, state.count_call, loop)
         result.seconds = exchange.seconds
+        if tuning.bias and exchange.valid and (found := exchange.replies[-1].probabilities):
+            exchange.value, exchange.confidence = likeliest(found, tuning.bias)
         if problem:
             result.warnings.append(f"{name}: {problem}")  # a failed row quotes the first warning
         for model in dict.fromkeys(r.fallback for r in exchange.replies if r.fallback):
@@ -248,6 +273,17 @@ def own_files(op: Op, variables: Variables) -> OwnFiles:
 
 
 def asked_type(op: Op, variables: Variables) -> Type:
+    if op.options:
+        return _limited(op.reply_type, expression(op.options.code)(variables))
     if not holds(type_ := op.reply_type, "file"):
         return type_
     return naming_files(type_, own_files(op, variables).names)
+
+
+def _limited(type_: Type, options: Any) -> Type:
+    """The type with only these options in its enum, in their order."""
+    if type_.item:
+        return type_.model_copy(update={"item": _limited(type_.item, options)})
+    if not (kept := tuple(dict.fromkeys(coerce(list(options), list_of(type_))))):
+        raise ValueError("the list is empty")
+    return type_.model_copy(update={"options": kept})

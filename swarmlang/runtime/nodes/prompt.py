@@ -1,14 +1,16 @@
 """Builds the messages of a model call: the system turn, the demonstrations, and the row's turns."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from swarmlang.answers.formats import format_note, write_reply
 from swarmlang.contracts import Message
 from swarmlang.ir.graph import Expression, Op
-from swarmlang.ir.overlay import Demonstration, Tuning
+from swarmlang.ir.overlay import Demonstration, ShownTurn, Tuning
 from swarmlang.ir.types import CHAT, Type
 from swarmlang.runtime.tools.calls import read_call
+from swarmlang.semantics.classifiers import text_key
 from swarmlang.semantics.coercion import MisfitError, coerce
 from swarmlang.semantics.templates import Variables, expression, render
 from swarmlang.semantics.values import File
@@ -34,34 +36,44 @@ class Prompt(NamedTuple):
 def build_prompt(
     op: Op, tuning: Tuning, variables: Variables, row: str, wraps: frozenset[str], reply_type: Type
 ) -> Prompt:
-    """`row` is the key of the row, which is never shown its own demonstration."""
+    """`row` is the row's key. It is never shown its own demonstration or a duplicate's."""
     images: list[File] = []
     system = tuning.instruction
     if system is None and op.system is not None:
         system = render(op.system, variables, images).rstrip("\n")
     shown = tuning.demonstrations
-    if shown:
-        shown = tuple(demonstration for demonstration in shown if demonstration.row != row)
+    if tuning.pool:  # only in an estimate, since a call has retrieved from it by now
+        from swarmlang.runtime.learned.pools import typical
+
+        shown += typical(tuning.pool)
     turns, rules, examples = [], [], None
     if op.history:
         chat = _history(op.history, variables)
         turns = [turn for turn in chat if turn.role != "system"]
         # Many chat templates take one system turn only, and only at the start.
         rules = [turn.text for turn in chat if turn.role == "system"]
-        count = sum(len(d.history) + 2 * len(d.calls) + 2 for d in shown)
-        examples = _EXAMPLES.format(count=count) if count else None
-    system = "\n\n".join(filter(None, [system, *rules, examples, format_note(reply_type, wraps)]))
-    messages = [Message("system", system)] if system else []
-    if shown:
-        _add_demonstrations(messages, shown, reply_type, wraps)
     if op.prompt is not None:
         last = render(op.prompt, variables, images).rstrip("\n")
     elif turns and turns[-1].role == "user":
         last = turns.pop().text
     else:
         raise ValueError("with no `prompt`, the `history` must end with a turn of the user's")
+    if shown:
+        own = text_key("".join(turn.text for turn in turns) + last)
+        shown = tuple(d for d in shown if d.row != row and _key_of(d.history, d.prompt) != own)
+    if op.history and shown:
+        examples = _EXAMPLES.format(count=sum(len(d.history) + 2 * len(d.calls) + 2 for d in shown))
+    system = "\n\n".join(filter(None, [system, *rules, examples, format_note(reply_type, wraps)]))
+    messages = [Message("system", system)] if system else []
+    if shown:
+        _add_demonstrations(messages, shown, reply_type, wraps)
     everything = (*messages, *turns, Message("user", last, tuple(images)))
     return Prompt(everything, len(messages), len(shown), bool(rules))
+
+
+@lru_cache(maxsize=1024)
+def _key_of(history: tuple[ShownTurn, ...], prompt: str) -> int:
+    return text_key("".join(turn.content for turn in history) + prompt)
 
 
 def _history(history: Expression, variables: Variables) -> list[Message]:

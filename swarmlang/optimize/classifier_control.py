@@ -1,0 +1,80 @@
+"""The control `classifier`: what the labels alone can teach, with no model to pay for."""
+
+from functools import partial
+
+import numpy as np
+
+from swarmlang.data.examples import Example
+from swarmlang.evaluate.summary import Scored
+from swarmlang.ir.overlay import Overlay
+from swarmlang.optimize.classifiers import MOST_LABELS, Lesson, classifiers_in
+from swarmlang.optimize.controls import Control, of_plan
+from swarmlang.optimize.study import Study
+from swarmlang.runtime.calls.budget import Amount
+from swarmlang.runtime.results import Outcome
+from swarmlang.runtime.scheduler import Plan
+from swarmlang.semantics.classifiers import CLASSIFY, WORDS, text_key, text_of
+from swarmlang.semantics.fitting import same
+from swarmlang.semantics.values import Value
+
+MOST_ROWS = 5_000
+FEWEST_ROWS_A_LABEL = 5
+"""A text is a label only where its values repeat this often."""
+
+
+async def classifier_control(study: Study, rows: list[Example]) -> list[Control]:
+    """The control, where the output is a label. It never downloads a model.
+
+    It is the swarm's own classifier where there is one, and else one that counts words.
+    """
+    swarm = study.swarm
+    result = swarm.op(swarm.output).result
+    if swarm.output_many or study.evaluator.scorer.nodes:
+        return []
+    for node, op in classifiers_in(swarm):
+        is_there = op == swarm.op(node) and node not in swarm.absent
+        if is_there and op.python == CLASSIFY and same(op.result, result):
+            tunings = study.classifiers.added_to(Overlay()).tunings
+            plan = Plan({node: ()}, tunings, study.wiring.chosen)
+            return [of_plan(study, "classifier", f"{study.runner.names[node]} alone", plan)]
+    if not (answers := _answers_by_words(study, rows)):
+        return []
+    scoring, about = study.costing.scoring, "a classifier of the words, with no model"
+    cost = Amount(scoring.calls.likely, scoring.usd or 0)
+    return [Control("classifier", about, cost, partial(_score, study, answers), Overlay())]
+
+
+def _answers_by_words(study: Study, rows: list[Example]) -> dict[str, Value]:
+    """Trains on the other rows, and returns the answer for each of these by its key."""
+    swarm, services = study.swarm, study.runner.services
+    result = swarm.op(swarm.output).result
+    labels = [label.name for label in study.evaluator.target.labels if same(label.type, result)]
+    if len(labels) != 1 or result.present.kind not in ("enum", "bool", "text"):
+        return {}
+    texts = [text_of(example.row.inputs, swarm.private_inputs) for example in rows]
+    taken = set(map(text_key, texts))
+    pairs = [
+        (text, example.labels[labels[0]])
+        for example in study.labelled[:MOST_ROWS]
+        if labels[0] in example.labels
+        and (text := text_of(example.row.inputs, swarm.private_inputs))
+        and text_key(text) not in taken
+    ]
+    lesson = Lesson.of(result, pairs)
+    most = len(pairs) / FEWEST_ROWS_A_LABEL if result.present.kind == "text" else MOST_LABELS
+    if len(set(lesson.classes)) < 2 or len(lesson.labels) > most:
+        return {}
+    from swarmlang.optimize.regression import PENALTIES, fit, logits_of
+    from swarmlang.runtime.learned.features import Embedder
+
+    study.progress.begin("training the control classifier")
+    embedder, lesson = Embedder(WORDS, services.folder, offline=True), lesson.with_names()
+    vectors, profile = embedder.learn(lesson.texts)
+    weights = fit(vectors, np.array(lesson.classes), len(lesson.labels), PENALTIES[-1])
+    found = logits_of(embedder.read(texts, profile), weights).argmax(axis=1)
+    return {row.row.key: lesson.labels[at] for row, at in zip(rows, found, strict=True)}
+
+
+async def _score(study: Study, answers: dict[str, Value], example: Example) -> Scored:
+    outcome = Outcome({study.swarm.output: ()}, {}, answers[example.row.key])
+    return await study.evaluator.scored(outcome, example, study.seed)

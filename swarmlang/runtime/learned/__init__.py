@@ -1,0 +1,1 @@
+"""Uses what was learned from the rows' texts: classifiers, and pools of demonstrations."""
