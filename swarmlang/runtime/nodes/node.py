@@ -15,11 +15,13 @@ from swarmlang.ir.graph import Expression, Op
 from swarmlang.ir.overlay import UNTUNED, Tuning
 from swarmlang.ir.types import Type
 from swarmlang.runtime.concurrency import gather, mildness
+from swarmlang.runtime.nodes.classifier import ClassifierCall
 from swarmlang.runtime.nodes.model import ModelCall, guarded, own_files, with_files
 from swarmlang.runtime.nodes.python import PythonCall
 from swarmlang.runtime.results import NodeResult, Received, RowState
 from swarmlang.runtime.services import Services
 from swarmlang.runtime.tools.toolbox import Subgraphs
+from swarmlang.semantics.classifiers import is_classifier
 from swarmlang.semantics.coercion import FindFile, MisfitError, OwnFiles, coerce, files_in
 from swarmlang.semantics.fitting import holds
 from swarmlang.semantics.templates import DRAW, Variables, as_template, expression, variables_of
@@ -48,6 +50,7 @@ class OpRunner:
         """`consulted` names the nodes whose confidence a lazy port may read."""
         self.op, self._find_file = op, files_in(services.folder)
         self._model = ModelCall(op, services, private, subgraphs) if op.calls_model else None
+        self._classifier = ClassifierCall(op, services, private) if is_classifier(op) else None
         self._python = PythonCall(op, services) if op.python else None
         self._consulted = consulted
         self._reads_confidence = op.offers_confidence and (
@@ -182,6 +185,9 @@ class OpRunner:
                 result.confidence = exchange.confidence
                 if self._reads_confidence:
                     variables["confidence"] = exchange.confidence
+            if self._classifier:
+                tuning = tunings.get(name, UNTUNED)
+                variables = await self._classifier.call(name, variables, tuning, result)
             if self._python:
                 emit = partial(self._emit, name, self._find_file)
                 called = await self._python.call(variables, draw, emit, result.warnings)

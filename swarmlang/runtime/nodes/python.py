@@ -18,6 +18,7 @@ from swarmlang.ir.graph import Op
 from swarmlang.runtime.calls.store import Entries, Entry
 from swarmlang.runtime.services import Services
 from swarmlang.runtime.threads import in_thread
+from swarmlang.semantics.classifiers import is_classifier
 from swarmlang.semantics.templates import Variables
 from swarmlang.semantics.values import Value, digest, to_python
 from swarmlang.usercode import Stamps, any_changed, watching
@@ -52,6 +53,7 @@ class PythonCall:
         op = self._op
         offered = [argument.name for argument in op.arguments] + [port.name for port in op.ports]
         offered += ["input", "reply", "ctx"] if op.calls_model else ["input", "ctx"]
+        offered += ["ranking"] * is_classifier(op)
         parameters = inspect.signature(self._function).parameters
         # Asking for it changes the request, so neither `**rest` nor a setting with a default of
         # its own, as in `confidence=0.95`, is taken to want it.
