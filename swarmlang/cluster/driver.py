@@ -5,6 +5,7 @@ across all workers, and a worker that dies takes no paid call with it.
 """
 
 import asyncio
+import copy
 import itertools
 import pickle
 import time
@@ -24,6 +25,7 @@ from swarmlang.contracts import Progress, Provider, Reply, Request
 from swarmlang.diagnostics import OutageError, SwarmError
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.models import LocalModel
+from swarmlang.ir.overlay import data_in, with_data
 from swarmlang.runtime.calls.gateway import Gateway
 from swarmlang.runtime.concurrency import start_shared
 from swarmlang.runtime.results import NodeResult, Ran, RowState
@@ -46,6 +48,7 @@ class RemoteWorker:
         self.address, self.channel = address, Channel(handle)
         self.load = Counter[str]()
         self.graphs: dict[int, asyncio.Task[None]] = {}
+        self.stored: dict[str, asyncio.Task[None]] = {}
         self.failure: SwarmError | None = None
         """Why it can't take part, as opposed to having died."""
         self._actor: Any = None
@@ -166,13 +169,20 @@ class Cluster:
     ) -> Ran:
         ticket, shared = next(self._tickets), None if memo is None else id(memo)
         row = self._rows[ticket] = _RowCalls()
+        light = copy.copy(plan)
+        if stored := data_in(plan.tunings):
+            light.tunings = with_data(plan.tunings, {})
 
         async def run_on(worker: RemoteWorker) -> Ran:
             row.earlier |= row.calls
             graph = await self._loaded(
                 worker, runner.swarm, runner.services.folder, runner.consulted
             )
-            ran, tools = await worker.channel.ask("run", graph, ticket, plan, state, shared)
+            for sha256, data in stored.items():  # once, since the plan goes with every row
+                if sha256 not in worker.stored:
+                    worker.stored[sha256] = start_shared(worker.set_up("keep", sha256, data))
+                await asyncio.shield(worker.stored[sha256])
+            ran, tools = await worker.channel.ask("run", graph, ticket, light, state, shared)
             if tracer := self._services.tracer:
                 tracer.adopt(tools)
             return cast(Ran, ran)

@@ -19,6 +19,7 @@ from swarmlang.contracts import Progress, Provider, Rate, Reply, Request, Traits
 from swarmlang.diagnostics import SwarmError
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.models import LocalModel
+from swarmlang.ir.overlay import with_data
 from swarmlang.models.registry import make_provider
 from swarmlang.runtime.calls.store import Memo
 from swarmlang.runtime.preflight import check_ops
@@ -72,6 +73,7 @@ class WorkerActor:
         usercode.forget()
         self._channel = Channel(self._handle)
         self._runners: dict[int, Runner] = {}
+        self._stored: dict[str, bytes] = {}
         self._local: dict[str, asyncio.Task[Provider]] = {}
         self._memos: WeakValueDictionary[int, _WeakSharedNodes] = WeakValueDictionary()
         self._last_poll, self._closed = time.monotonic(), False
@@ -136,6 +138,9 @@ class WorkerActor:
                 raise SwarmError(f"its {name} differs from the one on this machine")
         self._runners[graph] = Runner(Wiring(swarm), self._services, consulted=consulted)
 
+    async def _keep(self, sha256: str, data: bytes) -> None:
+        self._stored[sha256] = data
+
     async def _check(self, graph: int) -> None:
         await check_ops(self._runners[graph].swarm, self._setup.folder)
 
@@ -144,6 +149,8 @@ class WorkerActor:
     ) -> tuple[Ran, list[RunRecord]]:
         """Runs one row, and returns its result with the traced runs of its tools."""
         _ticket.set(ticket)
+        if self._stored:
+            plan.tunings = with_data(plan.tunings, self._stored)
         _tool_runs.set(tools := list[RunRecord]())
         shared = None if memo is None else self._memos.setdefault(memo, _WeakSharedNodes())
         return await self._runners[graph].run_here(plan, state, shared), tools

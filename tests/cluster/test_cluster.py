@@ -10,6 +10,7 @@ import time
 
 import pytest
 
+from tests.learn import intents
 from tests.support.server import completion, error, with_logprobs
 from tests.tools.scripts import asking, call_then_repeat
 
@@ -124,6 +125,17 @@ def test_a_batch_runs_on_all_workers_and_gives_what_one_machine_gives(job, clust
     assert "ValueError: no good (ops.py" in job.lines("there.jsonl")[30]["error"]
     kinds = [(line["kind"], bool(line["run"])) for line in job.lines("trace.jsonl")]
     assert (kinds.count(("node", True)), kinds.count(("call", True))) == (92, 61)
+
+
+def test_a_worker_gets_the_weights_and_the_pools(project, server, cluster):
+    server.answer = lambda call: call.shown[-1] if call.shown else "billing"
+    project.rows("rows.jsonl", intents.requests(60))
+    body = intents.GUESS + "ask = Ask()\nguess -> ask\noutput ask"
+    source = intents.spec(body, "stages = [demos(sets = 2)]", "gather hint: Intent")
+    project.spec(source.replace("{{ input.text }}", "{{ input.text }} {{ hint }}"))
+    project.ok("optimize s.swarm")
+    assert project.ok(f'run s.swarm text="parcel courier" {cluster}').out.strip() == "shipping"
+    assert "shipping" in server.calls[-1].prompt and server.calls[-1].shown
 
 
 def test_a_stream_from_a_worker_is_the_whole_output(job, cluster):
