@@ -28,6 +28,7 @@ from swarmlang.ir.target import Target
 from swarmlang.project.formats import read_program
 from swarmlang.project.lock import Section, apply_section, lock_path, read_lock
 from swarmlang.project.sources import DiskReader
+from swarmlang.semantics.classifiers import is_classifier
 from swarmlang.semantics.fingerprints import Fingerprint, fingerprint
 from swarmlang.semantics.wiring import Wiring
 
@@ -201,6 +202,8 @@ class Loaded:
                     f"and this runs {', '.join(dict.fromkeys(now.values()))}"
                 )
             return learned
+        if any(map(is_classifier, self.swarm.ops)):
+            note(f"`{name}` has a classifier that is not trained; `swarm optimize` trains it")
         if self.wiring.potential:
             note(
                 f"`{name}` is not optimized, so its potential edges follow "

@@ -17,11 +17,13 @@ from swarmlang.diagnostics import BudgetError, LockError, UsageError, plural
 from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.evaluate.labels import check_labels
 from swarmlang.evaluate.teachers import Labeller, Labelling, Teachers
+from swarmlang.ir.overlay import data_in
 from swarmlang.optimize import job
 from swarmlang.optimize.labelling import label_splits, worth_labelling
 from swarmlang.optimize.result import Optimization
 from swarmlang.optimize.study import Candidate
 from swarmlang.project.lock import read_lock, write_section
+from swarmlang.project.lock_data import data_path, sound_parts
 from swarmlang.report.job import scores
 from swarmlang.semantics.wiring import Wiring
 
@@ -46,6 +48,7 @@ async def optimize(loaded: Loaded, source: Source | None) -> Optimized:
     target, options, path = loaded.target, loaded.options, loaded.lock_to_write
     # A damaged file must not be found only after the calls are paid for.
     read_lock(path)
+    sound_parts(path)
     locked, is_stale, measured = None, False, loaded.fingerprint
     try:
         if learned := loaded.locked(path):
@@ -75,6 +78,10 @@ async def optimize(loaded: Loaded, source: Source | None) -> Optimized:
             result.notes.append(
                 f"the lock file holds {plural(len(rows), 'training row')} as demonstrations"
             )
+        if data_in(result.kept.overlay.tunings):
+            pools = [own.pool.rows for own in result.kept.overlay.tunings.values() if own.pool]
+            held = f"the text of {plural(max(pools), 'row')}" if pools else "the weights"
+            result.notes.append(f"{data_path(path)} holds {held}; commit it with the lock file")
     elif is_stale:
         result.notes.append(f"{path} is still stale: delete it to run the spec as written")
     for note in [*result.notes, *scores.problems(result.test["optimized"])]:

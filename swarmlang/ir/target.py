@@ -41,6 +41,16 @@ class DemosStage(Frozen):
     """How many sets are raced."""
     tool_results: bool = False
     """Whether runs that called tools may be shown, which copies their results to the lock file."""
+    retrieve: bool = True
+    """Whether some of the sets are the rows nearest to each input."""
+    embedder: str | None = None
+    """What measures nearness. By default it is one that suits the swarm's other models."""
+
+
+class DebiasStage(Frozen):
+    kind: Literal["debias"] = "debias"
+    rows: Count = 200
+    """The most training rows on which a model's probabilities are read."""
 
 
 class OnlineDemosStage(Frozen):
@@ -99,6 +109,7 @@ Stage = (
     EdgesStage
     | ReinforceStage
     | DemosStage
+    | DebiasStage
     | OnlineDemosStage
     | Ucb1Stage
     | RewriteStage
@@ -112,6 +123,7 @@ STAGES: dict[str, type[Frozen]] = {
     "edges": EdgesStage,
     "reinforce": ReinforceStage,
     "demos": DemosStage,
+    "debias": DebiasStage,
     "online_demos": OnlineDemosStage,
     "ucb1": Ucb1Stage,
     "rewrite": RewriteStage,

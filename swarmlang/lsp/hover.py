@@ -97,7 +97,7 @@ def _of_arrow(analysis: Analysis, links: list[tuple[str, int]]) -> str:
 
 
 def _tuning(node: str, tuning: Tuning) -> str:
-    learned = []
+    learned = tuning.summary()
     if tuning.instruction:
         learned.append(f"the instruction {shorten(tuning.instruction, 200)}")
     if tuning.demonstrations:

@@ -76,6 +76,9 @@ def _still_valid(tuning: Tuning, was: Op, now: Op, hears_the_same: bool) -> Tuni
         update={
             "instruction": tuning.instruction if same_system else None,
             "demonstrations": tuning.demonstrations if same_prompt else (),
+            "pool": tuning.pool if same_prompt else None,
+            "bias": tuning.bias if same_system and same_prompt else None,
+            "classifier": tuning.classifier if was == now else None,
             "model": tuning.model if tuning.model in now.models else None,
             "arguments": arguments if hears_the_same else {},
         }

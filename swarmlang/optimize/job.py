@@ -9,6 +9,7 @@ from swarmlang.diagnostics import BudgetError
 from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.evaluate.summary import Summary
 from swarmlang.optimize.budgeting import PILOT_ROWS, divide
+from swarmlang.optimize.classifiers import check_classifiers
 from swarmlang.optimize.controls import best_single
 from swarmlang.optimize.guidance import guided
 from swarmlang.optimize.holdout import Holdout
@@ -33,16 +34,20 @@ async def optimize(
     `locked` is what a valid lock file holds, so that a worse run never replaces it. Unless the job
     `may_keep` it, it is only a control on the test rows.
     """
+    check_classifiers(evaluator.runner.swarm, evaluator.target, evaluator.privacy)
     study = Study(evaluator, splits.train, splits.validation, seed)
     start = Candidate("start", study.wiring.start())
+    # No candidate is left untrained, since training is free. The test rows still see the start.
+    overlay = study.classifiers.added_to(start.overlay)
+    trained = start if overlay == start.overlay else Candidate("start, trained", overlay)
     stages = guided(stages_of(evaluator.target, study.swarm, study.runner.services.folder), study)
     allowance = divide(study.costing, splits, len(stages), study.budget.total)
     if math.isfinite(study.budget.total.usd):
-        pilot = await study.measure(start, (study.validation or study.train)[:PILOT_ROWS])
+        pilot = await study.measure(trained, (study.validation or study.train)[:PILOT_ROWS])
         study.costing.calibrate(study.wiring.graph(start.overlay.edges), pilot.usd_per_row)
         allowance = divide(study.costing, splits, len(stages), study.budget.total)
     study.validation = study.validation[: allowance.validation_rows]
-    pool = Pool(study, start)
+    pool = Pool(study, trained)
     learning = Learning(pool, allowance)
     keeping = Keeping(pool, locked if may_keep else None, len(splits.test))
     kept = await learning.run(stages)

@@ -13,6 +13,7 @@ from swarmlang.evaluate.teachers import FEWER_ROWS, FIRST_ROWS, Labeller, Teache
 from swarmlang.ir.overlay import Overlay
 from swarmlang.ir.target import Target
 from swarmlang.optimize.budgeting import MOST_VALIDATION_ROWS, PILOT_ROWS, Costing, divide
+from swarmlang.optimize.classifiers import check_classifiers
 from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.results import Outcome
 
@@ -78,6 +79,7 @@ async def label_splits(
     """Returns the splits with their labels. The job then shares out what is left of the budget."""
     budget, teachers = evaluator.gateway.budget, labeller.teachers
     assert budget
+    check_classifiers(evaluator.runner.swarm, evaluator.target, evaluator.privacy)
     wiring, models = evaluator.runner.wiring, evaluator.gateway.models
     costing = Costing(wiring, evaluator.target, models, splits.train)
     check_affordable(teachers, costing, splits, budget.total)

@@ -10,8 +10,10 @@ from swarmlang import usercode
 from swarmlang.data.examples import Example
 from swarmlang.diagnostics import BudgetError, SwarmError
 from swarmlang.ir.overlay import Overlay, tunings_of
+from swarmlang.ir.target import DebiasStage
 from swarmlang.optimize.budgeting import Allowance
 from swarmlang.optimize.choosing import without_stale_rules
+from swarmlang.optimize.controls import best_single
 from swarmlang.optimize.cost import dearer_in
 from swarmlang.optimize.demonstrations import shared_with_dropped
 from swarmlang.optimize.edge_space import potential_edges_into
@@ -22,12 +24,13 @@ from swarmlang.optimize.selection import (
     judge,
     unproven_leader,
 )
+from swarmlang.optimize.stages.debias import Debias
 from swarmlang.optimize.stages.demos import Demos
 from swarmlang.optimize.stages.edges.stage import Edges
 from swarmlang.optimize.stages.registry import STAGES
 from swarmlang.optimize.study import Candidate, Reference, Stage, Study, Survey
 from swarmlang.runtime.calls.budget import Amount
-from swarmlang.semantics.cascades import has_rule
+from swarmlang.semantics.cascades import has_rule, may_run
 from swarmlang.semantics.coercion import choice_problem, tuning_problem
 
 _VALIDATION_PASSES = 2
@@ -60,11 +63,15 @@ class Learning:
             edges = next((stage for stage in stages if isinstance(stage, Edges)), None)
             deciding = next((stage for stage in stages if stage.decides), None)
             if study.evaluator.target.stages is None and study.validation:
+                current = await self._stage(Debias(DebiasStage()), current, not deciding)
                 with suppress(BudgetError):
                     if (
                         deciding
                         and self._pool.surveyed
-                        and current.overlay != self._pool.surveyed.overlay
+                        and (
+                            current.overlay != self._pool.surveyed.overlay
+                            or self._dropped_every_model(current)
+                        )
                     ):
                         current = await self._stage(deciding, await self._taught(current, stages))
                     elif edges and not deciding:
@@ -79,18 +86,33 @@ class Learning:
         self._origins.append((found.overlay, [*self.gains_of(origin), *gains]))
         return found
 
+    def _dropped_every_model(self, current: Candidate) -> bool:
+        """Whether a classifier beat the untaught models, and a better score is still wanted."""
+        study, survey = self._study, self._pool.survey
+        swarm = study.wiring.under(current.overlay.choices).swarm
+        graph = study.runner.plan(current.overlay).graph
+        running = may_run(swarm, graph, current.overlay.tunings, swarm.output)
+        has_model = any(swarm.op(node).calls_model for node in running)
+        has_classifier = any(tuning.classifier for tuning in current.overlay.tunings.values())
+        return has_classifier and not has_model and not (survey and survey.is_as_good)
+
     async def _taught(self, current: Candidate, stages: list[Stage]) -> Candidate:
         """Better prompts change who is worth asking, so the dropped agents get them too.
 
         A cascade's voters are unlike each other, and a set that suits one may not suit the rest. So
-        where demonstrations have helped, they are raced again on the whole cascade.
+        where demonstrations have helped, or no model was left to try them on, they are raced on the
+        whole cascade.
         """
         study, overlay = self._study, current.overlay
         study.focus(current)
         demos = next((stage for stage in stages if isinstance(stage, Demos)), None)
-        if demos and overlay.shown_rows and any(map(has_rule, overlay.tunings.values())):
+        none_left = self._dropped_every_model(current)
+        has_cascade = any(map(has_rule, overlay.tunings.values()))
+        if demos and has_cascade and (overlay.has_demonstrations or none_left):
             with suppress(BudgetError), study.budget.allow(study.budget.left.times(0.5)):
                 if found := await self._proposals(demos, _untrained_cascades(study, current)):
+                    if none_left:  # the verdict holds the classifier against a model at its best
+                        self.single = await best_single(study, found[0].overlay.tunings)
                     new, old = await study.measure_all([found[0], current], study.validation)
                     gain = StageGain(demos.name, new.score - old.score)
                     return self._record(found[0], current, gain)
@@ -254,7 +276,7 @@ class Learning:
         )
         edges = wiring.admit(candidate.overlay.edges)
         live = [names[node] for node in sorted(wiring.graph(edges))]
-        tunings = tunings_of(candidate.overlay.tunings, live)
+        tunings = tunings_of(self._study.classifiers.added_to(candidate.overlay).tunings, live)
         overlay = Overlay(edges=edges, tunings=tunings, choices=wiring.settled_choices())
         return replace(candidate, overlay=overlay)
 
@@ -267,4 +289,5 @@ def _untrained_cascades(study: Study, current: Candidate) -> Candidate:
         edge for name in ruled for edge in potential_edges_into(study.wiring, names.index(name))
     ]
     team = current.with_edges(current.name, study.wiring.admit([*overlay.edges, *heard]))
+    team = replace(team, overlay=study.classifiers.added_to(team.overlay))
     return team.tuned(team.name, {name: {"arguments": {}} for name in ruled})

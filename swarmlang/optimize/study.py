@@ -15,6 +15,7 @@ from swarmlang.ir.graph import Swarm
 from swarmlang.ir.overlay import UNTUNED, Edge, Overlay, Tuning, tunings_of
 from swarmlang.optimize.budgeting import Costing, Effort, Outline
 from swarmlang.optimize.choosing import with_choices
+from swarmlang.optimize.classifiers import Classifiers
 from swarmlang.optimize.frontier import Frontier
 from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.concurrency import gather
@@ -140,6 +141,9 @@ class Study:
             evaluator.progress,
         )
         self.costing = Costing(self.wiring, evaluator.target, evaluator.gateway.models, train)
+        self.labelled = [*train, *validation]
+        """For what never shows a row its own label, and so needs no rows to be kept from it."""
+        self.classifiers = Classifiers(evaluator, self.labelled, seed)
         self.steps: list[Step] = []
         self.scale = evaluator.scale
         """The score's range so far. Only finished steps widen it, so timing can't change it."""
@@ -162,7 +166,8 @@ class Study:
         if not isinstance(name, str) or name == "single":
             return None
         graph = self.wiring.graph(self.wiring.start_edges(), self.runner.names.index(name))
-        return Reference(f"{name} alone", Plan(graph, {}, self.wiring.chosen))
+        tunings = self.classifiers.added_to(Overlay()).tunings
+        return Reference(f"{name} alone", Plan(graph, tunings, self.wiring.chosen))
 
     def what_runs(self, plan: Plan) -> tuple[Graph, dict[str, Tuning], object]:
         """What decides a plan's answers: its graph, its own nodes' tunings, and its options."""
@@ -182,9 +187,8 @@ class Study:
 
     def choosing(self, candidate: Candidate, name: str, options: Mapping[str, Any]) -> Candidate:
         """A new candidate with other options, by choice, which keeps what still applies."""
-        return Candidate(
-            name, with_choices(self.wiring, candidate.overlay, options), candidate.odds
-        )
+        overlay = with_choices(self.wiring, candidate.overlay, options)
+        return Candidate(name, self.classifiers.added_to(overlay), candidate.odds)
 
     def rng(self, *purpose: object) -> random.Random:
         """A seeded generator for one purpose, so that one stage's draws don't shift another's."""

@@ -26,6 +26,7 @@ def verdict_of(result: Findings) -> str:
     sentences += [
         *_against_limit(result),
         *_against_constant(result),
+        *_against_classifier(result),
         *_against_voting(result),
         *_against_lock_file(result),
         *_where_it_came_from(result),
@@ -217,6 +218,16 @@ def _against_constant(result: Findings) -> Iterator[str]:
         yield f"It is not shown to beat a constant answer ({control}), which needs no model."
     if result.beats("start"):
         yield "Before relying on it, test on more rows, or use a score that rewards rare answers."
+
+
+def _against_classifier(result: Findings) -> Iterator[str]:
+    if "classifier" not in result.tested or not result.test["optimized"].calls_per_row:
+        return
+    control = _scored(result, "classifier")
+    if result.loses_to("classifier"):
+        yield f"A free classifier does better ({control}); consider `learn.Classify` instead."
+    elif not result.beats("classifier"):
+        yield f"It is not shown to beat a free classifier ({control})."
 
 
 def _against_voting(result: Findings) -> Iterator[str]:

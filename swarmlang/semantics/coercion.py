@@ -17,6 +17,7 @@ from swarmlang.ir.graph import Op, Swarm
 from swarmlang.ir.overlay import Tuning
 from swarmlang.ir.types import ANY, Type
 from swarmlang.semantics.chats import plain_turn
+from swarmlang.semantics.classifiers import is_classifier
 from swarmlang.semantics.values import File, Value, shorten, to_python
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
@@ -144,9 +145,13 @@ def choice_problem(options: Mapping[str, Value], swarm: Swarm) -> str | None:
 
 def tuning_problem(node: str, tuning: Tuning, ops: Mapping[str, Op]) -> str | None:
     """Why what was learned for a node doesn't fit it, if it doesn't. `ops` are by path."""
-    op, has_prompt = ops.get(node), tuning.instruction is not None or tuning.demonstrations
+    op, has_prompt = ops.get(node), tuning.instruction is not None or tuning.has_demonstrations
     if op is None or (has_prompt and not op.calls_model):
         return f"there is no node `{node}`{' that calls a model' * bool(has_prompt)}"
+    if tuning.classifier and not is_classifier(op):
+        return f"`{node}` is no classifier"
+    if unknown := (tuning.bias or {}).keys() - set(op.reply_type.options):
+        return f"the reply of `{node}` has no option `{min(unknown)}`"
     if tuning.model and tuning.model not in op.models:
         return f"`{node}` no longer offers the model `{tuning.model}`"
     constants = {a.name: a.type for a in op.arguments if not a.expression}

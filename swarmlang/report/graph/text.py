@@ -136,6 +136,7 @@ def _node_texts(view: GraphView, node: int) -> list[str]:
             tuning.model,
             tuning.instruction and "rewritten",
             shown and plural(shown, "demo"),
+            *tuning.summary(),
         ]
         texts.append(", ".join(str(part) for part in learned if part))
     return [*filter(None, texts), *view.waves.texts.get(name, ())]

@@ -236,6 +236,7 @@ class Pages:
                 changes.append("a new instruction")
                 blocks.append(Block("system, before", clipped(op.system or "(none)")))
                 blocks.append(Block("system, after", clipped(tuning.instruction), "reply"))
+            changes += tuning.summary()
             if tuning.demonstrations:
                 changes.append(plural(len(tuning.demonstrations), "demonstration"))
             for number, shown in enumerate(tuning.demonstrations[:MOST_DEMONSTRATIONS], 1):

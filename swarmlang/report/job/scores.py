@@ -200,6 +200,9 @@ def learned(result: Optimization, wiring: Wiring) -> str:
     potential = sum(fan.targets.bit_count() for fan in wiring.potential)
     counts = {
         "demonstration": sum(len(tuning.demonstrations) for tuning in tunings),
+        "demonstration pool": sum(tuning.pool is not None for tuning in tunings),
+        "trained classifier": sum(tuning.classifier is not None for tuning in tunings),
+        "corrected model": sum(bool(tuning.bias) for tuning in tunings),
         "rewritten instruction": sum(tuning.instruction is not None for tuning in tunings),
         "cascade rule": sum("waves" in tuning.arguments for tuning in tunings),
         "learned argument": sum(len(t.arguments) for t in tunings if "waves" not in t.arguments),
