@@ -54,12 +54,10 @@ class Holdout:
         study, budget, plan = self._study, self._study.budget, self._study.runner.plan
         target, self._kept = study.evaluator.target, plan(kept)
         study.evaluator.weights = None  # the search is over
-        is_untrained = study.classifiers.added_to(start) != start
+        untrained = ", untrained" * (study.classifiers.added_to(start) != start)
         graphs = [
             of_plan(study, "optimized", "the chosen graph", self._kept),
-            of_plan(
-                study, "start", "the spec as written" + ", untrained" * is_untrained, plan(start)
-            ),
+            of_plan(study, "start", f"the spec as written{untrained}", plan(start)),
         ]
         if locked in (kept, start):
             self.same_as["previous"] = "optimized" if locked == kept else "start"

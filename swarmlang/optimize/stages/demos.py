@@ -139,9 +139,8 @@ async def _from_labels(
     found = []
     for example in rows:
         with suppress(RunError):
-            for sent in await study.runner.messages(
-                plan, study.runner.state(example.row, study.seed)
-            ):
+            state = study.runner.state(example.row, study.seed)
+            for sent in await study.runner.messages(plan, state):
                 shown = Demonstration(
                     row=example.row.public_key(study.swarm.private_inputs),
                     history=history_in(sent),

@@ -95,6 +95,7 @@ class ModelCall:
         if not (self.fixed_type and (self._has_constant_system or tuning.instruction is not None)):
             system_varies = True
         type_ = self.fixed_type or asked_type(op, variables)
+        constant = int(messages[0].role == "system") if retrieves else opening
         request = Request(
             messages,
             type_,
@@ -105,11 +106,7 @@ class ModelCall:
             confidence=confidence or tuning.bias is not None,
             probabilities=tuning.bias is not None,
             reasoning=op.reasoning,
-            shared=0
-            if system_varies
-            else int(messages[0].role == "system")
-            if retrieves
-            else opening,
+            shared=0 if system_varies else constant,
         )
         exchange = Exchange(model_of(op, tuning), messages, opening, demonstrations)
         if state.writer == name and not (draw.item or draw.sample):
@@ -124,8 +121,9 @@ class ModelCall:
         result.exchanges.append(exchange)
         problem = await converse(self._services, exchange, request, meets, state.count_call, loop)
         result.seconds = exchange.seconds
-        if tuning.bias and exchange.valid and (found := exchange.replies[-1].probabilities):
-            exchange.value, exchange.confidence = likeliest(found, tuning.bias)
+        last = exchange.replies[-1]  # a fallback is another model, with another bias
+        if tuning.bias and exchange.valid and last.probabilities and not last.fallback:
+            exchange.value, exchange.confidence = likeliest(last.probabilities, tuning.bias)
         if problem:
             result.warnings.append(f"{name}: {problem}")  # a failed row quotes the first warning
         for model in dict.fromkeys(r.fallback for r in exchange.replies if r.fallback):
