@@ -87,8 +87,8 @@ class Learning:
         return found
 
     def _dropped_every_model(self, current: Candidate) -> bool:
-        """Whether a classifier beat the untaught models, and a better score is still wanted."""
-        study, survey = self._study, self._pool.survey
+        """Whether a classifier beat all the models, and a better score is still wanted."""
+        study, survey = self._study, current.survey
         swarm = study.wiring.under(current.overlay.choices).swarm
         graph = study.runner.plan(current.overlay).graph
         running = may_run(swarm, graph, current.overlay.tunings, swarm.output)
@@ -106,13 +106,10 @@ class Learning:
         study, overlay = self._study, current.overlay
         study.focus(current)
         demos = next((stage for stage in stages if isinstance(stage, Demos)), None)
-        none_left = self._dropped_every_model(current)
-        has_cascade = any(map(has_rule, overlay.tunings.values()))
-        if demos and has_cascade and (overlay.has_demonstrations or none_left):
+        is_worth_it = overlay.has_demonstrations or self._dropped_every_model(current)
+        if demos and is_worth_it and any(map(has_rule, overlay.tunings.values())):
             with suppress(BudgetError), study.budget.allow(study.budget.left.times(0.5)):
                 if found := await self._proposals(demos, _untrained_cascades(study, current)):
-                    if none_left:  # the verdict holds the classifier against a model at its best
-                        self.single = await best_single(study, found[0].overlay.tunings)
                     new, old = await study.measure_all([found[0], current], study.validation)
                     gain = StageGain(demos.name, new.score - old.score)
                     return self._record(found[0], current, gain)
@@ -150,6 +147,9 @@ class Learning:
             found = await self._proposals(stage, current)
         if found and found[0].survey:
             self._record(found[0], current, StageGain(stage.name, found[0].survey.gain))
+            if current.overlay.has_demonstrations and self._dropped_every_model(found[0]):
+                with suppress(BudgetError):  # a classifier is held against a model at its best
+                    self.single = await best_single(study, current.overlay.tunings)
             return await self._adopt(found[0], found[0].survey)
         if not study.validation:
             if found and self._guards_cost(stage) and await self._undoes_goal(found[0], current):
