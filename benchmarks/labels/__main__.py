@@ -2,7 +2,7 @@
 
     python -m benchmarks.labels classifier TRAIN.csv TEST.csv
     python -m benchmarks.labels cascade TRAIN.csv TEST.csv
-    python benchmarks/local/server.py &
+    python benchmarks/local/server.py 8080 HuggingFaceTB/SmolLM2-135M-Instruct &
     python -m benchmarks.labels few-shot TRAIN.csv TEST.csv --url http://127.0.0.1:8080/v1
 
 The files have the columns `text` and `intent`, as CLINC150 does. `cascade` needs `tracer-llm`, and
@@ -114,14 +114,10 @@ def cascade(train: Rows, test: Rows, arguments: argparse.Namespace) -> None:
             handled = np.array(found["handled"])
             right = np.array(found["labels"]) == np.array(column(test, "intent"))
             agreement = float((right | ~handled).mean())
-            print(
-                f"target {target}: tracer-llm agrees {agreement:.3f}, sends {1 - handled.mean():.3f}"
-            )
+            print(f"{target}: tracer-llm agrees {agreement:.3f}, sends {1 - handled.mean():.3f}")
         goal = f"as_good_as = {agreement:.4f}\ntolerance = 0"
         found = optimized(train, test, CASCADE, goal).test["optimized"]
-        print(
-            f"  swarmlang, asked for that: agrees {found.score:.3f}, sends {found.calls_per_row:.3f}"
-        )
+        print(f"  swarmlang agrees {found.score:.3f}, sends {found.calls_per_row:.3f}")
 
 
 def few_shot(train: Rows, test: Rows, arguments: argparse.Namespace) -> None:
@@ -167,8 +163,8 @@ def main() -> None:
     parser.add_argument("--targets", type=float, nargs="+", default=[0.95, 0.98])
     parser.add_argument("--skip", nargs="*", default=["gbt", "rf", "et"], help="tracer's models")
     parser.add_argument("--url")
-    parser.add_argument("--test-rows", type=int, default=40)
-    parser.add_argument("--max-calls", type=int, default=160)
+    parser.add_argument("--test-rows", type=int, default=20)
+    parser.add_argument("--max-calls", type=int, default=100)
     arguments = parser.parse_args()
     train, test = (list(csv.DictReader(path.read_text().splitlines())) for path in arguments.files)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
