@@ -33,7 +33,7 @@ def copy_quickstart():
     shutil.copytree(
         ROOT / "examples/quickstart",
         "examples/quickstart",
-        ignore=shutil.ignore_patterns("*.lock", ".swarm"),
+        ignore=shutil.ignore_patterns("*.lock*", ".swarm"),
     )
 
 
@@ -80,9 +80,9 @@ def public_functions():
 
 @pytest.mark.parametrize("function", list(public_functions()))
 def test_a_public_function_has_an_example_that_runs(project, function):
-    """In the examples, `spec` is the quickstart on simulated models."""
-    for name in ("quickstart/tickets.swarm", "quickstart/tickets.csv"):
-        shutil.copy(ROOT / "examples" / name, project.folder)
+    """In the examples, `spec` is the quickstart's three readers, on simulated models."""
+    shutil.copy(ROOT / "examples/quickstart/readers.swarm", project.folder / "tickets.swarm")
+    shutil.copy(ROOT / "examples/quickstart/tickets.csv", project.folder)
     project.write(
         "teams.swarm", "simulate Teams { tasks = synthetic(count = 1, steps = 50)\nruns = 1 }"
     )

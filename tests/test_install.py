@@ -16,7 +16,7 @@ from tests.support.project import ROOT
 pytestmark = pytest.mark.slow
 
 SHIPPED = ("swarmlang", "stdlib", "grammar")
-LITTER = shutil.ignore_patterns("__pycache__", "*.lock", ".swarm")
+LITTER = shutil.ignore_patterns("__pycache__", "*.lock*", ".swarm")
 
 
 def copy_source(folder):

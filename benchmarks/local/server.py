@@ -1,6 +1,6 @@
 """Serves `local(...)` as Chat Completions on loopback, so that a peer can use the very same model.
 
-    python benchmarks/local/server.py [PORT]
+    python benchmarks/local/server.py [PORT [MODEL]]
 
 It knows only what `benchmarks/optimizer/few_shot.py` sends: text messages, and schemas of
 objects that hold enums.
@@ -18,7 +18,7 @@ from swarmlang.ir.models import LocalModel
 from swarmlang.ir.types import TEXT, Type, record
 from swarmlang.models.local.provider import Local
 
-MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+MODEL = sys.argv[2] if sys.argv[2:] else "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 def type_of(schema: dict[str, Any]) -> Type:
