@@ -163,7 +163,7 @@ def _trained(lesson: Lesson, embedder: "Embedder", rng: random.Random) -> Classi
     folds = np.array([*map(fold_of.__getitem__, keys), *[ALWAYS_TRAINED_ON] * count])
     vectors, profile = embedder.learn(whole.texts)
     found = cross_fit(vectors, np.array(whole.classes), count, folds)
-    arrays = {
+    arrays: dict[str, Any] = {
         "weights": found.weights.astype(np.float16),
         "profile": profile,
         "keys": np.array(list(fold_of)),

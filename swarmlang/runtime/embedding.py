@@ -113,7 +113,8 @@ class _Encoder:
             for text in texts
         ]
         tokens = self._tokenizer(starts, truncation=True, max_length=self._most)["input_ids"]
-        order, found = sorted(range(len(texts)), key=lambda at: len(tokens[at])), {}
+        order = sorted(range(len(texts)), key=lambda at: len(tokens[at]))
+        found: dict[int, Vectors] = {}
         while order:  # texts of like length go together, so that little is padding
             size = max(1, _BATCH_TOKENS // len(tokens[order[-1]]))
             batch, order[-size:] = order[-size:], []

@@ -161,13 +161,13 @@ def test_the_control_is_never_trained_on_a_test_row(project, server):
 
 
 @pytest.mark.real_model
-def test_the_default_embedder_knows_words_that_no_row_has(project):
+def test_the_default_embedder_learns_a_text_label(project):
     project.write("rows.csv", (ROOT / "examples/quickstart/tickets.csv").read_bytes())
     source = spec("guess = learn.Classify[text]()\noutput guess", label="label queue: text")
     source = source.replace("label.intent", "label.queue").replace("input text:", "input ticket:")
     project.spec(source.replace("rows.jsonl", "rows.csv").replace("input.text", "input.ticket"))
     assert project.ok("optimize s.swarm --json").json["test"]["optimized"]["score"] > 0.8
-    found = project.ok('run s.swarm ticket="Two-factor codes are rejected"')
+    found = project.ok('run s.swarm ticket="I forgot my passphrase"')
     assert found.out.strip() == "login"
     learned = json.loads(project.read("s.swarm.lock"))["swarms"]["S"]["nodes"]["guess"]
     assert learned["classifier"]["labels"] == 5

@@ -1,10 +1,15 @@
 """Demonstrations that are retrieved for each row, and the correction of a model's bias."""
 
+import asyncio
 import json
 import math
 
 import pytest
 
+from swarmlang.contracts import Draw, Message, Progress, Request
+from swarmlang.ir.models import LocalModel
+from swarmlang.ir.types import Type
+from swarmlang.models.local.provider import Local
 from tests.learn.intents import MODEL_ONLY, TOPICS, requests, spec
 from tests.support.server import error, with_logprobs
 
@@ -82,3 +87,20 @@ def test_a_model_with_no_probabilities_costs_three_rows(project, server, refuses
     found = project.load(spec(MODEL_ONLY, "stages = [debias()]")).optimize()
     assert found.kept.name == "start"
     assert len({call.prompt for call in server.calls if call.body.get("logprobs")}) == 3
+
+
+@pytest.mark.real_model
+def test_a_local_model_gives_each_options_probability(project):
+    model = Local(
+        LocalModel(name="HuggingFaceTB/SmolLM2-135M-Instruct"), project.folder, Progress()
+    )
+    type_ = Type(kind="enum", options=("pay", "payment plan", "return", "repair"))
+    request = Request((Message("user", "My kettle broke."),), type_, 0, 20, Draw(0, "", ""))
+
+    async def ask():
+        await model.prepare()
+        return await model.complete(request._replace(confidence=True, probabilities=True))
+
+    reply = asyncio.run(ask())
+    assert reply.probabilities.keys() == set(type_.options)
+    assert reply.probabilities[reply.text] == pytest.approx(reply.confidence, abs=0.01)

@@ -31,7 +31,8 @@ class _Contents:
     def __init__(self, data: bytes) -> None:
         self.arrays, records = unpack(data)
         self.demonstrations = [Demonstration(**shown) for shown in records["demonstrations"]]
-        self._texts, self._vectors = records["texts"], None
+        self._texts = records["texts"]
+        self._vectors: Matrix = None
 
     def vectors(self, embedder: Embedder) -> Matrix:
         if self._vectors is None:
