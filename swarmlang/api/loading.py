@@ -182,9 +182,12 @@ class Loaded:
             return None
         try:
             return Learned(*apply_section(section, self.wiring, self.fingerprint, path), section)
-        except LockError:
+        except LockError as error:
             if self.fingerprint != section.spec and section.learned_nothing(self.wiring):
                 return None
+            if self.fingerprint != section.spec and (files := self.compilation.label_files):
+                cause = f"a label that is added to {listing(files)}, or removed, changes its nodes"
+                error.hint = f"{cause}; {error.hint}"
             raise
 
     def learned(self) -> Learned:

@@ -2,8 +2,9 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 from swarmlang.compiler.builtins import BUILTINS
@@ -13,6 +14,8 @@ from swarmlang.compiler.picks import Picks
 from swarmlang.compiler.types import resolve
 from swarmlang.compiler.values import UNKNOWN, Module, Recipe, Scope, SwarmRef, as_model
 from swarmlang.diagnostics import Span, SwarmError, UsageError, suggest
+from swarmlang.ir.target import Labels
+from swarmlang.ir.types import Type
 from swarmlang.syntax import tree
 from swarmlang.syntax.parser import Parsed
 
@@ -32,6 +35,9 @@ class Reader(Protocol):
 
     def python_names(self, path: str) -> set[str]:
         """The names that a Python file defines, found without running it."""
+
+    def labels(self, labels: Labels, spec: str) -> tuple[Type, Sequence[str]]:
+        """The enum that a column makes, and warnings. The path starts from beside `spec`."""
 
 
 class Loader:
@@ -64,8 +70,9 @@ class Loader:
 
     def _module(self, file: str, text: str, folder: str, library: bool) -> Module:
         declarations = self._declarations(file, text)
+        read_labels = partial(self.reader.labels, spec=next(iter(self.modules), file))
         self.modules[file] = Module(
-            file, folder, library, self.findings, self.picks, BUILTINS, declarations
+            file, folder, library, self.findings, self.picks, BUILTINS, read_labels, declarations
         )
         return self.modules[file]
 

@@ -32,6 +32,11 @@ class Compilation:
     """The text of each file that a diagnostic can point into."""
     semantic_index: SemanticIndex = field(default_factory=SemanticIndex, compare=False, repr=False)
 
+    @property
+    def label_files(self) -> list[str]:
+        """The data files that `labels(...)` read."""
+        return sorted({f for m in self.semantic_index.modules.values() for f in m.label_files})
+
 
 def compile_file(
     file: str, reader: Reader, overrides: Mapping[str, str], parse: Parse = parser.parse

@@ -15,6 +15,7 @@ from swarmlang.diagnostics import Span, plural, suggest
 from swarmlang.ir.base import Frozen
 from swarmlang.ir.graph import McpServer
 from swarmlang.ir.models import ModelSpec
+from swarmlang.ir.target import Labels
 from swarmlang.ir.types import Type
 from swarmlang.semantics.values import shorten
 from swarmlang.syntax import tree
@@ -35,8 +36,11 @@ class Module:
     findings: Findings
     picks: Picks
     builtins: dict[str, Any]
+    read_labels: Callable[[Labels], tuple[Type, Sequence[str]]]
     declarations: list[tree.Declaration] = field(default_factory=list)
     names: dict[str, Callable[[tree.Name], Any]] = field(default_factory=dict)
+    label_files: set[str] = field(default_factory=set)
+    """What its calls of `labels` read."""
 
     def path(self, written: str) -> str:
         """Converts a path in this file to one from the root file's folder, for the IR."""

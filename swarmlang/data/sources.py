@@ -47,6 +47,11 @@ def local_files(rows: Rows, folder: Path) -> list[Path]:
     return [] if "://" in rows.source else _paths(rows.source, folder)
 
 
+def is_on_disk(rows: Rows) -> bool:
+    """Tells whether the rows can be read with no download and none of the user's code."""
+    return "://" not in rows.source and not _function_in(rows.source)
+
+
 def _function_in(source: str) -> Function | None:
     path, _, name = source.rpartition(":")
     return Function(path=path, name=name) if path.endswith(".py") and name.isidentifier() else None

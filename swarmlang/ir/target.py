@@ -19,6 +19,17 @@ class Rows(Frozen):
     sha256: Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")] | None = None
 
 
+class Labels(Frozen):
+    """The arguments of `labels(...)`. The IR holds only the enum that they make."""
+
+    rows: Rows
+    column: str
+    about: str | None = None
+    """The column that describes each label."""
+    also: tuple[Annotated[str, Field(pattern=r"\S")], ...] = ()
+    """Options that the column may lack."""
+
+
 class EdgesStage(Frozen):
     kind: Literal["edges"] = "edges"
     steps: Count = 1000

@@ -4,8 +4,13 @@ import os
 from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from swarmlang.diagnostics import SwarmError, suggest
+
+if TYPE_CHECKING:
+    from swarmlang.data.label_column import Found
+    from swarmlang.ir.target import Labels
 
 _INSTALLED = ("node_modules", "site-packages")
 
@@ -49,6 +54,11 @@ class DiskReader:
         if path not in self._python:
             self._python[path] = usercode.top_level_names(Path(path))
         return self._python[path]
+
+    def labels(self, labels: "Labels", spec: str) -> "Found":
+        from swarmlang.data.label_column import read_labels
+
+        return read_labels(labels, Path(spec).parent)
 
 
 def specs_under(folder: Path) -> list[Path]:

@@ -6,6 +6,7 @@ import math
 import numbers
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from enum import Enum
@@ -243,7 +244,8 @@ def fold(text: str) -> str:
 
     `PlayMusic`, `play music` and `play_music` are alike; `A-` and `A`, or `1-2` and `12`, are not.
     """
-    return _BETWEEN_WORDS.sub("", " ".join(text.casefold().split()))
+    words = unicodedata.normalize("NFC", text).casefold().split()
+    return _BETWEEN_WORDS.sub("", " ".join(words))
 
 
 def _part(key: Any, value: Any, type_: Type, lenient: bool, find_file: FindFile) -> Value:
