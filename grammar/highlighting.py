@@ -40,7 +40,7 @@ class SwarmLexer(RegexLexer):
             (_TEMPLATE + '(")', bygroups(Name, Space, Operator, Space, String), "short"),
             (r'"""[\s\S]*?"""(?!")|"([^"\\\n]|\\.)*"?', String),
             (r"\{\{", String.Interpol, "code"),
-            (_ALONE + r'(for|in|as|when|prior|many)(?= +[\w"\[({|])', Keyword),
+            (_ALONE + r'(for|in|as|when|prior|many|about)(?= +[\w"\[({|])', Keyword),
             (words(_TYPES, _ALONE, r"\b(?! *:)"), Keyword.Type),
             (r"->|~>", Operator),
             (_NAME + r"(?=\()", Name.Function),

@@ -1,5 +1,6 @@
 """States the format of a typed reply to a model, and writes a value in that format."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 
 from swarmlang.ir.types import Type
@@ -10,10 +11,23 @@ from swarmlang.semantics.values import Value, to_json, to_text
 
 @lru_cache(maxsize=1024)
 def format_note(type_: Type, wraps: frozenset[str]) -> str | None:
-    """Returns the line that states the format, for servers that don't enforce a schema."""
+    """States the format, for servers that don't enforce a schema, and what its options mean."""
     if type_.kind == "text":
         return None
-    type_ = as_asked(type_, wraps)
+    return "\n".join([*_meanings(type_, "the options"), _format(as_asked(type_, wraps))])
+
+
+def _meanings(type_: Type, subject: str) -> Iterator[str]:
+    """Yields the descriptions of each enum by itself, since two may share an option."""
+    if about := [f"- {name}: {text}" for name, text in type_.about or () if name in type_.options]:
+        yield from (f"What {subject} mean:", *about)
+    if type_.item:
+        yield from _meanings(type_.item, subject)
+    for name, field in type_.fields:
+        yield from _meanings(field, f"the options of {to_json(name)}")
+
+
+def _format(type_: Type) -> str:
     if type_.kind == "enum":
         return f"Reply with exactly one of: {', '.join(type_.options)}."
     if type_.kind in ("int", "float", "bool"):

@@ -21,13 +21,13 @@ from swarmlang.compiler.values import (
     describe,
     leaves,
 )
-from swarmlang.diagnostics import Span
+from swarmlang.diagnostics import Span, SwarmError
 from swarmlang.ir import types
 from swarmlang.ir.base import Frozen
 from swarmlang.ir.graph import McpServer
 from swarmlang.ir.models import MODELS, LocalModel, ModelSpec
 from swarmlang.ir.simulation import TASKS, TEAMS
-from swarmlang.ir.target import STAGES, Rows
+from swarmlang.ir.target import STAGES, Labels, Rows
 from swarmlang.syntax import tree
 
 
@@ -65,6 +65,8 @@ def parameters_of(name: str) -> list[str]:
     """The named parameters of a built-in function: the fields of what it makes."""
     if name == "mcp":
         return [field for field in McpServer.model_fields if field != "folder"]
+    if name == "labels":
+        return list(Labels.model_fields)
     fields = _RECORDS[name].model_fields if name in _RECORDS else ()
     return [field for field in fields if field not in ("kind", "signal_takes")]
 
@@ -73,6 +75,23 @@ def _mcp(positional: list[GivenValue], named: dict[str, GivenValue], span: Span)
     given = match_arguments("mcp", parameters_of("mcp"), positional, named)
     folder = given["server"].module.path(".") if "server" in given else "."
     return construct(McpServer, "mcp", given, span, folder=folder)
+
+
+def _labels(positional: list[GivenValue], named: dict[str, GivenValue], span: Span) -> types.Type:
+    given = match_arguments("labels", parameters_of("labels"), positional, named)
+    if (rows := given.get("rows")) and isinstance(rows.value, str):
+        given["rows"] = rows._replace(value=Rows(source=rows.module.source(rows.value)))
+    labels, module = construct(Labels, "labels", given, span), given["rows"].module
+    module.label_files.add(labels.rows.source)
+    try:
+        enum, warnings = module.read_labels(labels)
+    except SwarmError as error:
+        # A hint on --column is for commands that read rows.
+        hint = error.hint and error.hint.partition("\n  name its column")[0]
+        raise CompileError(span, error.message, hint) from None
+    for warning in warnings:
+        module.findings.warn(span, warning)
+    return enum
 
 
 def _record(
@@ -132,6 +151,7 @@ BUILTINS: dict[str, Any] = {
     "choose": Builtin("choose", choose),
     "fallback": Builtin("fallback", fallback),
     "nodes": Builtin("nodes", _nodes),
+    "labels": Builtin("labels", _labels),
     "mcp": Builtin("mcp", _mcp),
     **{name: Builtin(name, partial(_record, name, record)) for name, record in _RECORDS.items()},
 }

@@ -1,6 +1,6 @@
 """Resolves type expressions and ops' signatures, and holds the type variables for inference."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import count
 from typing import NamedTuple
 
@@ -35,19 +35,37 @@ class Variable(Type):
 def resolve(expr: tree.TypeExpr, scope: Scope) -> Type:
     match expr:
         case tree.Choices():
-            check_distinct("the option", [(option.value, option.span) for option in expr.options])
-            return Type(kind="enum", options=tuple(option.value for option in expr.options))
+            return _enum(expr.options)
+        case tree.Call():
+            return _called(expr, scope)
         case tree.OptionalType():
             return optional(resolve(expr.item, scope))
         case tree.RecordType():
             check_distinct("the field", [(name.text, name.span) for name, _ in expr.fields])
             built = record({name.text: resolve(field, scope) for name, field in expr.fields})
-            if sum(1 for _ in parts(built)) > MAX_TYPE_SIZE:
+            if sum(1 for _ in built.parts()) > MAX_TYPE_SIZE:
                 raise CompileError(
                     expr.span, f"this type is past the limit of {MAX_TYPE_SIZE:,} parts"
                 )
             return built
     return _named(expr, scope)
+
+
+def _enum(options: list[tree.Option]) -> Type:
+    check_distinct("the option", [(option.name.value, option.name.span) for option in options])
+    about = tuple((o.name.value, " ".join(o.about.value.split())) for o in options if o.about)
+    return Type(kind="enum", options=tuple(o.name.value for o in options), about=about or None)
+
+
+def _called(expr: tree.Call, scope: Scope) -> Type:
+    if not (isinstance(expr.callee, tree.Name) and expr.callee.text == "labels"):
+        hint = 'write labels("train.csv", "category") or list[text], for example'
+        raise CompileError(expr.span, "in a type, only `labels` can be called", hint)
+    # The file's constants only: a type is the same for every node, and under every choice.
+    found = evaluate(expr, Scope(scope.module))
+    if not isinstance(found, Type):
+        raise CompileError(expr.span, f"expected a type, found {describe(found)}")
+    return found
 
 
 def _named(expr: tree.NamedType, scope: Scope) -> Type:
@@ -96,14 +114,8 @@ def type_arguments(recipe: Recipe) -> dict[str, Type]:
     return bound
 
 
-def parts(type_: Type) -> Iterator[Type]:
-    yield type_
-    for part in [type_.item] if type_.item else [field for _, field in type_.fields]:
-        yield from parts(part)
-
-
 def variables_in(type_: Type) -> list[Variable]:
-    return [part for part in parts(type_) if isinstance(part, Variable)]
+    return [part for part in type_.parts() if isinstance(part, Variable)]
 
 
 def substitute(type_: Type, solved: Mapping[Variable, Type]) -> Type:

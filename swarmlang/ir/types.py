@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from typing import Literal, Self
 
 from pydantic import model_validator
@@ -16,6 +17,8 @@ class Type(Frozen):
     kind: Kind
     options: tuple[str, ...] = ()
     """The values of an enum."""
+    about: tuple[tuple[str, str], ...] | None = None
+    """Options of an enum, each with a description. Only prompts read these."""
     item: Type | None = None
     """What a list or an optional holds."""
     fields: tuple[tuple[str, Type], ...] = ()
@@ -38,6 +41,12 @@ class Type(Frozen):
     def present(self) -> Type:
         """What an optional holds; any other type is itself."""
         return self.inner if self.kind == "optional" else self
+
+    def parts(self) -> Iterator[Type]:
+        """Yields this type, and all those inside it."""
+        yield self
+        for part in [self.item] if self.item else [field for _, field in self.fields]:
+            yield from part.parts()
 
     def __str__(self) -> str:
         if self.alias:

@@ -39,6 +39,10 @@ class Publisher:
             self._analyses[file] = Analysis(file, documents.buffers)
         return self._analyses[file]
 
+    @property
+    def reads_labels(self) -> bool:
+        return any(analysis.compilation.label_files for analysis in self._analyses.values())
+
     def changed(self, file: str, on_disk: bool = False) -> None:
         """Schedules a new check of the specs that use `file`, or of all if it changed on disk."""
         for root, analysis in [*self._analyses.items()]:

@@ -45,9 +45,25 @@ def _of_use(analysis: Analysis, use: Use) -> str:
         named = parameters_of(use.text) if is_function else []
         return _code(f"{use.text}({', '.join(named)})") if named else ""
     symbol = use.symbols[0]
-    more = _of_node(analysis, symbol) if symbol.kind == "node" else []
+    more = _of_node(analysis, symbol) if symbol.kind == "node" else _of_enum(symbol)
     chosen = _of_choices(analysis, symbol)
     return joined([_code(heading(symbol, sources)), documentation(symbol, sources), *chosen, *more])
+
+
+def _of_enum(symbol: Symbol) -> list[str]:
+    """Lists what an enum's heading leaves out: options that come from a file, and descriptions."""
+    enum, source = value_of(symbol), symbol.source
+    if not (isinstance(enum, Type) and isinstance(source, tree.Alias) and enum.options):
+        return []
+    if isinstance(source.type, tree.Choices) and not enum.about:
+        return []
+    about = dict(enum.about or ())
+    lines = [
+        f"| {_value(name)}" + (f" about {shorten(about[name], 200)}" if name in about else "")
+        for name in enum.options[:MAX_LISTED]
+    ]
+    more = ["..."] * (len(enum.options) > MAX_LISTED)
+    return [f"{plural(len(enum.options), 'option')}:", _code("\n".join(lines + more))]
 
 
 def _of_choices(analysis: Analysis, symbol: Symbol) -> list[str]:
@@ -186,7 +202,7 @@ def _parameter(param: tree.Param, sources: Sources) -> str:
     return f"{param.name.text}: {_type(param.type)}{default}"
 
 
-def _type(expr: tree.TypeExpr | tree.Expr) -> str:
+def _type(expr: tree.Syntax) -> str:
     match expr:
         case tree.NamedType():
             return _type(expr.name) + (f"[{_type(expr.argument)}]" if expr.argument else "")
@@ -199,11 +215,16 @@ def _type(expr: tree.TypeExpr | tree.Expr) -> str:
                 else f"{_type(expr.item)}?"
             )
         case tree.Choices():
-            return str(Type(kind="enum", options=tuple(option.value for option in expr.options)))
+            return str(Type(kind="enum", options=tuple(option.name.value for option in expr.options)))
+        case tree.Call():
+            return f"{_type(expr.callee)}({', '.join(map(_type, expr.arguments))})"
+        case tree.Binding():
+            return f"{expr.name.text} = {_type(expr.value)}"
+        case tree.String():
+            return _value(expr.value)
         case tree.RecordType():
             return "{ " + ", ".join(f"{name.text}: {_type(t)}" for name, t in expr.fields) + " }"
-    assert isinstance(expr, tree.Name)
-    return expr.text
+    return expr.text if isinstance(expr, tree.Name) else "..."
 
 
 def _value(value: object) -> str:

@@ -221,6 +221,8 @@ class Names:
                 self._type(expr.argument, scope, also)
             case tree.NamedType():
                 self._expression(expr.name, {})
+            case tree.Call():
+                self._expression(expr, {})
             case tree.OptionalType():
                 self._type(expr.item, scope, also)
             case tree.RecordType():
@@ -228,7 +230,8 @@ class Names:
                     self._type(field, scope)
 
     def _types(self, own: Scope, also: tuple[str, ...]) -> Completions:
-        return completions_of(also, "keyword") | {
+        words = completions_of(also, "keyword") | completions_of(["labels"], "function")
+        return words | {
             name: candidate
             for name, candidate in self._visible(own).items()
             if isinstance(candidate, Type) or getattr(candidate, "kind", None) in ("type", "import")

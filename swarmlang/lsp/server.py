@@ -28,7 +28,8 @@ _ICONS = {
     "agent": Icon.Class, "swarm": Icon.Class, "port": Icon.Field, "keyword": Icon.Keyword,
     "setting": Icon.Property,
 }  # fmt: skip
-_WATCHED = "**/*.{swarm,lock,py}"
+_CODE = (".swarm", ".lock", ".py")
+_WATCHED = "**/*.{swarm,lock,py,csv,tsv,txt,json,jsonl,ndjson,gz,xlsx,xlsm,parquet}"
 
 # Whole texts are sent, since pygls applies partial changes by lines that are not the editor's.
 server = LanguageServer("swarmlang", version("swarmlang"), types.TextDocumentSyncKind.Full)
@@ -77,7 +78,9 @@ server.feature(types.TEXT_DOCUMENT_DID_CLOSE)(opened_saved_or_closed)
 @server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)
 def changed_on_disk(params: types.DidChangeWatchedFilesParams) -> None:
     for change in params.changes:
-        publisher.changed(file_of(change.uri), on_disk=True)
+        # A job that is writing rows must not keep every open spec compiling.
+        if change.uri.endswith(_CODE) or publisher.reads_labels:
+            publisher.changed(file_of(change.uri), on_disk=True)
 
 
 @contextmanager

@@ -144,7 +144,8 @@ class Builder(Transformer[Token, Any]):
     positional = when
 
     def choices(self, *options: Any) -> Any:
-        return tree.Choices(_cover(options[0], options[-1]), [*options])
+        last = options[-1].about or options[-1].name
+        return tree.Choices(_cover(options[0].name, last), [*options])
 
     def optional_type(self, item: Any, mark: Token) -> Any:
         return tree.OptionalType(_cover(item, mark), item)
@@ -215,6 +216,7 @@ class Builder(Transformer[Token, Any]):
     input = staticmethod(tree.Field)
     type_param = staticmethod(tree.TypeParam)
     param = staticmethod(tree.Param)
+    option = staticmethod(tree.Option)
     reply = staticmethod(tree.Reply)
     loop = staticmethod(tree.Loop)
     prior = staticmethod(tree.Prior)

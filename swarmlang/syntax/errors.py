@@ -127,6 +127,8 @@ def _misspelt_keyword(tokens: list[Token], position: int, found: Token | None) -
 
 def _hint(tokens: list[Token], position: int, found: Token | None) -> str | None:
     before = tokens[position - 1]
+    if before.type == "STRING" and found in (":", "=") and "|" in tokens[:position][-2:]:
+        return 'an option is described with `about`, as in "a" about "the first"'
     if found == ":":
         return "a value is given with `=`; `:` gives a type"
     if found == "/" or before == "/":

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Literal, NamedTuple
 
 from lark import Token
@@ -76,7 +76,8 @@ class Group:
 class MultilineEnum:
     """An enum that was written on several lines."""
 
-    words: list[Word]
+    options: list[list[Word]]
+    """Each is a string, perhaps with `about` and another."""
 
 
 Piece = Word | Group | MultilineEnum
@@ -168,7 +169,7 @@ def _words_in(pieces: list[Piece]) -> Iterator[Word]:
                 yield from _words_in(part)
             yield piece.closer
         else:
-            yield from piece.words if isinstance(piece, MultilineEnum) else [piece]
+            yield from chain(*piece.options) if isinstance(piece, MultilineEnum) else [piece]
 
 
 def _is_broken(pieces: list[Piece]) -> bool:
@@ -207,7 +208,7 @@ class _Nesting:
 
     def pieces(self, before: list[Piece]) -> list[Piece]:
         text = self.pending[-1].text
-        if text == "|" or (text.startswith('"') and self.pending[-2].text == "|"):
+        if text == "|" or (text.startswith('"') and self.pending[-2].text in ("|", "about")):
             return self.options()
         opener = self.pending.pop()
         if text not in layout.CLOSER:
@@ -232,17 +233,20 @@ class _Nesting:
 
     def options(self) -> list[Piece]:
         first = self.pending[-1]
-        words = [] if first.text == "|" else [self.pending.pop()]
+        options = [] if first.text == "|" else [self.option()]
         broken = False
         while self.pending[-1].text == "|":
             broken |= self.pending[-1].starts_line or self.pending[-2].starts_line
             self.drop()
-            words.append(self.pending.pop())
+            options.append(self.option())
         if broken:
-            return [MultilineEnum(words)]
-        words[0].spaced = first.spaced
-        joined: list[Piece] = [piece for word in words for piece in (Word("|", spaced=True), word)]
+            return [MultilineEnum(options)]
+        options[0][0].spaced = first.spaced
+        joined: list[Piece] = [w for words in options for w in (Word("|", spaced=True), *words)]
         return joined[1:]
+
+    def option(self) -> list[Word]:
+        return [self.pending.pop() for _ in range(3 if self.pending[-2].text == "about" else 1)]
 
 
 def _clauses(pieces: list[Piece], starts: tuple[str, ...]) -> list[list[Piece]]:
@@ -311,12 +315,14 @@ class _Printer:
                 for word in _flat([piece]):
                     self.word(word)
 
-    def options(self, options: MultilineEnum) -> None:
+    def options(self, enum: MultilineEnum) -> None:
         self.depth += 1
         self.at_top = True
-        for word in options.words:
+        for name, *described in enum.options:
             self.fresh = True
-            self.word(word, "| ")
+            self.word(name, "| ")
+            for word in described:
+                self.word(word)
         self.depth -= 1
 
     def spread(self, group: Group) -> None:

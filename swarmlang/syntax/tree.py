@@ -125,9 +125,14 @@ class NamedType(Syntax):
     argument: TypeExpr | None = None
 
 
+class Option(Syntax):
+    name: String
+    about: String | None
+
+
 class Choices(Syntax):
     span: Span
-    options: list[String]
+    options: list[Option]
 
 
 class OptionalType(Syntax):
@@ -140,7 +145,7 @@ class RecordType(Syntax):
     fields: list[tuple[Name, TypeExpr]]
 
 
-TypeExpr = NamedType | Choices | OptionalType | RecordType
+TypeExpr = NamedType | Choices | OptionalType | RecordType | Call
 
 
 class TypeParam(Syntax):
