@@ -281,6 +281,8 @@ class Context:
     """Adds a warning to the row's result."""
     offline: bool = False
     """Whether the job was told to leave the network alone."""
+    note: Callable[[str], None] = field(default=lambda text: None, repr=False)
+    """Tells the user something about the job. The same text is shown once."""
 
     @cached_property
     def rng(self) -> random.Random:

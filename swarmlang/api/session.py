@@ -254,6 +254,7 @@ async def sessions(
         )
         traits = {name: model.traits for name, model in models.items()}
         shared |= {"max_calls_per_row": options.max_calls_per_row, "rate": gateway.rate}
+        shared |= {"is_scoring": target is not None, "cache_folder": cache_folder(loaded)}
         services = Services(folder, traits, gateway.call, **shared)
         runner = Runner(loaded.wiring, services, cluster.run if cluster else None)
         if cluster:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from swarmlang.contracts import Message, Reply, Row
 from swarmlang.diagnostics import RunError
@@ -32,11 +32,14 @@ class RowState:
     """The node whose reply is the output, where the caller watches that or limits it."""
     max_tokens: int | None = None
     """The caller's limit on that reply."""
+    is_scored: bool = False
+    """Whether the row's output will be scored, so that nothing may show the row its label."""
 
     def within(self, seed: int, variable: str, arguments: Value) -> "RowState":
         """The state of one call of a tool."""
         outer = {**self.outer, variable: arguments}
-        return RowState(self.row, seed, self.max_calls, outer, caller=self.caller or self)
+        kept: dict[str, Any] = {"caller": self.caller or self, "is_scored": self.is_scored}
+        return RowState(self.row, seed, self.max_calls, outer, **kept)
 
     def check_room(self, calls: int) -> None:
         if (self.caller or self).calls + calls > self.max_calls:

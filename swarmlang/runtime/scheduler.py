@@ -138,7 +138,9 @@ class Runner:
         return plan.costs
 
     def state(self, row: Row, seed: int, outer: dict[str, Value] | None = None) -> RowState:
-        return RowState(row, seed, self.services.max_calls_per_row, outer or {})
+        """`outer` is given for a score, which may see labels."""
+        most, is_scored = self.services.max_calls_per_row, self.services.is_scoring and not outer
+        return RowState(row, seed, most, outer or {}, is_scored=is_scored)
 
     async def run(self, plan: Plan, state: RowState, shared: SharedNodes | None = None) -> Outcome:
         """Runs one row. A failure of the row is in the outcome; one of the job is raised."""

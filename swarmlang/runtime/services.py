@@ -30,3 +30,6 @@ class Services:
     """Nodes add the files that they were built from. Once one changes, the session is stale."""
     rate: Callable[[str], Rate] = field(default=lambda model: Rate())
     """What a model costs. Only a graph with a lazy port asks, since it may load a price list."""
+    is_scoring: bool = False
+    """Whether the job scores its rows."""
+    cache_folder: Path | None = None

@@ -118,13 +118,26 @@ def _one_hash(texts: list[str]) -> str:
 
 def _op_hash(op: Op) -> str:
     # Defaults are left out, so that a field added to the IR changes no hash.
-    return digest(op.model_dump(mode="json", exclude_defaults=True, exclude=_models(op)), size=6)
+    return digest(op.model_dump(mode="json", exclude_defaults=True, exclude=_left_out(op)), size=6)
 
 
-def _models(op: Op) -> dict[str, Any]:
-    """The places where an op and its tools name models, in pydantic's form for `exclude`."""
-    graphs = (dict(enumerate(map(_models, tool.graph.ops))) for tool in op.tools)
-    return {"models": True, "tools": {i: {"graph": {"ops": g}} for i, g in enumerate(graphs)}}
+_ADDED_TO_LIBRARY: dict[str, dict[str, Any]] = {
+    "memory.py:search": {
+        "method": "bm25",
+        "embedder": "sentence-transformers/all-MiniLM-L6-v2",
+        "hide_own_row": True,
+    }
+}
+"""Parameters that a released op has gained. At these defaults, they leave lock files valid."""
+
+
+def _left_out(op: Op) -> dict[str, Any]:
+    """What no hash counts of an op and its tools, in pydantic's form for `exclude`."""
+    graphs = (dict(enumerate(map(_left_out, tool.graph.ops))) for tool in op.tools)
+    added = _ADDED_TO_LIBRARY.get(str(op.python), {}) if op.python and op.python.library else {}
+    unset = {i for i, a in enumerate(op.arguments) if (a.name, a.value) in added.items()}
+    tools = {i: {"graph": {"ops": g}} for i, g in enumerate(graphs)}
+    return {"models": True, "arguments": unset, "tools": tools}
 
 
 @lru_cache(maxsize=4096)

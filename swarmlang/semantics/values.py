@@ -3,6 +3,7 @@
 import hashlib
 import json
 from functools import cached_property
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,10 @@ class File:
 
     def __fspath__(self) -> str:
         return str(self._path)
+
+    def for_python(self) -> Any:
+        """What an op's function gets in its place."""
+        return self._path
 
     def __repr__(self) -> str:
         return self.name
@@ -70,7 +75,7 @@ def to_text(value: Value) -> str:
     return value if isinstance(value, str) else to_json(value)
 
 
-def to_python(value: Value, file: Any = Path) -> Any:
+def to_python(value: Value, file: Any = methodcaller("for_python")) -> Any:
     """A copy that Python code may change, with `file` applied to each file."""
     if isinstance(value, list):
         return [to_python(item, file) for item in value]

@@ -13,8 +13,9 @@ from swarmlang.contracts import Draw, Message, Source
 from swarmlang.diagnostics import RunError
 from swarmlang.ir.graph import Expression, Op
 from swarmlang.ir.overlay import UNTUNED, Tuning
-from swarmlang.ir.types import Type
+from swarmlang.ir.types import FILE, Type, list_of
 from swarmlang.runtime.concurrency import gather, mildness
+from swarmlang.runtime.file_sets import FileSet
 from swarmlang.runtime.nodes.model import ModelCall, guarded, own_files, with_files
 from swarmlang.runtime.nodes.python import PythonCall
 from swarmlang.runtime.results import NodeResult, Received, RowState
@@ -24,6 +25,7 @@ from swarmlang.semantics.coercion import FindFile, MisfitError, OwnFiles, coerce
 from swarmlang.semantics.fitting import holds
 from swarmlang.semantics.templates import DRAW, Variables, as_template, expression, variables_of
 from swarmlang.semantics.values import File, Value, to_python
+from swarmlang.storage import PRIVATE_FOLDER
 
 Tunings = Mapping[str, Tuning]
 Call = tuple[Draw, Variables]
@@ -32,6 +34,14 @@ Call = tuple[Draw, Variables]
 @lru_cache(maxsize=4096)
 def _reads(code: Expression) -> frozenset[str]:
     return variables_of(as_template(code.code))
+
+
+def _finder(op: Op, type_: Type, services: Services) -> FindFile:
+    """Where the library takes a list of files, an item may be a folder or a glob."""
+    if not (op.python and op.python.library and type_ == list_of(FILE)):
+        return files_in(services.folder)
+    cache_folder = services.cache_folder or services.folder / PRIVATE_FOLDER
+    return partial(FileSet, services.folder, cache_folder.absolute())
 
 
 class OpRunner:
@@ -60,7 +70,7 @@ class OpRunner:
         self.each_ports = [port.name for port in op.ports if port.mode == "each"]
         self._computed = [argument for argument in op.arguments if argument.expression]
         self._constants: dict[str, Value] = {
-            name: self._typed(op.name, name, value, type_, self._find_file)
+            name: self._typed(op.name, name, value, type_, _finder(op, type_, services))
             for name, type_, value in (
                 (a.name, a.type, a.value) for a in op.arguments if not a.expression
             )
@@ -86,6 +96,8 @@ class OpRunner:
         if self._constants:
             variables |= self._constants
         variables |= received
+        if self._python and self._python.takes_scored_row:
+            variables["scored_row"] = row.inputs if state.is_scored else None
         if name in tunings:
             variables |= tunings[name].arguments
         for argument in self._computed:

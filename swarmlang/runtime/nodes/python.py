@@ -38,6 +38,8 @@ class PythonCall:
         self._permits = asyncio.Semaphore(services.concurrency)
         self._is_async = inspect.iscoroutinefunction(self._function)
         self.is_inline = op.pure and not self._is_async and op.timeout is None
+        self.takes_scored_row = op.python.library and usercode.takes(self._function, "scored_row")
+        """Whether it gets the inputs of a row that is being scored, and None in any other run."""
         self._takes = self._arguments_taken()
         self.takes_confidence = "confidence" in self._takes
         self._given = [name for name in self._takes if name != "ctx"]
@@ -52,6 +54,7 @@ class PythonCall:
         op = self._op
         offered = [argument.name for argument in op.arguments] + [port.name for port in op.ports]
         offered += ["input", "reply", "ctx"] if op.calls_model else ["input", "ctx"]
+        offered += ["scored_row"] * self.takes_scored_row
         parameters = inspect.signature(self._function).parameters
         # Asking for it changes the request, so neither `**rest` nor a setting with a default of
         # its own, as in `confidence=0.95`, is taken to want it.
@@ -75,7 +78,10 @@ class PythonCall:
             arguments[name] = to_python(variables[name])
         if len(self._given) < len(self._takes):
             arguments["ctx"] = Context(
-                draw, lambda text: warnings.append(f"{draw.node}: {text}"), self._services.offline
+                draw,
+                lambda text: warnings.append(f"{draw.node}: {text}"),
+                self._services.offline,
+                self._services.progress.note,
             )
         return arguments
 
