@@ -1,28 +1,30 @@
 """The Python behind `std.memory`."""
 
-import json
+import os
 import threading
-from collections.abc import Iterator
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import filterfalse, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from swarmlang import SetupError, SwarmError, require
+import numpy as np
+
+from swarmlang import Context, SetupError, require
 from swarmlang.extras import look_for, needs
+from swarmlang.runtime.embedding import DEFAULT_EMBEDDER
+from swarmlang.runtime.file_sets import FileSet, Member
 
-from . import documents as readers
+from .memory_index import Index, Scores, Source, index_of
+from .memory_own_rows import OwnRow
+from .memory_passages import as_text
 
-# Chinese and Japanese put no spaces between words, so there each character counts as one.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-# `\w` leaves out accents that stand alone, Arabic vowels, and the vowel signs of Indic scripts.
-_MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0981-\u0dff"
-_WORD = rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[{_MARKS}])+"
+_PROBLEMS_SHOWN = 3
+_HIDDEN = (
+    "the documents hold records of the rows that are scored, so each row's own is hidden from it; "
+    "if real runs will find theirs too, search with `hide_own_row = false`"
+)
 _lock = threading.Lock()  # nodes that start together build one index, not one each
-
-
-class _Passage(NamedTuple):
-    source: str
-    text: str
 
 
 def _check(top: int, passage_characters: int, language: str) -> None:
@@ -36,89 +38,80 @@ def _check(top: int, passage_characters: int, language: str) -> None:
 @needs(_check)
 def search(
     query: str,
-    documents: list[Path],
+    documents: list[FileSet | Path],
     top: int,
     passage_characters: int,
     language: str,
+    ctx: Context,
+    scored_row: dict[str, Any] | None,
     notes: list[Any] | None = None,
+    method: str = "bm25",
+    embedder: str = DEFAULT_EMBEDDER,
+    hide_own_row: bool = True,
 ) -> list[dict[str, Any]]:
     _check(top, passage_characters, language)
-    notes = notes or []
-    files = [*documents, *(note for note in notes if isinstance(note, Path))]
-    versions = tuple((path, path.stat().st_mtime_ns) for path in files)
-    texts = tuple(_as_text(note) for note in notes if not isinstance(note, Path))
+    files = [*documents, *(note for note in notes or () if isinstance(note, Path))]
+    texts = tuple(as_text(note) for note in notes or () if not isinstance(note, Path))
+    sources, scorers = _sources(files), []
     with _lock:
-        passages, index = _index(versions, texts, passage_characters, language)
-    if index is None or not (words := _words([query], language)[0]):
+        index = index_of(sources, texts, passage_characters)
+        if index.passages and method != "embeddings":
+            scorers.append(index.bm25(language, as_share=method == "hybrid"))
+        if index.passages and method != "bm25":
+            scorers.append(index.cosines(embedder, ctx.offline))
+    for problem in index.problems[:_PROBLEMS_SHOWN]:
+        ctx.warn(f"{problem}; the search went on without it")
+    if not (scorers and query.strip()):
         return []
-    scores = index.get_scores(words)
-    best = [int(place) for place in (-scores).argsort(kind="stable")[:top] if scores[place] > 0]
-    return [passages[place]._asdict() | {"score": round(float(scores[place]), 3)} for place in best]
+    is_hidden = _own_row_filter(index, sources, scored_row if hide_own_row else None, ctx)
+    scores = np.sum([scorer(query) for scorer in scorers], axis=0)
+    best = [(index.passages[at][0], float(scores[at])) for at in _best(scores, top, is_hidden)]
+    return [{"source": p.source, "text": p.text, "score": round(score, 3)} for p, score in best]
 
 
-def _as_text(note: Any) -> str:
-    if isinstance(note, str):
-        return note
-    return json.dumps(note, ensure_ascii=False, default=lambda path: path.name)
+def _sources(files: list[FileSet | Path]) -> tuple[Source, ...]:
+    """Lists each file once. A row's file is cited by as much of its path as sets it apart."""
+    namesakes = defaultdict(list)
+    for file in files:
+        if isinstance(file, Path):
+            namesakes[file.name].append(file.parent)
+    found: dict[str, Source] = {}
+    for file in files:
+        if isinstance(file, Path):
+            cited = file.relative_to(os.path.commonpath(namesakes[file.name])).as_posix()
+            found.setdefault(str(file), Source(Member.at(str(file), cited)))
+        elif members := file.members():
+            is_named = Path(file).is_file()
+            for member in members:
+                found.setdefault(member.path, Source(member, is_named, file.cache_folder))
+        else:
+            raise SetupError(f"there is no longer a file at {file.written}")
+    return tuple(found.values())
 
 
-@lru_cache(maxsize=8)
-def _index(
-    files: tuple[tuple[Path, int], ...], notes: tuple[str, ...], size: int, language: str
-) -> tuple[list[_Passage], Any]:
-    """Splits the sources into passages and indexes them. With no words, the index is None."""
-    sources = [(path.name, _paragraphs(path)) for path, _ in files]
-    sources += [(f"note {number}", [note]) for number, note in enumerate(notes, 1)]
-    passages = [
-        _Passage(name, text)
-        for name, parts in sources
-        for part in parts
-        for text in _split(part, size)
-    ]
-    words = _words([passage.text for passage in passages], language)
-    if not any(words):
-        return passages, None
-    index = require("bm25s", "memory").BM25()
-    index.index(words, show_progress=False)
-    return passages, index
+def _own_row_filter(
+    index: Index, sources: tuple[Source, ...], inputs: dict[str, Any] | None, ctx: Context
+) -> Callable[[int], bool]:
+    """Returns a test of whether the passage at a place would show the row its label."""
+    if inputs is None:
+        return lambda place: False
+    row = OwnRow(inputs)
+    # Notes and the row's own files are what a real run would have too.
+    searched = zip(index.documents, sources, strict=False)
+    shared = {document for document, source in searched if source.member.path not in row.files}
+
+    def is_hidden(place: int) -> bool:
+        passage, document = index.passages[place]
+        if document not in shared or not row.is_in(passage, lambda: document.words):
+            return False
+        ctx.note(_HIDDEN)
+        return True
+
+    return is_hidden
 
 
-def _paragraphs(path: Path) -> list[str]:
-    """Splits a file into the parts that must not share a passage."""
-    text = readers.read(path)
-    if path.suffix.lower() != ".jsonl":
-        return [text]
-    rows = []
-    for number, line in enumerate(text.split("\n"), 1):
-        try:
-            # Written out again, since a word with \u escapes in it would match no query.
-            rows.append(_as_text(json.loads(line)) if line.strip() else "")
-        except ValueError as error:
-            raise SwarmError(f"{path.name}, line {number}: it is not valid JSON: {error}") from None
-    return rows
-
-
-def _split(text: str, size: int) -> Iterator[str]:
-    """Cuts passages of at most `size` characters, each at the strongest break in its last half."""
-    start = 0
-    while start < len(text):
-        end = start + size
-        if end < len(text):
-            breaks = (text.rfind(mark, end - size // 2, end) for mark in ("\n\n", "\n", ". ", " "))
-            end = next((place + 1 for place in breaks if place >= 0), end)
-        if passage := text[start:end].strip():
-            yield passage
-        start = end
-
-
-def _words(texts: list[str], language: str) -> list[list[str]]:
-    bm25s, stemmers = require("bm25s", "memory"), require("Stemmer", "memory")
-    words: list[list[str]] = bm25s.tokenize(
-        texts,
-        token_pattern=_WORD,
-        stopwords="english" if language == "english" else None,
-        stemmer=stemmers.Stemmer(language),
-        return_ids=False,
-        show_progress=False,
-    )
-    return words
+def _best(scores: Scores, top: int, is_hidden: Callable[[int], bool]) -> list[int]:
+    """Returns the places of the best passages that may be shown."""
+    matching = np.flatnonzero(scores > 0)
+    ranked = map(int, matching[(-scores[matching]).argsort(kind="stable")])
+    return list(islice(filterfalse(is_hidden, ranked), top))

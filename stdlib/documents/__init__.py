@@ -7,18 +7,36 @@ and a process can. It is kept between documents, since it takes a second to star
 import atexit
 import codecs
 import json
+import re
 import subprocess
 import sys
 import threading
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from swarmlang import SetupError, SwarmError
 from swarmlang.extras import look_for
 
 MAX_BYTES = 50_000_000
 MAX_SECONDS = 60
+DELIMITED = (".csv", ".tsv")
+_PLAIN = (*DELIMITED, ".md", ".markdown", ".mdx", ".rst", ".txt", ".json", ".jsonl", ".ndjson")
+
+
+class Part(NamedTuple):
+    """A document, a file in a zip file, or a sheet. A table's text is CSV, and not Markdown."""
+
+    text: str
+    suffix: str = ""
+    member: str = ""
+    """Its path in the zip file, through any zip files within that."""
+    sheet: str = ""
+    problem: str = ""
+    """Why it has no text."""
+    is_unknown: bool = False
+    """Whether that is only that it is no document, as a picture is not."""
 
 
 class _WorkerProcess:
@@ -69,34 +87,60 @@ def to_text(
 
     `name` is for messages. `media_type` and `charset` are what a web server said.
     """
-    request: dict[str, object] = {
-        "size": len(data),
-        "seconds": MAX_SECONDS,
-        "name": name,
-        "suffix": suffix.lower(),
-        "media_type": media_type,
-        "charset": charset,
-    }
+    return _sendable(_ask(data, name, suffix, media_type=media_type, charset=charset)["text"])
+
+
+def _ask(data: bytes, name: str, suffix: str, **more: object) -> Any:
+    request = {"size": len(data), "seconds": MAX_SECONDS, "name": name, "suffix": suffix.lower()}
+    request |= more
     if not (line := _worker.ask(request, data)):
         raise SwarmError(f"can't read {name}: its reader crashed, or took over {MAX_SECONDS} s")
     reply = json.loads(line)
     if "error" in reply:
         kind = SetupError if reply.get("setup") else SwarmError
         raise kind(f"can't read {name}: {reply['error']}")
+    return reply
+
+
+def _sendable(text: str) -> str:
     # PDFs can hold halves of surrogate pairs, which could not be sent on to a model.
-    return str(reply["text"]).encode(errors="replace").decode()
+    return text.encode(errors="replace").decode()
+
+
+def _content(path: Path, name: str) -> bytes:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise SwarmError(f"can't read {name}: it is past the limit of {MAX_BYTES:,} bytes")
+        return path.read_bytes()
+    except OSError as error:
+        raise SwarmError(f"can't read {name}: {error.strerror}") from None
+
+
+def parts(path: Path, name: str) -> list[Part]:
+    """Reads a document for a search, which must know where each piece of text is from."""
+    found = _ask(_content(path, name), name, path.suffix, in_parts=True)["parts"]
+    return [Part(_sendable(text), *rest) for text, *rest in found]
+
+
+def plain_parts(path: Path, name: str) -> list[Part] | None:
+    """Like `parts`, for a UTF-8 text, which needs no converter. For any other it gives None."""
+    return as_plain(_content(path, name), path.suffix) if path.suffix.lower() in _PLAIN else None
+
+
+def as_plain(data: bytes, suffix: str) -> list[Part] | None:
+    if suffix.lower() not in _PLAIN or detect_encoding(data, None) != "utf-8":
+        return None
+    return [Part(re.sub(r"\r\n?", "\n", data.decode("utf-8-sig")), suffix.lower())]
 
 
 def read(path: Path) -> str:
     status = path.stat()
-    if status.st_size > MAX_BYTES:
-        raise SwarmError(f"can't read {path.name}: it is past the limit of {MAX_BYTES:,} bytes")
     return _read(path, status.st_mtime_ns, status.st_size)
 
 
 @lru_cache(maxsize=32)  # the agents of a swarm all open the same attachment
 def _read(path: Path, changed: int, size: int) -> str:
-    return to_text(path.read_bytes(), path.name, path.suffix)
+    return to_text(_content(path, path.name), path.name, path.suffix)
 
 
 def detect_encoding(data: bytes, stated: str | None) -> str | None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from swarmlang import SetupError, SwarmError, require
 
-from . import detect_encoding
+from . import Part, detect_encoding
 
 MAX_UNPACKED_BYTES = 128 * 2**20
 MAX_MEMBERS = 10_000
@@ -46,6 +46,24 @@ def _convert(data: bytes, request: dict[str, Any]) -> str:
         charset=request["charset"],
     )
     return text
+
+
+def _parts(data: bytes, suffix: str) -> list[Part]:
+    converter = _converter()
+    _limit_memory()
+    _check_unpacked_size(data)
+    return list(converter.members(data) if suffix == ".zip" else converter.parts(data, suffix))
+
+
+def _reply(data: bytes, request: dict[str, Any]) -> dict[str, Any]:
+    in_parts = request.get("in_parts")
+    if in_parts:
+        parts = _parts(data, request["suffix"])
+    else:
+        parts = [Part(_convert(data, request) if data else "")]
+    if sum(len(part.text) for part in parts) > MAX_CHARACTERS:
+        raise SwarmError(f"its text is past the limit of {MAX_CHARACTERS:,} characters")
+    return {"parts": parts} if in_parts else {"text": parts[0].text}
 
 
 def _check_unpacked_size(data: bytes) -> None:
@@ -92,9 +110,7 @@ def main() -> None:
         # This watchdog needs no turn from the interpreter, so it also ends a loop in C.
         faulthandler.dump_traceback_later(request["seconds"], exit=True)
         try:
-            reply: dict[str, Any] = {"text": _convert(data, request) if data else ""}
-            if len(reply["text"]) > MAX_CHARACTERS:
-                raise SwarmError(f"its text is past the limit of {MAX_CHARACTERS:,} characters")
+            reply = _reply(data, request)
         except Exception as error:
             reply = {"error": _cause(error), "setup": isinstance(error, SetupError)}
         faulthandler.cancel_dump_traceback_later()

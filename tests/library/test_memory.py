@@ -1,8 +1,13 @@
 """`std.memory`."""
 
+import io
+import os
+import random
 import sys
+import zipfile
 
 import pytest
+from swarmlang.stdlib import documents, memory_index
 
 import swarmlang
 
@@ -82,3 +87,127 @@ def test_a_missing_extra_names_its_install_command(project, monkeypatch):
 def test_an_unknown_language_lists_the_known(project):
     with pytest.raises(swarmlang.SetupError, match=r"`language` must be one of .*german"):
         searcher(project, '[], language = "de"').run(query="Boot")
+
+
+def sources(spec, query="boat"):
+    return sorted(passage["source"] for passage in spec.run(query=query).output)
+
+
+def zipped(files):
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def test_folders_globs_and_zip_files_are_cited_by_their_paths(project):
+    inner = zipped({"deep/c.txt": "boat"})
+    members = {"/x/b.html": "<p>boat</p>", "in.zip": inner, "__MACOSX/._b": "boat", "bad.zip": "?"}
+    project.write("docs/old.zip", zipped(members))
+    for name in ("docs/a.md", "docs/sub/a.md", "docs/.git/a.md", "docs/~$a.md", "more/[1].txt"):
+        project.write(name, "boat")
+    project.write("docs/logo.png", b"\x89PNG")
+    project.write("docs/broken.xlsx", b"boat")
+    (project.folder / "docs/sub/up").symlink_to(project.folder / "docs")
+    spec = searcher(project, '["docs/", "more/*.txt", "docs/a.md"], top = 99')
+    in_zip = ["docs/old.zip/in.zip/deep/c.txt", "docs/old.zip/x/b.html"]
+    assert sources(spec) == ["docs/a.md", *in_zip, "docs/sub/a.md", "more/[1].txt"]
+    warned = [warning.split(": ")[1] for warning in spec.run(query="boat").warnings]
+    assert warned == ["can't read docs/broken.xlsx", "can't read docs/old.zip/bad.zip"]
+    with pytest.raises(swarmlang.RunError, match=r"can't read docs/broken\.xlsx"):
+        searcher(project, '["docs/broken.xlsx"]').run(query="boat")
+    searcher(project, '["docs/*.pdf"]')
+    project.swarm("run s.swarm query=boat").failed_with("no file at", "docs/*.pdf")
+
+
+def test_no_path_of_the_machine_is_cited(project, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("shelf") / "books"
+    outside.mkdir()
+    (outside / "a.txt").write_text("boat")
+    inside = project.write("docs/b.txt", "boat").parent
+    for written in (outside, outside / "*.txt"):
+        spec = searcher(project, f'["{written}", "{inside}"]')
+        assert sources(spec) == ["books/a.txt", "docs/b.txt"]
+    spec = project.load("""
+        import std.memory
+        swarm S {
+          input files: list[file]
+          found = memory.Search("boat", {{ input.files }})
+          output found
+        }
+    """)
+    files = [outside / "a.txt", inside / "b.txt", project.write("docs/sub/b.txt", "boat")]
+    assert [p["source"] for p in spec.run(files=files).output] == ["a.txt", "b.txt", "sub/b.txt"]
+
+
+def test_a_passage_starts_with_its_headings(project):
+    text = f"Ferries\n===\n\n## Fares\n\n{FILLER}```\n# code\n```\nDogs go free.\n## Times\nHourly."
+    project.write("a.md", text)
+    spec = searcher(project, '["a.md"], passage_characters = 200')
+    (dogs,) = spec.run(query="dog").output
+    assert dogs["text"].startswith("# Ferries\n## Fares\n\n") and "# code" in dogs["text"]
+    assert spec.run(query="times").output[0]["text"] == "# Ferries\n## Times\n\nHourly."
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_headings_lose_no_word_and_keep_to_the_size(project, seed):
+    rng = random.Random(seed)
+    starts = ["", "", "", "\n", "# ", "## ", "#### ", "```\n"]
+    lines = [rng.choice(starts) + f"all w{n} " * rng.choice([1, 1, 30]) for n in range(60)]
+    project.write("a.md", "\n".join(lines))
+    spec = searcher(project, '["a.md"], top = 9999, passage_characters = 100')
+    texts = [passage["text"] for passage in spec.run(query="all").output]
+    assert max(map(len, texts)) <= 100
+    assert {f"w{n}" for n in range(60)} <= set(" ".join(texts).split())
+
+
+def test_a_row_of_a_table_is_a_passage_with_its_header(project):
+    project.write("a.csv", "boat;price\nTern;12\nPuffin;9\n")
+    (found,) = searcher(project, '["a.csv"]').run(query="puffin").output
+    assert found["text"] == "boat: Puffin\nprice: 9"
+
+
+def test_only_what_has_changed_is_read_again(project, monkeypatch):
+    read, plain_parts = [], documents.plain_parts
+    monkeypatch.setattr(documents, "plain_parts", lambda *a: read.append(a[1]) or plain_parts(*a))
+    first, second = project.write("docs/a.md", "boat"), project.write("docs/sub/b.md", "boat")
+    spec = searcher(project, '["docs"]').using(cache=True)
+    assert sources(spec) == sources(spec, "boats") == read == ["docs/a.md", "docs/sub/b.md"]
+    project.write("docs/sub/c.md", "boat")
+    second.unlink()
+    assert sources(spec) == ["docs/a.md", "docs/sub/c.md"]
+    before = first.stat()
+    first.write_text("tram")
+    os.utime(first, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert sources(spec) == ["docs/sub/c.md"]
+    assert read[2:] == ["docs/sub/c.md", "docs/a.md"]
+
+
+def forget_indexes():
+    """Leaves what a new process would have: the store on disk."""
+    memory_index.index_of.cache_clear()
+    memory_index._documents.clear()
+
+
+def test_a_document_is_converted_once(project, monkeypatch):
+    project.write("a.html", "<p>boat</p>")
+    spec = searcher(project, '["a.html"]')
+    assert sources(spec) == ["a.html"]
+    forget_indexes()
+    monkeypatch.delattr(documents, "parts")
+    assert sources(spec) == ["a.html"]
+
+
+@pytest.mark.real_model
+def test_embeddings_find_other_words_and_are_made_once(project, monkeypatch):
+    embedded, embed = [], memory_index.embed
+    monkeypatch.setattr(memory_index, "embed", lambda *a: embedded.extend(a[0]) or embed(*a))
+    project.write("docs/dogs.md", "Dogs are welcome on board.")
+    project.write("docs/fares.md", "A single fare is 12 euros, code ZX81.")
+    assert sources(searcher(project, '["docs"]'), "puppy") == []
+    for method in ("embeddings", "hybrid"):
+        forget_indexes()
+        spec = searcher(project, f'["docs"], top = 1, method = "{method}"')
+        assert sources(spec, "puppy") == ["docs/dogs.md"]
+    assert sources(spec, "ZX81") == ["docs/fares.md"]
+    assert embedded[2:] == ["puppy", "puppy", "ZX81"]

@@ -1,0 +1,164 @@
+"""Cuts documents into passages: prose under its headings, and tables row by row."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from swarmlang import SwarmError
+from swarmlang.data.records import Wanted
+from swarmlang.data.tables import read_delimited
+from swarmlang.diagnostics import DataError
+
+from .documents import DELIMITED, Part
+
+# In other files, such as source code, a `#` starts a comment.
+_WITH_HEADINGS = (
+    ".md", ".mdx", ".markdown", ".rst", ".txt", ".html", ".htm", ".docx", ".pptx", ".epub",
+    ".ipynb",
+)  # fmt: skip
+_FENCE_OR_HEADING = re.compile(
+    r"^ {0,3}(?P<fence>```|~~~)(?![^\n]*```)(?s:.*?)(?:^ {0,3}(?P=fence)|\Z)"
+    r"|^(?P<marks>#{1,6})[ \t]+(?P<marked>\S.*)"
+    r"|(?:\A|(?<=\n\n))(?P<underlined>\w.*)\n(?P<line>={3,}|-{3,})$",
+    re.MULTILINE,
+)
+
+# Chinese and Japanese put no spaces between words, so there each character counts as one.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+# `\w` leaves out accents that stand alone, Arabic vowels, and the vowel signs of Indic scripts.
+_MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0981-\u0dff"
+WORD = rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[{_MARKS}])+"
+
+
+class Section(NamedTuple):
+    """Text that shares no passage with any other: a record, or what stands under a heading."""
+
+    text: str
+    heading: str = ""
+    """It opens each of the passages."""
+    fields: str | None = None
+    """Of a record: its names and values, each on a line."""
+
+
+class Passage(NamedTuple):
+    source: str
+    section: Section
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        own = self.section.text[self.start : self.end].strip()
+        return f"{self.section.heading}\n\n{own}" if self.section.heading else own
+
+
+def passages_of(part: Part, source: str, size: int) -> Iterator[Passage]:
+    """Yields passages of at most `size` characters, with their headings."""
+    for section in _sections(part, source, size // 2):
+        room = size - len(section.heading) - 2 * bool(section.heading)
+        yield from (Passage(source, section, *cut) for cut in _cuts(section.text, max(room, 1)))
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False, default=lambda path: path.name)
+
+
+def _sections(part: Part, source: str, longest_heading: int) -> list[Section]:
+    if part.suffix in (".jsonl", ".ndjson"):
+        return list(_json_lines(part.text, source))
+    # A file that is not what its extension says can still be searched as prose.
+    with suppress(DataError, ValueError, RecursionError):
+        if part.suffix in DELIMITED:
+            return _table(part, source, longest_heading) or [Section(part.text)]
+        if part.suffix == ".json":
+            return list(_json(json.loads(part.text)))
+    if part.suffix in _WITH_HEADINGS:
+        return list(_under_headings(part.text, longest_heading))
+    return [Section(part.text)]
+
+
+def _table(part: Part, source: str, longest_heading: int) -> list[Section]:
+    heading = part.sheet and f"## {part.sheet}"[:longest_heading]
+    rows = read_delimited(io.StringIO(part.text), source, Wanted((), whole=True))
+    return [
+        Section(
+            "\n".join(f"{name}: {cell}" for name, cell in row.whole.items() if cell.strip()),
+            heading,
+            _fields(row.whole),
+        )
+        for row in rows
+    ]
+
+
+def _json_lines(text: str, source: str) -> Iterator[Section]:
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            if line.strip():
+                yield _record(json.loads(line))
+        except (ValueError, RecursionError) as error:
+            raise SwarmError(f"{source}, line {number}: it is not valid JSON: {error}") from None
+
+
+def _json(document: Any) -> Iterator[Section]:
+    """Yields each item of an array, or of an export's `{"data": [...]}`, and then the rest."""
+    if isinstance(document, list):
+        yield from map(_record, document)
+        return
+    for name, value in [*document.items()] if isinstance(document, dict) else ():
+        if isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict | list):
+            yield from (_record({name: item}) for item in document.pop(name))
+    if document != {}:
+        yield Section(json.dumps(document, ensure_ascii=False, indent=1))
+
+
+def _record(value: Any) -> Section:
+    # Written out again, since a word with \u escapes in it would match no query.
+    return Section(as_text(value), fields=_fields(value))
+
+
+def _fields(value: Any) -> str:
+    if isinstance(value, dict):
+        value = [*value.items()]
+    return "\n".join(map(_fields, value)) if isinstance(value, list | tuple) else as_text(value)
+
+
+def _under_headings(text: str, longest: int) -> Iterator[Section]:
+    """Yields the text under each heading, with as many of the headings above it as fit."""
+    trail: dict[int, str] = {}
+
+    def section(body: str) -> Section:
+        lines = [*trail.values()]
+        while len(heading := "\n".join(lines)) > longest:
+            del lines[0]
+        return Section(body, heading) if body.strip() else Section(heading)
+
+    start = 0
+    for found in _FENCE_OR_HEADING.finditer(text):
+        level = len(found["marks"] or "") or 1 + (found["line"] or "").startswith("-")
+        line = f"{'#' * level} {found['marked'] or found['underlined']}".rstrip()
+        if found["fence"] or len(line) > longest:
+            continue
+        body = text[start : found.start()]
+        if body.strip() or level <= max(trail, default=0):
+            yield section(body)
+        trail = {above: title for above, title in trail.items() if above < level} | {level: line}
+        start = found.end()
+    yield section(text[start:])
+
+
+def _cuts(text: str, size: int) -> Iterator[tuple[int, int]]:
+    """Cuts pieces of at most `size` characters, each at the strongest break in its last half."""
+    start = len(text) - len(text.lstrip())
+    while start < len(text):
+        end = start + size
+        if end < len(text):
+            breaks = (text.rfind(mark, end - size // 2, end) for mark in ("\n\n", "\n", ". ", " "))
+            end = next((place + 1 for place in breaks if place >= 0), end)
+        if text[start:end].strip():
+            yield start, end
+        start = end
