@@ -15,7 +15,7 @@ from swarmlang.data.sources import is_on_disk, local_files, records_of
 from swarmlang.diagnostics import DataError, listing, plural
 from swarmlang.ir.graph import Column
 from swarmlang.ir.target import Labels
-from swarmlang.ir.types import TEXT, Type, list_of
+from swarmlang.ir.types import TEXT, Type, list_of, optional
 from swarmlang.semantics.coercion import MisfitError, fold, is_blank
 from swarmlang.semantics.values import shorten
 from swarmlang.usercode import stamp
@@ -94,7 +94,7 @@ def _texts(record: Record, column: str) -> list[str]:
     if isinstance(cell, str) and not cell.lstrip().startswith("["):
         return [cell]
     try:
-        items: Any = read_cell(cell, list_of(TEXT), Path())
+        items: Any = read_cell(cell, list_of(optional(TEXT)), Path())
     except MisfitError:
         try:
             items = [read_cell(cell, TEXT, Path())]
@@ -102,7 +102,7 @@ def _texts(record: Record, column: str) -> list[str]:
             hint = f'a path such as "{column}.name" reads a part of it'
             message = f"{record.place}, column `{column}`: {error}"
             raise DataError(message, hint if isinstance(cell, dict | list) else None) from None
-    return [item for item in items if item.strip()]
+    return [item for item in items if item and item.strip()]
 
 
 def _check_size(name: str, count: int, place: str) -> None:

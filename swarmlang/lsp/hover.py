@@ -215,7 +215,9 @@ def _type(expr: tree.Syntax) -> str:
                 else f"{_type(expr.item)}?"
             )
         case tree.Choices():
-            return str(Type(kind="enum", options=tuple(option.name.value for option in expr.options)))
+            return str(
+                Type(kind="enum", options=tuple(option.name.value for option in expr.options))
+            )
         case tree.Call():
             return f"{_type(expr.callee)}({', '.join(map(_type, expr.arguments))})"
         case tree.Binding():
