@@ -26,6 +26,7 @@ from swarmlang.semantics.values import Value, to_text
 Source = Rows | Iterable[Mapping[str, Any]]
 
 ERRORS_LISTED = 10
+_OPTIONS_LISTED = 20
 _PLACEHOLDER = re.compile(r"\s*([?\-–—]+|n/a|tb[cd]|to ?do)\s*", re.IGNORECASE)
 # Three digits after the comma may be thousands.
 _DECIMAL_COMMA = re.compile(r"\s*[+-]?[0-9]+,([0-9]{1,2}|[0-9]{4,})\s*")
@@ -217,7 +218,12 @@ class Reader:
                     raise MisfitError("it is missing")
                 return read_cell(record.cells.get(name), column.type, folder)
             except MisfitError as error:
-                raise DataError(f"{record.place}, column `{name}`: {error}") from None
+                cause, options = str(error), column.type.present.options
+                if len(options) > _OPTIONS_LISTED:
+                    hint = suggest(str(record.cells.get(name)), options, "options")
+                    cause = cause.replace(str(column.type.present), f"{len(options):,} options")
+                    cause += f"; {hint}" if hint else ""
+                raise DataError(f"{record.place}, column `{name}`: {cause}") from None
 
         inputs = {column.name: convert(column) for column in self.inputs}
         labels = {
