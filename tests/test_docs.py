@@ -42,6 +42,8 @@ def test_a_spec_compiles_with_no_warning(project, page, code):
     for file, function in re.findall(r'"([\w/]+\.py):(\w+)"', code):
         with (project.folder / file).open("a") as python:
             python.write(f"def {function}(): ...\n")
+    for file, column in re.findall(r'labels\("([\w.]+)", "(\w+)"', code):
+        project.write(file, f"{column}\na\nb\n")
     for name, earlier in re.findall(
         r"(?s)as `(\w+\.swarm)`:\s+```swarm\n(.*?)```", page.read_text("utf-8")
     ):
