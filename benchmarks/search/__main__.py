@@ -36,7 +36,8 @@ swarm S {
 optimize S {
   label answer: text
   label source: text
-  maximize = {{ label.answer in output | selectattr("source", "eq", label.source) | join(" ", "text") }}
+  maximize = {{ label.answer in output
+    | selectattr("source", "eq", label.source) | join(" ", "text") }}
 }
 """
 
@@ -101,7 +102,7 @@ def intents(train: Path, test: Path) -> None:
 @main.command()
 @click.option("--method", default="bm25")
 def speed(method: str) -> None:
-    """CPU seconds of a first command, of a second, and of a query in a process that has the index."""
+    """CPU seconds of a first command, of a second, and of a query once the index is made."""
     rng = random.Random(0)
     words = " ".join(path.read_text("utf-8") for path in HANDBOOK.glob("docs/*/*.md")).split()
     for count in (10, 1000):

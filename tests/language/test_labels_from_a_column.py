@@ -125,6 +125,14 @@ def test_a_mistake_draws_one_message(project, content, type_, said):
     assert said in message
 
 
+def test_a_label_that_the_file_lacks_is_named_without_all_the_others(project):
+    project.write("train.csv", table("billing", *range(149)))
+    project.write("test.csv", table("biling"))
+    project.spec(ROUTER.format(FROM_FILE))
+    said = 'expected one of 150 options, found "biling"; did you mean `billing`'
+    project.swarm("eval s.swarm --data test.csv --backend simulate").failed_with(said)
+
+
 def test_an_unchanged_file_is_read_once(project, monkeypatch):
     reads, records_of = [], label_column.records_of
     monkeypatch.setattr(

@@ -211,3 +211,26 @@ def test_embeddings_find_other_words_and_are_made_once(project, monkeypatch):
         assert sources(spec, "puppy") == ["docs/dogs.md"]
     assert sources(spec, "ZX81") == ["docs/fares.md"]
     assert embedded[2:] == ["puppy", "puppy", "ZX81"]
+
+
+def test_a_lock_file_of_the_last_release_stays_valid(project):
+    source = """
+        import std.memory
+        op A {{
+          gather p: list[memory.Passage]
+          prompt = "{{{{p}}}}"
+          tools = [memory.Search(documents = ["a.txt"])]
+        }}
+        swarm S {{
+          input q: text
+          s = memory.Search({{{{ input.q }}}}, ["a.txt"]{})
+          r = memory.Recall({{{{ input.q }}}})
+          a = A()
+          s, r -> a
+          output a
+        }}
+    """
+    released = {"s": "2b2521af5719", "r": "0e02883a7e27", "a": "5a9d3b9d1be7"}  # from 0.1.0
+    assert project.load(source.format("")).loaded.fingerprint.nodes == released
+    hybrid = project.load(source.format(', method = "hybrid"'))
+    assert hybrid.loaded.fingerprint.nodes["s"] != released["s"]

@@ -79,9 +79,12 @@ def commas(items):
     )
 
 
-NAMES = st.sampled_from(["a", "é", "in", "for", "many", "prior", "when", "op", "model", "n" * 45])
+NAMES = st.sampled_from(
+    ["a", "é", "in", "for", "many", "prior", "when", "op", "model", "about", "n" * 45]
+)
 TYPES = st.recursive(
-    st.sampled_from(["text", "a.B", "op", '"a"', '| "a"', '"a" | "b" | "#"']),
+    st.sampled_from(["text", "a.B", "op", '"a"', '| "a"', '"a" | "b" | "#"'])
+    | st.sampled_from(['"a" about "b"', '"a" | "b" about "c"', 'labels("a", about = b)', "about"]),
     lambda inner: shapes(
         "list[{t}]",
         "({t})?",

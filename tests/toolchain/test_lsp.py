@@ -153,6 +153,22 @@ def test_hover(editor, around, phrases):
     assert all(phrase in text for phrase in phrases), text
 
 
+def test_labels_follow_their_file(editor):
+    data = editor.folder / "a.csv"
+    data.write_text("name,meaning\nb,the second\na,\n")
+    source = 'let data = "a.csv"\ntype T = labels(data, "name", about = "meaning")\n'
+    assert editor.type("labels.swarm", source) == []
+    text = hover(editor, "type ^T", "labels.swarm")
+    assert 'labels(data, "name", about = "meaning")' in text
+    assert '| "a"\n| "b" about "the second"' in text
+    assert 'let data = "a.csv"' in hover(editor, "labels(da^ta", "labels.swarm")
+    data.write_text("title,meaning\nb,\n")
+    change = types.FileEvent(data.as_uri(), types.FileChangeType.Changed)
+    editor.client.workspace_did_change_watched_files(types.DidChangeWatchedFilesParams([change]))
+    [error] = editor.diagnostics("labels.swarm", lambda found: found.diagnostics)
+    assert "no column `name`" in error.message
+
+
 def test_the_hover_of_a_fallback_lists_its_models(editor):
     source = 'model m = fallback(a, google("g"))\nmodel a = anthropic("c", rpm = 5)\n'
     assert editor.type("models.swarm", source) == []
