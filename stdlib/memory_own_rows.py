@@ -41,8 +41,10 @@ class OwnRow:
             return False
         if all(_holds(pieces, words) for words in self._inputs):
             return True
-        # A copy may lack some columns. An instruction that many rows share names none of them.
-        is_telling = self._longest.count(" ") > _CLAUSE_WORDS
+        # A copy may lack some columns. But prose with a row's context, and not its question, is an
+        # ordinary document, and an instruction that many rows share names none of them.
+        clauses = [words for words in self._inputs if words.count(" ") > _CLAUSE_WORDS]
+        is_telling = self._longest in clauses and (len(clauses) == 1 or section.fields is not None)
         return is_telling and words_of_document().count(self._longest) <= _MOST_PARTIAL
 
 

@@ -118,6 +118,8 @@ def test_a_document_that_holds_the_answer_is_found(project):
     project.write("docs/b.jsonl", '{"rule": "If they ask where is my parcel gone then use q0"}')
     searcher(project, "docs", ROWS[:3])
     assert leaked(project) == 1
+    searcher(project, "docs", [ROWS[1] | {"context": "A parcel, if it is late, goes to"}])
+    assert leaked(project) == 1
 
 
 def test_a_copy_may_lack_a_column_but_a_shared_instruction_hides_nothing(project):
