@@ -64,10 +64,13 @@ class Ucb1Stage(Frozen):
 
 class RewriteStage(Frozen):
     kind: Literal["rewrite"] = "rewrite"
-    rounds: Count = 3
+    rounds: Count = 8
+    """The most texts that are written for one node."""
     model: str | None = None
     """The model that writes; by default each node's own."""
     max_characters: Count = 1200
+    demonstrations: Annotated[int, Field(ge=0)] = 0
+    """The most that one node may get beside its text."""
 
 
 class ChoicesStage(Frozen):
