@@ -24,7 +24,7 @@ class Pool:
         self.judged: list[Judged] = []
         self.surveyed: Candidate | None = None
         """The choice of a stage that decides, which later candidates must beat."""
-        self.notes: list[str] = []
+        self.notes = study.notes
 
     @property
     def survey(self) -> Survey | None:

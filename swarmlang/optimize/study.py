@@ -141,6 +141,8 @@ class Study:
         )
         self.costing = Costing(self.wiring, evaluator.target, evaluator.gateway.models, train)
         self.steps: list[Step] = []
+        self.notes: list[str] = []
+        """What the job's result says besides its verdict."""
         self.scale = evaluator.scale
         """The score's range so far. Only finished steps widen it, so timing can't change it."""
         if classifier := evaluator.scorer.classifier:
