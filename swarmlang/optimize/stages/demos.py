@@ -55,23 +55,27 @@ class Demos(Stage):
         return Effort(passes * rows, 2 * stage.sets, min(stage.keep, 2 * classes))
 
     async def propose(self, study: Study, current: Candidate) -> list[Candidate]:
-        stage = self.settings
-        pools = await _pools(study, current, stage.tool_results)
-        field = {}
-        for index in range(stage.sets):
-            rng, changes = study.rng("demos", index), {}
-            for node, pool in pools.items():
-                chosen = _spread(pool, PER_CLASS[index % len(PER_CLASS)], stage.keep, rng)
-                changes[study.swarm.nodes[node].name] = {"demonstrations": chosen}
-            candidate = current.tuned(f"demos, set {index + 1}", changes)
-            if candidate.overlay != current.overlay:
-                field[candidate.overlay.model_dump_json()] = candidate
-        sets = list(field.values())
+        sets = await sets_of(study, current, self.settings)
         return await _race(study, sets) if await _may_help(study, current, sets) else []
 
     def spare_rows(self, study: Study, current: Candidate) -> list[Example]:
         """All the training rows are a fair test, since a row is never shown its own answer."""
         return study.shuffled("race")
+
+
+async def sets_of(study: Study, current: Candidate, stage: DemosStage) -> list[Candidate]:
+    """`current` with each of several sets of demonstrations."""
+    pools = await _pools(study, current, stage.tool_results)
+    field = {}
+    for index in range(stage.sets):
+        rng, changes = study.rng("demos", index), {}
+        for node, pool in pools.items():
+            chosen = _spread(pool, PER_CLASS[index % len(PER_CLASS)], stage.keep, rng)
+            changes[study.swarm.nodes[node].name] = {"demonstrations": chosen}
+        candidate = current.tuned(f"demos, set {index + 1}", changes)
+        if candidate.overlay != current.overlay:
+            field[candidate.overlay.model_dump_json()] = candidate
+    return list(field.values())
 
 
 async def _pools(
