@@ -15,7 +15,7 @@ from swarmlang.optimize.stages.edges.stage import Edges
 from swarmlang.optimize.stages.gptswarm.online_demos import OnlineDemos
 from swarmlang.optimize.stages.gptswarm.reinforce import Reinforce
 from swarmlang.optimize.stages.gptswarm.ucb1 import Ucb1
-from swarmlang.optimize.stages.rewrite import Rewrite
+from swarmlang.optimize.stages.rewrite.stage import Rewrite
 from swarmlang.optimize.stages.voters.stage import Voters, voting_nodes
 from swarmlang.optimize.study import Stage
 from swarmlang.semantics.cascades import CASCADE
