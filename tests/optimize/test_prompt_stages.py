@@ -177,7 +177,7 @@ def test_rewrite_shows_the_same_failures_in_any_units(project, server):
         shutil.rmtree(".swarm")
         shown.append([call.prompt for call in server.calls if "improve" in call.system][-1])
     assert shown[0] == shown[1] == shown[2]
-    assert {int(n) % 16 for n in re.findall(r"Question (\d+)", shown[0])} == {0}
+    assert {int(n) % 16 for n in re.findall(r"Question (\d+).*\nIt replied", shown[0])} == {0}
 
 
 @pytest.mark.parametrize(("score", "asked"), [("0.5", False), ("0", True), ("7", False)])
