@@ -364,5 +364,5 @@ def test_a_label_that_may_quote_a_private_input_stays_out_of_files(project, serv
     project.ok("eval s.swarm --data rows.jsonl --by gold --report e.html")
     for name in ("s.swarm.lock", "o.html", "e.html"):
         assert ("quoting" in project.read(name)) == (reads == "q"), name
-    [brief] = [call.prompt for call in server.calls if "The labels:" in call.prompt]
+    [brief] = [call.prompt for call in server.calls if "improve" in call.system]
     assert ("quoting" in brief) == (reads == "q")
