@@ -13,8 +13,10 @@ from swarmlang.optimize.selection import is_allowed
 from swarmlang.optimize.study import Candidate, Study
 
 BLOCK = 8
+"""The rows that run together before the next decision."""
 FEWEST_ROWS = 12
 FIRST_ROWS = 48
+"""The rows that a race starts with, unless the budget is tight."""
 MOST_ROWS = 128
 FEWEST_FAILURES = 6
 

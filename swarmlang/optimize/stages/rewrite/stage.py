@@ -54,6 +54,7 @@ class Rewrite(Stage):
         return [] if race.leader is current else [replace(race.leader, best_of=race.entered)]
 
     def spare_rows(self, study: Study, current: Candidate) -> list[Example]:
+        """Those that the writer never read."""
         return _divide(study)[1]
 
     async def _search(self, study: Study, race: Race, reading: Reading, writer: Writer) -> None:
