@@ -12,8 +12,8 @@ import numpy as np
 
 from swarmlang import Context, SetupError, require
 from swarmlang.extras import look_for, needs
-from swarmlang.runtime.embedding import DEFAULT_EMBEDDER
 from swarmlang.runtime.file_sets import FileSet, Member
+from swarmlang.semantics.classifiers import DEFAULT_EMBEDDER
 
 from .memory_index import Index, Scores, Source, index_of
 from .memory_own_rows import OwnRow

@@ -145,6 +145,8 @@ class Study:
         """For what never shows a row its own label, and so needs no rows to be kept from it."""
         self.classifiers = Classifiers(evaluator, self.labelled, seed)
         self.steps: list[Step] = []
+        self.notes: list[str] = []
+        """What the job's result says besides its verdict."""
         self.scale = evaluator.scale
         """The score's range so far. Only finished steps widen it, so timing can't change it."""
         if classifier := evaluator.scorer.classifier:

@@ -59,31 +59,35 @@ class Demos(Stage):
         return Effort(passes * rows, 2 * stage.sets, min(stage.keep, 2 * classes))
 
     async def propose(self, study: Study, current: Candidate) -> list[Candidate]:
-        stage = self.settings
-        pools = await _pools(study, current, stage.tool_results)
-        retrieving = retrieving_candidates(study, current, stage, pools)
-        trained_on = {example.row.public_key(study.swarm.private_inputs) for example in study.train}
-        pools = {n: [one for one in pool if one.row in trained_on] for n, pool in pools.items()}
-        field = {}
-        for index in range(stage.sets - len(retrieving)):
-            rng, changes = study.rng("demos", index), {}
-            for node, pool in pools.items():
-                chosen = _spread(pool, PER_CLASS[index % len(PER_CLASS)], stage.keep, rng)
-                changes[study.swarm.nodes[node].name] = {"demonstrations": chosen, "pool": None}
-            candidate = current.tuned(f"demos, set {index + 1}", changes)
-            if candidate.overlay != current.overlay:
-                field[repr(candidate.overlay)] = candidate
-        sets = list(field.values())
-        if sets and (gap := _labels_left_out(study, sets[0], pools, stage.keep)):
-            rest = "; the rows nearest to each input are raced too" if retrieving else ""
-            study.progress.note(f"demos: {gap}{rest}")
-            sets = sets[:MOST_PARTIAL_SETS] if retrieving else sets
-        sets = [*retrieving, *sets]  # a budget cuts the last
+        sets = await sets_of(study, current, self.settings)
         return await _race(study, sets) if await _may_help(study, current, sets) else []
 
     def spare_rows(self, study: Study, current: Candidate) -> list[Example]:
         """All the training rows are a fair test, since a row is never shown its own answer."""
         return study.shuffled("race")
+
+
+async def sets_of(study: Study, current: Candidate, stage: DemosStage) -> list[Candidate]:
+    """`current` with each of several sets of demonstrations."""
+    pools = await _pools(study, current, stage.tool_results)
+    retrieving = retrieving_candidates(study, current, stage, pools)
+    trained_on = {example.row.public_key(study.swarm.private_inputs) for example in study.train}
+    pools = {n: [one for one in pool if one.row in trained_on] for n, pool in pools.items()}
+    field = {}
+    for index in range(stage.sets - len(retrieving)):
+        rng, changes = study.rng("demos", index), {}
+        for node, pool in pools.items():
+            chosen = _spread(pool, PER_CLASS[index % len(PER_CLASS)], stage.keep, rng)
+            changes[study.swarm.nodes[node].name] = {"demonstrations": chosen, "pool": None}
+        candidate = current.tuned(f"demos, set {index + 1}", changes)
+        if candidate.overlay != current.overlay:
+            field[repr(candidate.overlay)] = candidate
+    sets = list(field.values())
+    if sets and (gap := _labels_left_out(study, sets[0], pools, stage.keep)):
+        rest = "; the rows nearest to each input are raced too" if retrieving else ""
+        study.progress.note(f"demos: {gap}{rest}")
+        sets = sets[:MOST_PARTIAL_SETS] if retrieving else sets
+    return [*retrieving, *sets]  # a budget cuts the last
 
 
 async def _pools(
