@@ -1,6 +1,7 @@
 """Runs the `simulate` blocks of a spec."""
 
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,10 +10,11 @@ import networkx as nx
 from swarmlang.api.loading import Loaded
 from swarmlang.api.session import models_for
 from swarmlang.contracts import Row
-from swarmlang.diagnostics import SwarmError, UsageError, suggest
-from swarmlang.ir.simulation import Simulation, SwarmGraph
+from swarmlang.diagnostics import DataError, SwarmError, UsageError, plural, suggest
+from swarmlang.ir.simulation import MAX_STEPS, Simulation, SwarmGraph
 from swarmlang.runtime.forecast import forecast
-from swarmlang.semantics.estimates import stand_in_row
+from swarmlang.semantics.estimates import TYPICAL_ITEMS, stand_in_row
+from swarmlang.semantics.wiring import in_order
 from swarmlang.simulate.result import SimulationResult
 
 if TYPE_CHECKING:
@@ -53,7 +55,7 @@ def _simulate(
     results, progress = [], loaded.options.progress
     for simulation in chosen(loaded, name):
         tasks, shown = simulation.tasks, 0
-        graphs = {tasks.swarm: _steps(loaded, tasks.swarm)} if isinstance(tasks, SwarmGraph) else {}
+        graphs = {tasks.swarm: _steps(loaded, tasks)} if isinstance(tasks, SwarmGraph) else {}
 
         def advance(done: int, total: int) -> None:
             nonlocal shown
@@ -87,19 +89,35 @@ def export(loaded: Loaded, name: str | None, folder: Path) -> list[Path]:
     ]
 
 
-def _steps(loaded: Loaded, swarm: str) -> "nx.DiGraph[str]":
-    """The graph that a run would use, with each node's likely seconds as its cost."""
-    loaded = replace(loaded, options=replace(loaded.options, swarm=swarm))
+def _steps(loaded: Loaded, tasks: SwarmGraph) -> "nx.DiGraph[str]":
+    """The graph that a run would use. Each call of a node is a step, and costs its seconds."""
+    loaded = replace(loaded, options=replace(loaded.options, swarm=tasks.swarm))
     overlay, names = loaded.learned().overlay, [node.name for node in loaded.swarm.nodes]
     wiring = loaded.wiring.under(overlay.choices)
     graph, rows = wiring.graph(overlay.edges), [Row.of(stand_in_row(loaded.swarm.inputs))]
-    seconds = forecast(
-        wiring.swarm, graph, overlay.tunings, models_for(loaded, None), rows
-    ).node_seconds
+    # The guess at a `many` op is the largest `max_values`, since each op is also held to its own.
+    stated = [wiring.swarm.op(node).max_values or 0 for node in graph]
+    items, models = tasks.items or max(stated) or TYPICAL_ITEMS, models_for(loaded, None)
+    fan_outs = forecast(wiring.swarm, graph, overlay.tunings, models, rows, items=items).fan_outs
+    if (count := sum(fan_out.calls for fan_out in fan_outs.values())) > MAX_STEPS:
+        message = f"`{tasks.swarm}` makes about {count:,.0f} steps, and the limit is {MAX_STEPS:,}"
+        raise DataError(message, f"give fewer `items`: graph({tasks.swarm}, items = 10)")
     steps: nx.DiGraph[str] = nx.DiGraph()
-    for node in sorted(graph):
-        steps.add_node(names[node], cost=max(_FREE_STEP_SECONDS, seconds.get(node, 0)))
-    steps.add_edges_from(
-        (names[feed.source], names[node]) for node in sorted(graph) for feed in graph[node]
-    )
+    last: dict[int, list[str]] = {}
+    for node in in_order(graph):
+        name, (calls, seconds) = names[node], fan_outs[node]
+        last[node] = [name, *(f"{name} #{number}" for number in range(1, round(calls)))]
+        steps.add_nodes_from(last[node], cost=max(_FREE_STEP_SECONDS, seconds))
+        before = [step for feed in graph[node] for step in last[feed.source]]
+        if len(before) > 1 < len(last[node]):  # one step joins them, in place of n × m edges
+            steps.add_node(join := f"{name} #join", cost=_FREE_STEP_SECONDS)
+            steps.add_edges_from(product(before, [join]))
+            before = [join]
+        steps.add_edges_from(product(before, last[node]))
+    sources = {feed.source for feeds in graph.values() for feed in feeds}
+    if not tasks.items and any(wiring.swarm.op(node).many for node in sources):
+        loaded.options.progress.note(
+            f"graph({tasks.swarm}) takes a `many` op to emit up to {plural(items, 'value')}, which "
+            "decides how many agents help; `items = 20` gives it another number"
+        )
     return steps
