@@ -78,11 +78,12 @@ class Recorded(Frozen):
 
 
 class SwarmGraph(Frozen):
-    """A swarm's own DAG, with each node as a step."""
+    """A swarm's own DAG, with each call of a node as a step."""
 
     kind: Literal["graph"] = "graph"
     swarm: str
     time_noise: _Spread = 0.2
+    items: int | None = Field(default=None, ge=1, le=MAX_STEPS)  # that a `many` op emits
 
 
 class Solo(Frozen):

@@ -50,6 +50,14 @@ ONE = Range.exactly(1)
 _MAYBE = Range(0, 0.5, 1)
 
 
+class FanOut(NamedTuple):
+    """The calls that one node is likely to make side by side."""
+
+    calls: float
+    seconds: float
+    """Of each."""
+
+
 @dataclass
 class Forecast:
     """For one row. The calls assume that each reply is valid when first asked for."""
@@ -62,7 +70,8 @@ class Forecast:
     """Along the critical path."""
     call_seconds: float = 0
     """Summed over the calls."""
-    node_seconds: dict[int, float] = field(default_factory=dict)
+    fan_outs: dict[int, FanOut] = field(default_factory=dict)
+    """By node."""
 
     def then(self, other: "Forecast") -> "Forecast":
         """This, followed by another graph."""
@@ -95,16 +104,18 @@ def forecast(
     models: Mapping[str, Provider],
     rows: Sequence[Row],
     asks_everyone: bool = False,
+    items: int = TYPICAL_ITEMS,
 ) -> Forecast:
     """`rows` are a few typical ones, from which the length of prompts is estimated.
 
-    With `asks_everyone`, each lazy port is taken to ask all its sources.
+    With `asks_everyone`, each lazy port is taken to ask all its sources. A `many` op is taken to
+    emit `items` values.
     """
     total, rng = Forecast(), random.Random(0)
     runs: dict[int, Range] = {}
     emits: dict[int, Range] = {}
     finished: dict[int, float] = {}
-    node_seconds: dict[int, float] = {}
+    fan_outs: dict[int, FanOut] = {}
     demand = {} if asks_everyone else _demand(swarm, graph, tunings, models)
     for node in in_order(graph):
         op, feeds = swarm.op(node), graph[node]
@@ -123,11 +134,12 @@ def forecast(
                 runs[node] = Range(*map(min, runs[node], count))
         calls = calls.times(Range.exactly(op.samples))
         most = op.max_values or math.inf
-        emits[node] = calls.times(Range(0, min(TYPICAL_ITEMS, most), most)) if op.many else calls
+        emits[node] = calls.times(Range(0, min(items, most), most)) if op.many else calls
         finished[node] = max((finished[feed.source] for feed in feeds), default=0.0)
         if waves := waves_of(op, tunings.get(swarm.nodes[node].name, UNTUNED)):
             took = {swarm.nodes[feed.source].name: finished[feed.source] for feed in feeds}
             finished[node] = sum(max((took.get(n, 0) for n in w.ask), default=0) for w in waves)
+        draw = Forecast()
         if op.calls_model:
             tuning = tunings.get(swarm.nodes[node].name, UNTUNED)
             model = models[model_of(op, tuning)]
@@ -136,9 +148,9 @@ def forecast(
             if op.has_tools:
                 draw = _tool_loop(op, model, read, written, models, rows)
             total = total.then(draw.times(calls))
-            node_seconds[node] = draw.seconds * min(1, calls.likely)
-            finished[node] += node_seconds[node]
-    return replace(total, seconds=finished[next(iter(graph))], node_seconds=node_seconds)
+        fan_outs[node] = FanOut(calls.likely, draw.seconds * min(1, calls.likely))
+        finished[node] += fan_outs[node].seconds
+    return replace(total, seconds=finished[next(iter(graph))], fan_outs=fan_outs)
 
 
 def _demand(
