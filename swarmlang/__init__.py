@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from swarmlang.optimize.budgeting import Effort
     from swarmlang.optimize.study import Candidate, Stage, Study
     from swarmlang.runtime.calls.ledger import Spending
+    from swarmlang.runtime.nodes.subgraphs import Subgraph
     from swarmlang.runtime.watching import Event
     from swarmlang.simulate.result import SimulationResult
 
@@ -63,6 +64,7 @@ _EXPORTS = {
     "optimize.budgeting": "Effort",
     "optimize.study": "Candidate Stage Study",
     "runtime.calls.ledger": "Spending",
+    "runtime.nodes.subgraphs": "Subgraph",
     "runtime.watching": "Event",
     "simulate.result": "SimulationResult",
 }
@@ -72,9 +74,9 @@ __all__ = [
     "Evaluation", "Event", "Labelling", "LockError", "Message", "ModelError", "Optimized",
     "Progress",
     "Provider", "RejectedError", "Reply", "Request", "Result", "RunError", "Session", "SetupError",
-    "SimulationResult", "Source", "Spec", "SpecError", "Spending", "Stage", "Study", "Summary",
-    "SwarmError", "TransientError", "UsageError", "answer_key", "check", "final_number", "load",
-    "needs", "require",
+    "SimulationResult", "Source", "Spec", "SpecError", "Spending", "Stage", "Study", "Subgraph",
+    "Summary", "SwarmError", "TransientError", "UsageError", "answer_key", "check", "final_number",
+    "load", "needs", "require",
 ]  # fmt: skip
 
 # In a clone, `grammar/` and `stdlib/` lie beside this package and not in it. Python that is started

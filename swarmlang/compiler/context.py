@@ -61,6 +61,8 @@ class LoweringContext:
     root: Module
     lower_tools: Callable[[GivenValue, Any], dict[str, Any]]
     """Takes the op that is being lowered. It is handed in, since tools are graphs of ops."""
+    lower_recipes: Callable[[Any, dict[str, GivenValue]], dict[str, Any]]
+    """Likewise, for the `op` arguments of a Python op. It also takes the settings they inherit."""
     semantic_index: SemanticIndex = field(default_factory=SemanticIndex)
     open_tools: list[Recipe] = field(default_factory=list)
     """The tools that are being lowered, from the outermost."""

@@ -8,7 +8,7 @@ from swarmlang.compiler.constructors import construct, function_named, settings_
 from swarmlang.compiler.context import LoweringContext
 from swarmlang.compiler.expressions import CALL_SETTINGS, evaluate
 from swarmlang.compiler.findings import CompileError, check_distinct
-from swarmlang.compiler.parameters import bind, data_type
+from swarmlang.compiler.parameters import bind, data_type, takes_recipes
 from swarmlang.compiler.picks import Chosen
 from swarmlang.compiler.types import resolve, signature_of
 from swarmlang.compiler.values import (
@@ -66,6 +66,8 @@ class OpLowering:
         self.settings = settings_of(self.op.body, OP_SETTINGS, "an op", self.findings)
         self.calls_model = "prompt" in self.settings or "history" in self.settings
         self.variables = {"input": outer["input"]}
+        self.recipes: list[tuple[tree.Param, GivenValue]] = []
+        """The `op` arguments that its Python may run."""
 
     def lower(self, inherited: dict[str, GivenValue]) -> Op:
         """Builds the op. After an error it has only its ports and result, for checking edges."""
@@ -90,6 +92,11 @@ class OpLowering:
             asks = "prompt" in values or "history" in values
             if (tools := values.pop("tools", None)) and asks:
                 more |= self.context.lower_tools(tools, self)
+            if self.recipes:
+                passed = {k: v for k, v in self.recipe.arguments.items() if k in CALL_SETTINGS}
+                own = {param.name.text for param in op.params}
+                settings = inherited | {k: v for k, v in passed.items() if k not in own}
+                more |= self.context.lower_recipes(self, settings)
             if asks and holds(reply or self.result, "file"):
                 # Its replies name one row's files, so they would be no use as demonstrations.
                 values["tune"] = GivenValue(False, op.name.span, self.module)
@@ -107,6 +114,9 @@ class OpLowering:
             with self.findings.attempt(param.name.span):
                 if (type_ := data_type(param, self.scope)) is None:
                     del self.variables[name]
+                    runs_it = "python" in self.settings and not self.calls_model
+                    if runs_it and name in bound and takes_recipes(param):
+                        self.recipes.append((param, bound[name]))
                     continue
                 self.variables[name] = type_
                 if name in bound and isinstance(code := bound[name].value, tree.Code):
@@ -173,7 +183,7 @@ class OpLowering:
                 value = self._value(name, binding.value, reply)
                 values[name] = GivenValue(value, binding.value.span, self.module)
         if not self.calls_model:
-            for name, argument in passed.items():
+            for name, argument in () if self.recipes else passed.items():
                 message = f"`{self.recipe.name}` calls no model, so it takes no `{name}`"
                 self.findings.error(argument.span, message)
             return values

@@ -10,7 +10,7 @@ from swarmlang.compiler.expressions import given
 from swarmlang.compiler.findings import Findings, LimitError, defined_twice
 from swarmlang.compiler.graphs import lower_swarm, sketch
 from swarmlang.compiler.modules import Loader, Parse, Reader
-from swarmlang.compiler.subgraphs import lower_tools
+from swarmlang.compiler.subgraphs import lower_recipes, lower_tools
 from swarmlang.compiler.targets import lower_target
 from swarmlang.compiler.values import GivenValue, Module, Scope, leaves
 from swarmlang.diagnostics import Diagnostic
@@ -54,7 +54,7 @@ def compile_file(
 
 def _lower(root: Module, loader: Loader, semantic_index: SemanticIndex) -> Program:
     findings = root.findings
-    context = LoweringContext(loader.reader, root, lower_tools, semantic_index)
+    context = LoweringContext(loader.reader, root, lower_tools, lower_recipes, semantic_index)
     swarms: dict[str, Swarm] = {}
     for declaration in _blocks(root, tree.Swarm):
         semantic_index.block = declaration

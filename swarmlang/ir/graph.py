@@ -59,12 +59,12 @@ class Function(Frozen):
 
 
 class GraphTool(Frozen):
-    """An op or an agent that a model may call, as a small graph of its own."""
+    """An op or an agent that a model or an op's Python may call, as a small graph of its own."""
 
     name: str
     about: str = ""
     parameters: Type
-    """A record of what the model fills in."""
+    """A record of what the caller fills in."""
     variable: str
     """The name by which the graph's expressions read that record."""
     graph: "Swarm"
@@ -150,12 +150,15 @@ class Op(Frozen):
     samples: Annotated[int, Field(ge=1, le=10_000)] = 1
     tune: bool = True
     tools: tuple[GraphTool, ...] = ()
+    """What its model may call or, in an op with `recipes`, what its Python may."""
     servers: tuple[McpServer, ...] = ()
     max_turns: Annotated[int, Field(ge=2, le=1_000)] = 8
     """The most requests in the tool loop. The last one must answer."""
 
     value: Expression | None = None
     python: Function | None = None
+    recipes: dict[str, JsonValue] = Field(default_factory=dict)
+    """For each `op` parameter of its Python, the name of one of `tools`, a list of them or None."""
     pure: bool = False
     timeout: Seconds | None = None
     on_error: Literal["fail", "skip"] = "fail"
@@ -172,7 +175,7 @@ class Op(Frozen):
 
     @property
     def has_tools(self) -> bool:
-        return bool(self.tools or self.servers)
+        return self.calls_model and bool(self.tools or self.servers)
 
     @property
     def has_lazy_port(self) -> bool:
@@ -181,12 +184,21 @@ class Op(Frozen):
     @property
     def is_free(self) -> bool:
         """Whether running it costs nothing and changes nothing."""
-        return not self.calls_model and (self.python is None or self.pure)
+        runs_nothing_dear = not self.calls_model and all(t.graph.is_free for t in self.tools)
+        return runs_nothing_dear and (self.python is None or self.pure)
 
     @property
     def reply_type(self) -> Type:
         """What the model is asked for."""
         return self.reply or (list_of(self.result) if self.many else self.result)
+
+    def by_path(self, node: str) -> dict[str, "Op"]:
+        """This op as that of `node`, and the ops inside its tools as `node/tool/inner node`."""
+        found = {node: self}
+        for tool in self.tools:
+            inside = tool.graph.ops_by_path().items()
+            found |= {f"{node}/{tool.name}/{path}": inner for path, inner in inside}
+        return found
 
 
 class Node(Frozen):
@@ -339,7 +351,9 @@ class Swarm(Frozen):
 
     @property
     def has_choices(self) -> bool:
-        return bool(self.choices) or any(len(op.models) > 1 for op in self.ops)
+        return bool(self.choices) or any(
+            len(op.models) > 1 for graph in self.graphs() for op in graph.ops
+        )
 
     def op(self, node: int) -> Op:
         return self.ops[self.nodes[node].op]
@@ -355,13 +369,11 @@ class Swarm(Frozen):
         """
         found = {}
         for node, possible in zip(self.nodes, self.possible_ops(), strict=True):
-            op = found[node.name] = self.ops[node.op]
+            op = self.ops[node.op]
+            found |= op.by_path(node.name)
             if len(possible) > 1:
                 models = dict.fromkeys(name for i in possible for name in self.ops[i].models)
                 found[node.name] = op.model_copy(update={"models": tuple(models)})
-            for tool in op.tools:
-                inside = tool.graph.ops_by_path().items()
-                found |= {f"{node.name}/{tool.name}/{path}": inner for path, inner in inside}
         return found
 
     def graphs(self) -> Iterator["Swarm"]:

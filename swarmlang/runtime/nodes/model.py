@@ -88,7 +88,7 @@ class ModelCall:
             reasoning=op.reasoning,
             shared=0 if system_varies else opening,
         )
-        exchange = Exchange(model_of(op, tuning), messages, opening, demonstrations)
+        exchange = Exchange(model_of(op, tuning), messages, opening, demonstrations, node=name)
         if state.writer == name and not (draw.item or draw.sample):
             request = self._for_caller(request, exchange.model, state)
         meets: Callable[[Value], str | None] = _meets_anything
