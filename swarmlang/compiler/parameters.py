@@ -62,6 +62,27 @@ def data_type(param: tree.Param, scope: Scope) -> Type | None:
     return None if _compile_time_kind(param.type) else resolve(param.type, scope)
 
 
+def takes_recipes(param: tree.Param) -> bool:
+    return _compile_time_kind(param.type) == "op"
+
+
+def interface_of(expr: tree.TypeExpr | None) -> tree.TypeExpr | None:
+    """The record in `op[{ ... }]`, which says what a recipe must take and give."""
+    match expr:
+        case tree.NamedType(name=tree.Name(text="op"), argument=interface):
+            return interface
+        case tree.NamedType(argument=inner) | tree.OptionalType(item=inner):
+            return interface_of(inner)
+    return None
+
+
+def _item_of(expr: tree.TypeExpr) -> tree.TypeExpr | None:
+    match expr:
+        case tree.NamedType(name=tree.Name(text="list"), argument=item):
+            return item
+    return None
+
+
 def _compile_time_kind(expr: tree.TypeExpr | None) -> str | None:
     match expr:
         case tree.NamedType(name=tree.Name(text="op" | "model" as kind)):
@@ -76,8 +97,8 @@ def _accepts(expr: tree.TypeExpr, value: Any, leaf: Any) -> bool:
         return all(_accepts(expr, option, leaf) for option in value.values)
     if isinstance(expr, tree.OptionalType):
         return value is None or _accepts(expr.item, value, leaf)
-    if isinstance(expr, tree.NamedType) and expr.argument:
-        return isinstance(value, list) and all(_accepts(expr.argument, v, leaf) for v in value)
+    if item := _item_of(expr):
+        return isinstance(value, list) and all(_accepts(item, v, leaf) for v in value)
     return isinstance(value, leaf)
 
 
@@ -98,8 +119,7 @@ def _checked(
     if type_ is None:
         leaf, wanted = _COMPILE_TIME[_compile_time_kind(param.type) or ""]
         if not _accepts(param.type, value, leaf):
-            listed = isinstance(param.type, tree.NamedType) and param.type.argument
-            wanted = f"a list, each item {wanted}" if listed else wanted
+            wanted = f"a list, each item {wanted}" if _item_of(param.type) else wanted
             raise CompileError(span, f"{subject} must be {wanted}, not {describe(value)}")
         return value
     if isinstance(value, tree.Code):

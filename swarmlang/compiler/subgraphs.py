@@ -1,4 +1,4 @@
-"""Lowers scores and tools, each to a small graph of its own that is fed from outside."""
+"""Lowers scores, tools and what Python runs, each to a small graph that is fed from outside."""
 
 import re
 from typing import Any
@@ -11,8 +11,8 @@ from swarmlang.compiler.graph_check import GraphCheck
 from swarmlang.compiler.graphs import lower_graph
 from swarmlang.compiler.links import LinkDraft
 from swarmlang.compiler.ops import OpLowering
-from swarmlang.compiler.parameters import data_type
-from swarmlang.compiler.types import substitute, type_arguments, variables_in
+from swarmlang.compiler.parameters import data_type, interface_of
+from swarmlang.compiler.types import resolve, substitute, type_arguments, variables_in
 from swarmlang.compiler.values import (
     AgentRef,
     GivenValue,
@@ -24,10 +24,10 @@ from swarmlang.compiler.values import (
     leaves,
     recursion,
 )
-from swarmlang.diagnostics import Span
+from swarmlang.diagnostics import Span, listing
 from swarmlang.ir.graph import GraphTool, McpServer, Node, Op, Port, Swarm
 from swarmlang.ir.types import ANY, BOOL, FLOAT, Type, list_of, optional, record
-from swarmlang.semantics.fitting import ports_for
+from swarmlang.semantics.fitting import fits, ports_for
 from swarmlang.syntax import tree
 
 MAX_TOOLS = 128
@@ -95,20 +95,71 @@ def _score_graph(
 
 def lower_tools(setting: GivenValue, host: OpLowering) -> dict[str, Any]:
     """Lowers a `tools` setting to the `tools` and `servers` of an `Op`."""
+    tools = _lower_all(_offered(setting), setting.span, host, {})
+    servers = (value for value in leaves(setting.value) if isinstance(value, McpServer))
+    return {"tools": tuple(tools), "servers": tuple(dict.fromkeys(servers))}
+
+
+def lower_recipes(host: OpLowering, inherited: dict[str, GivenValue]) -> dict[str, Any]:
+    """Lowers the `op` arguments of a Python op to the `tools` and `recipes` of an `Op`."""
+    tools: list[GraphTool] = []
+
+    def lower(value: Any, name: str, param: tree.Param, span: Span) -> Any:
+        if isinstance(value, list):
+            return [lower(item, f"{name}[{i}]", param, span) for i, item in enumerate(value)]
+        if isinstance(value, McpServer):
+            raise CompileError(span, "only a model can call `mcp(...)`, and this op has none")
+        for tool in _lower_all({name: value} if value else {}, span, host, inherited):
+            tools.append(tool)
+            if interface := interface_of(param.type):
+                subject = f"`{value.name}`, the `{param.name.text}` of `{host.recipe.name}`,"
+                _check_interface(tool, interface, host.scope, subject, span)
+        return value and name
+
+    recipes = {
+        param.name.text: lower(given.value, param.name.text, param, given.span)
+        for param, given in host.recipes
+    }
+    return {"tools": tuple(tools), "recipes": recipes}
+
+
+def _check_interface(
+    tool: GraphTool, interface: tree.TypeExpr, scope: Scope, subject: str, span: Span
+) -> None:
+    """The record in `op[...]` has what the recipe is given and, as `output`, what it gives."""
+    if (record_ := resolve(interface, scope)).kind != "record":
+        hint = "write op[{ question: text, output: int }] for one that takes `question`"
+        raise CompileError(interface.span, "`op[...]` takes a record", hint)
+    given, takes = dict(record_.fields), dict(tool.parameters.fields)
+    wanted, result = given.pop("output", ANY), tool.graph.op(tool.graph.output).result
+    for name, type_ in given.items():
+        if name not in takes or not fits(type_, takes[name]):
+            hint = f"it needs a port `each {name}`, of the type {type_}"
+            raise CompileError(span, f"{subject} must take `{name}`", hint)
+    if needed := [name for name in takes if name not in given and takes[name].kind != "optional"]:
+        raise CompileError(
+            span, f"{subject} is given only {listing(given)}, and needs `{needed[0]}`"
+        )
+    if not fits(result, wanted):
+        raise CompileError(span, f"{subject} must give {wanted}, and it gives {result}")
+
+
+def _lower_all(
+    recipes: dict[str, Recipe], span: Span, host: OpLowering, inherited: dict[str, GivenValue]
+) -> list[GraphTool]:
     around, tools = host.context.open_tools, []
     if len(around) >= MAX_TOOL_DEPTH:
-        raise LimitError(setting.span, f"tools here nest past the limit of {MAX_TOOL_DEPTH}")
-    for name, recipe in _offered(setting).items():
+        raise LimitError(span, f"tools here nest past the limit of {MAX_TOOL_DEPTH}")
+    for name, recipe in recipes.items():
         # A list in a `let` doesn't know who uses it, so its cycle shows only as it comes round.
         if any(recipe is outer for outer in around):
             raise recursion(recipe, [outer.declaration for outer in around])
         host.context.used.add(recipe.declaration)
         around.append(recipe)
         with host.findings.attempt(recipe.span):
-            tools.append(_lower(name, recipe, host))
+            tools.append(_lower(name, recipe, host, inherited))
         around.pop()
-    servers = (value for value in leaves(setting.value) if isinstance(value, McpServer))
-    return {"tools": tuple(tools), "servers": tuple(dict.fromkeys(servers))}
+    return tools
 
 
 def _offered(setting: GivenValue) -> dict[str, Recipe]:
@@ -137,7 +188,9 @@ def _offered(setting: GivenValue) -> dict[str, Recipe]:
     return offered
 
 
-def _lower(name: str, recipe: Recipe, host: OpLowering) -> GraphTool:
+def _lower(
+    name: str, recipe: Recipe, host: OpLowering, inherited: dict[str, GivenValue]
+) -> GraphTool:
     findings, span, declaration = host.findings, recipe.span, recipe.declaration
     failures = findings.failures
     # One name for each depth, since a tool may hand its own arguments on to its own tools.
@@ -149,7 +202,7 @@ def _lower(name: str, recipe: Recipe, host: OpLowering) -> GraphTool:
     }
     recipe = recipe._replace(types=tuple(types.values()), arguments=recipe.arguments | filled)
     graph = Expansion(findings, host.sketch, owner=host.scope.path.removesuffix(".") + "/")
-    entries, last = ends_of(graph.make(recipe, name, span, {}))
+    entries, last = ends_of(graph.make(recipe, name, span, inherited))
     for port, nodes in _open_ports(graph, entries).items():
         gathers, item = port.mode != "each", substitute(port.type, {})
         if gathers and port.name in parameters:

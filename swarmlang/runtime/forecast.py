@@ -4,12 +4,12 @@ import math
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from swarmlang.answers.formats import write_reply
 from swarmlang.contracts import Message, Provider, Row
-from swarmlang.ir.graph import Op, Swarm
-from swarmlang.ir.overlay import UNTUNED, Tuning
+from swarmlang.ir.graph import Function, GraphTool, Op, Swarm
+from swarmlang.ir.overlay import UNTUNED, Tuning, tunings_inside
 from swarmlang.runtime.lazy import source_costs
 from swarmlang.runtime.nodes.model import asked_type, model_of
 from swarmlang.runtime.nodes.prompt import build_prompt
@@ -25,6 +25,9 @@ _LIKELY_TOOL_TURNS = 2
 _LIKELY_TO_GO_ON = 0.4
 """A guess at how often a cascade needs its next wave, until that has been measured."""
 _CALL_TOKENS, _RESULT_TOKENS, _SERVER_TOKENS = 40, 400, 600
+_LIKELY_GROWTH = 2
+"""A guess at how many tasks a team does for each that it starts with."""
+TEAM = Function(path="work.py", name="team", library=True)
 
 
 class Range(NamedTuple):
@@ -149,7 +152,21 @@ def forecast(
                 draw = _tool_loop(op, model, read, written, models, rows)
             total = total.then(draw.times(calls))
         fan_outs[node] = FanOut(calls.likely, draw.seconds * min(1, calls.likely))
-        finished[node] += fan_outs[node].seconds
+        if op.recipes and op.tools:
+            name, once = swarm.nodes[node].name, Forecast()
+            for tool in op.tools:
+                once = once.then(
+                    _of_tool(tool, tunings_inside(tunings, name, tool.name), models, rows)
+                )
+            count, at_once = _runs_of(op, tunings.get(name, UNTUNED), arriving, items)
+            total = total.then(once.times(count.times(calls)))
+            fan_outs[node] = FanOut(count.likely * calls.likely, once.seconds)
+            finished[node] += (
+                once.seconds * math.ceil(count.likely / at_once) * min(1, calls.likely)
+            )
+            emits[node] = count.times(calls) if op.python == TEAM else emits[node]
+        else:
+            finished[node] += fan_outs[node].seconds
     return replace(total, seconds=finished[next(iter(graph))], fan_outs=fan_outs)
 
 
@@ -186,6 +203,29 @@ def _chances_to_ask(op: Op, tuning: Tuning, sources: list[str]) -> dict[str, Ran
     return chances
 
 
+def _runs_of(op: Op, tuning: Tuning, arriving: dict[str, Range], items: int) -> tuple[Range, float]:
+    """How often one call of an op's Python runs each of its subgraphs, and how many run at once."""
+    if op.python != TEAM:
+        return Range(0, items, math.inf), items
+    # An argument that is known only at run time is None.
+    given: dict[str, Any] = {a.name: a.value for a in op.arguments} | tuning.arguments
+    agents, most = max(1, given["agents"] or items), given["max_tasks"] or math.inf
+    parts = 1 if given["policy"] in ("standard", "recursive") else given["parts"] or agents
+    first = arriving["tasks"].likely + arriving["plans"].likely * items
+    # A task's result may be given back once.
+    return Range(0, min(_LIKELY_GROWTH * first * parts, most), 2 * most), agents
+
+
+def _of_tool(
+    tool: GraphTool,
+    tunings: Mapping[str, Tuning],
+    models: Mapping[str, Provider],
+    rows: Sequence[Row],
+) -> Forecast:
+    wiring = Wiring(tool.graph)
+    return forecast(tool.graph, wiring.graph(wiring.start_edges()), tunings, models, rows)
+
+
 def _request(model: Provider, read: int, written: int) -> Forecast:
     seconds = model.likely_seconds(read, written)
     return Forecast(ONE, read, written, model.price(read, written), seconds, seconds)
@@ -200,8 +240,7 @@ def _tool_loop(
     rows: Sequence[Row],
 ) -> Forecast:
     """The guess is a few turns of one call each. The bound is every turn full of the dearest."""
-    wirings = [Wiring(tool.graph) for tool in op.tools]
-    tools = [forecast(w.swarm, w.graph(w.start_edges()), {}, models, rows) for w in wirings]
+    tools = [_of_tool(tool, {}, models, rows) for tool in op.tools]
     read += likely_tokens([], [describe_tool(tool, ()) for tool in op.tools])
     read += _SERVER_TOKENS * len(op.servers)
     total = Forecast()

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from swarmlang.contracts import Message, Reply, Row
-from swarmlang.diagnostics import RunError
+from swarmlang.contracts import Message, RejectedError, Reply, Row
+from swarmlang.diagnostics import OutageError, RunError
 from swarmlang.runtime.watching import Watcher
-from swarmlang.semantics.values import File, Value
+from swarmlang.semantics.values import File, Value, to_python
 from swarmlang.semantics.wiring import Graph, always_needed
 
 Received = dict[str, list[Value]]
@@ -48,6 +48,12 @@ class RowState:
         (self.caller or self).calls += 1
 
 
+def can_be_survived(error: BaseException | None) -> bool:
+    """Whether a row may go on after a failure. After an outage it may not: that changes a score."""
+    is_outage = isinstance(error, OutageError) and not isinstance(error, RejectedError)
+    return isinstance(error, RunError) and not is_outage
+
+
 class ToolUse(NamedTuple):
     """One call of a tool by a model."""
 
@@ -78,6 +84,8 @@ class Exchange:
     """The tools that it called, turn by turn."""
     confidence: float | None = None
     """The model's probability for `value`, where that was asked for and given."""
+    node: str = ""
+    """The name of the node that asked, or its path where an op's Python ran it."""
 
     @property
     def seconds(self) -> float:
@@ -96,6 +104,34 @@ class Exchange:
 
 
 @dataclass(slots=True)
+class SubgraphRun:
+    """One run of an op or an agent by an op's Python."""
+
+    subgraph: str
+    key: str
+    seed: int
+    started: float
+    """In seconds since the epoch, as is `ended`."""
+    ended: float = 0
+    emitted: Sequence[Value] = ()
+    error: str | None = None
+    """Why it failed, if it did."""
+    seconds: float = 0
+    """Its own time when it first ran, without waits for a turn."""
+    offset: float = 0
+    """How far along its op's critical path it started."""
+    exchanges: list[Exchange] = field(default_factory=list)
+    warnings: Sequence[str] = ()
+    trace: dict[str, Any] = field(default_factory=dict)
+    """More keys for its line in a trace, which the op may add to."""
+
+    @property
+    def values(self) -> list[Value]:
+        """A copy of what it emitted."""
+        return [to_python(value) for value in self.emitted]
+
+
+@dataclass(slots=True)
 class NodeResult:
     received: Received
     values: list[Value] = field(default_factory=list)
@@ -109,6 +145,8 @@ class NodeResult:
     """The nodes that it asked through lazy ports. Those of one wave were asked together."""
     confidence: float | None = None
     """That of its one valid exchange. With no model, that of the node whose value it passes on."""
+    runs: Sequence[SubgraphRun] = ()
+    """What its Python ran. Their exchanges are among the node's own."""
 
 
 class Ran(NamedTuple):
@@ -158,6 +196,10 @@ class Outcome:
         """Those of nodes that failed are among them, since they were paid for too."""
         results = self.used | self.failures if self.failures else self.used
         return [exchange for node in sorted(results) for exchange in results[node].exchanges]
+
+    def exchanges_of(self, path: str) -> list[Exchange]:
+        """Those of one node that finished, which may lie in a subgraph that Python ran."""
+        return [e for result in self.results.values() for e in result.exchanges if e.node == path]
 
     @cached_property
     def replies(self) -> list[Reply]:

@@ -10,15 +10,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from swarmlang.contracts import Message, RejectedError, Row, Source
-from swarmlang.diagnostics import OutageError, RunError
+from swarmlang.contracts import Message, Row, Source
+from swarmlang.diagnostics import RunError
 from swarmlang.ir.graph import Swarm
 from swarmlang.ir.overlay import Edge, Overlay, Tuning
 from swarmlang.runtime.concurrency import mildness
 from swarmlang.runtime.lazy import consulted_in, relayed_confidence, source_costs
 from swarmlang.runtime.nodes.model import guarded
 from swarmlang.runtime.nodes.node import OpRunner
-from swarmlang.runtime.results import NodeResult, Outcome, Ran, Received, RowState
+from swarmlang.runtime.results import NodeResult, Outcome, Ran, Received, RowState, can_be_survived
 from swarmlang.runtime.services import Services
 from swarmlang.runtime.tools.toolbox import RunGraph
 from swarmlang.runtime.watching import Event
@@ -178,7 +178,7 @@ class Runner:
         is_ready = run.waiting[node] == 1
         for failure in run.failures.values():
             assert failure.error
-            if not (is_ready and _can_be_survived(failure)):
+            if not (is_ready and can_be_survived(failure.error)):
                 raise failure.error
         if (received := self.receive(node, feeds, run.results, state)) is None:
             return []
@@ -242,7 +242,7 @@ class Runner:
         if ran.failures and not (
             end in results
             and end not in ran.failures
-            and all(map(_can_be_survived, ran.failures.values()))
+            and all(can_be_survived(failure.error) for failure in ran.failures.values())
         ):
             # The gravest is chosen, then the first by place, so that timing decides nothing.
             errors = [result.error for _, result in sorted(ran.failures.items()) if result.error]
@@ -258,13 +258,6 @@ class Runner:
             why = "".join(f" ({warning})" for warning in outcome.warnings[:1])
             outcome.error = RunError(f"the output `{self.names[end]}` {fate}{why}")
         return outcome
-
-
-def _can_be_survived(failure: NodeResult) -> bool:
-    """Whether a row may go on without a node. An outage may not: it would change a score."""
-    error = failure.error
-    is_outage = isinstance(error, OutageError) and not isinstance(error, RejectedError)
-    return isinstance(error, RunError) and not is_outage
 
 
 _SKIPPED = NodeResult({}, skipped=True)

@@ -17,6 +17,7 @@ from swarmlang.ir.types import Type
 from swarmlang.runtime.concurrency import gather, mildness
 from swarmlang.runtime.nodes.model import ModelCall, guarded, own_files, with_files
 from swarmlang.runtime.nodes.python import PythonCall
+from swarmlang.runtime.nodes.subgraphs import CompiledSubgraph, SubgraphHost
 from swarmlang.runtime.results import NodeResult, Received, RowState
 from swarmlang.runtime.services import Services
 from swarmlang.runtime.tools.toolbox import Subgraphs
@@ -49,6 +50,11 @@ class OpRunner:
         self.op, self._find_file = op, files_in(services.folder)
         self._model = ModelCall(op, services, private, subgraphs) if op.calls_model else None
         self._python = PythonCall(op, services) if op.python else None
+        self._subgraphs = {
+            tool.name: CompiledSubgraph(tool, services, subgraphs)
+            for tool in op.tools
+            if op.recipes
+        }
         self._consulted = consulted
         self._reads_confidence = op.offers_confidence and (
             any("confidence" in _reads(code) for code in (op.value, op.require) if code)
@@ -154,6 +160,8 @@ class OpRunner:
             result.values += part.values
             result.exchanges += part.exchanges
             result.warnings += part.warnings
+            if part.runs:
+                result.runs = [*result.runs, *part.runs]
             result.seconds = max(result.seconds, part.seconds)
         valid = [exchange for exchange in result.exchanges if exchange.valid]
         result.confidence = valid[0].confidence if len(valid) == 1 else None
@@ -182,7 +190,10 @@ class OpRunner:
                 result.confidence = exchange.confidence
                 if self._reads_confidence:
                     variables["confidence"] = exchange.confidence
-            if self._python:
+            if op.recipes:
+                call = partial(self._call_with_subgraphs, draw, variables, result.warnings)
+                await SubgraphHost(draw, state, tunings).call(op, self._subgraphs, call, result)
+            elif self._python:
                 emit = partial(self._emit, name, self._find_file)
                 called = await self._python.call(variables, draw, emit, result.warnings)
                 result.values = called[0]
@@ -195,6 +206,13 @@ class OpRunner:
         except RunError as error:
             result.error = error
         return result
+
+    async def _call_with_subgraphs(
+        self, draw: Draw, variables: Variables, warnings: list[str], subgraphs: Variables
+    ) -> list[Value]:
+        assert self._python
+        emit = partial(self._emit, draw.node, self._find_file)
+        return (await self._python.call({**variables, **subgraphs}, draw, emit, warnings))[0]
 
     def _compute(self, name: str, variables: Variables) -> list[Value]:
         assert self.op.value

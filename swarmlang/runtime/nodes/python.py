@@ -41,16 +41,20 @@ class PythonCall:
         self._takes = self._arguments_taken()
         self.takes_confidence = "confidence" in self._takes
         self._given = [name for name in self._takes if name != "ctx"]
-        # With a lazy port, its result depends on nodes that have not run when it is called.
-        self._is_lazy = op.has_lazy_port
+        # Such a result depends on nodes that have not run when the function is called.
+        self._is_lazy = op.has_lazy_port or bool(op.recipes)
         self._memo = None if op.pure or self._is_lazy else services.memo
-        if self._is_lazy and not self._is_async:
+        if op.has_lazy_port and not self._is_async:
             message = f"`{op.name}` has a lazy port, so {op.python} must be an `async def`"
             raise SwarmError(message, "it gets a source's values with `await source.ask()`")
+        if self._is_lazy and not self._is_async:
+            message = f"`{op.name}` is given an op to run, so {op.python} must be an `async def`"
+            raise SwarmError(message, f"it runs that with `await {min(op.recipes)}.run(...)`")
 
     def _arguments_taken(self) -> list[str]:
         op = self._op
         offered = [argument.name for argument in op.arguments] + [port.name for port in op.ports]
+        offered += op.recipes
         offered += ["input", "reply", "ctx"] if op.calls_model else ["input", "ctx"]
         parameters = inspect.signature(self._function).parameters
         # Asking for it changes the request, so neither `**rest` nor a setting with a default of
