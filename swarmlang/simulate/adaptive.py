@@ -25,13 +25,8 @@ from swarmlang.simulate.kernel import (
     take_next_step,
     work,
 )
+from swarmlang.simulate.policies import BEST_WEIGHT, CROWD_PENALTY, PRIOR_STEPS, TRIED_PENALTY
 from swarmlang.simulate.state import NOBODY, Rules, State, any_ready
-
-# Chosen by a coarse search on tasks that no reported figure uses. The optimum is flat.
-_PRIOR_STEPS = 40.0  # steps' worth of belief that a part is like the others
-_BEST_WEIGHT = 0.02  # the weight of a part's best value
-_TRIED_PENALTY = 0.06  # the penalty on ln(finished steps), in standard deviations of a gain
-_CROWD_PENALTY = 0.0025  # the penalty for each agent already there, likewise
 
 
 @inner
@@ -136,14 +131,14 @@ def _learn(dags: Dags, state: State, evidence: Evidence, part: int, finished: in
         evidence.layer_count[layer] += 1
         # Rich parts get deep first. With their advantage left in, deep layers would look easy.
         evidence.layer_gain[layer] += gain - _advantage(evidence, part)
-    evidence.merit[part] = _advantage(evidence, part) + _BEST_WEIGHT * state.parts[part]["best"]
-    evidence.tried[part] = _TRIED_PENALTY * math.log(state.parts[part]["done"])
+    evidence.merit[part] = _advantage(evidence, part) + BEST_WEIGHT * state.parts[part]["best"]
+    evidence.tried[part] = TRIED_PENALTY * math.log(state.parts[part]["done"])
 
 
 @inner
 def _advantage(evidence: Evidence, part: int) -> float:
     """Estimates how much more a step gains in this part than in others, shrunk towards zero."""
-    advantage: float = evidence.excess[part] / (evidence.weight[part] + _PRIOR_STEPS)
+    advantage: float = evidence.excess[part] / (evidence.weight[part] + PRIOR_STEPS)
     return advantage
 
 
@@ -154,7 +149,7 @@ def _most_promising(state: State, evidence: Evidence, home: int) -> int:
     chosen, highest = NOBODY, -np.inf
     for part in range(len(state.parts)):
         record = state.parts[part]
-        crowd = _CROWD_PENALTY * (float(record["active"]) - (part == home))
+        crowd = CROWD_PENALTY * (float(record["active"]) - (part == home))
         promise = evidence.merit[part] - deviation * (evidence.tried[part] + crowd)
         if record["ready"] > 0 and promise > highest:
             chosen, highest = part, promise

@@ -15,6 +15,7 @@ from swarmlang.ir.simulation import (
     Standard,
     Team,
 )
+from swarmlang.simulate.policies import halving_levels
 
 Kind = Literal["solo", "standard", "recursive", "independent", "adaptive", "racing"]
 
@@ -64,7 +65,7 @@ def _entrant(team: Solo | Standard | Recursive | Independent | Adaptive | Racing
         case Recursive():
             return Entrant(_name(team), "recursive", team.agents, team.layers)
         case Adaptive():
-            levels = _halving_levels(team)
+            levels = halving_levels(team.agents, team.keep, team.first_level, team.last_level)
             return Entrant(_name(team), "adaptive", team.agents, team.layers, team.agents, levels)
         case Racing():
             return Entrant(_name(team), "racing", team.agents, team.layers, team.agents)
@@ -85,10 +86,3 @@ def _name(team: Standard | Recursive | Adaptive | Racing) -> str:
 def _changed_settings(team: Frozen) -> str:
     settings = team.model_dump(exclude={"agents"}, exclude_defaults=True)
     return ", ".join(f"{name} = {value}" for name, value in settings.items())
-
-
-def _halving_levels(team: Adaptive) -> tuple[float, ...]:
-    """Returns evenly spread scores, one for each halving that leaves at least `keep` parts."""
-    halvings = max(0, (team.agents // team.keep).bit_length() - 1)
-    gap = (team.last_level - team.first_level) / max(1, halvings - 1)
-    return tuple(team.first_level + index * gap for index in range(halvings))
