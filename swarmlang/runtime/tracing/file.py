@@ -1,4 +1,4 @@
-"""A trace as JSON Lines: one line for each node that ran, and one for each model call."""
+"""A trace as JSON Lines: a line for each node that ran, each model call and each task."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 from swarmlang.contracts import Message, Reply
 from swarmlang.diagnostics import SwarmError, UsageError
+from swarmlang.runtime.results import SubgraphRun
 from swarmlang.runtime.tracing.tracer import CallRecord, RunRecord, describe
 from swarmlang.storage import append, json_line
 
@@ -35,7 +36,10 @@ class TraceFile:
             file.write(b"\n")  # a job was killed in the middle of a line
 
     def run(self, run: RunRecord) -> None:
-        self._write(run.id(run.seed), [self._node(run, node) for node in run.ran.times])
+        lines = [self._node(run, node) for node in run.ran.times]
+        for node, result in (run.ran.results | run.ran.failures).items():
+            lines += [_task(run, node, task) for task in result.runs if task.ended]
+        self._write(run.id(run.seed), lines)
 
     def call(self, call: CallRecord) -> None:
         self._write(call.run, [self._call(call)])
@@ -90,7 +94,28 @@ class TraceFile:
             **_costs([reply] if reply else []),
             "started": call.started,
             "seconds": call.ended - call.started,
+            "own_seconds": reply and reply.seconds,
         }
+
+
+def _task(run: RunRecord, node: int, task: SubgraphRun) -> dict[str, Any]:
+    """One run of a subgraph by a node's Python. Its own nodes and calls have the run `inner`."""
+    replies = [r for outer in task.exchanges for inner in outer.nested() for r in inner.replies]
+    line = {
+        "kind": "task",
+        "row": run.row.key,
+        "seed": run.seed,
+        "node": run.swarm.nodes[node].name,
+        "key": task.key,
+        "inner": run.id(task.seed),
+        "error": task.error,
+        "calls": len(replies),
+        **_costs(replies),
+        "started": task.started,
+        "seconds": task.ended - task.started,
+        "own_seconds": task.seconds,
+    }
+    return line | {name: value for name, value in task.trace.items() if name not in line}
 
 
 def _message(message: Message) -> dict[str, Any]:
