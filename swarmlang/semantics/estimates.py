@@ -10,6 +10,11 @@ from swarmlang.semantics.values import Value, to_json
 
 TYPICAL_ITEMS = 3
 _FILLER = " This text stands in for what a real model would write here." * 6
+# Made-up tasks of `std.work` would wait for ids that don't exist, and spawn more without end.
+_LEFT_EMPTY = {
+    frozenset(["id", "about", "after"]): ["after"],
+    frozenset(["result", "score", "spawn"]): ["spawn"],
+}
 
 
 def stand_in(type_: Type, rng: random.Random, nested: bool = False) -> Value:
@@ -30,7 +35,10 @@ def stand_in(type_: Type, rng: random.Random, nested: bool = False) -> Value:
         case "optional":
             return stand_in(type_.inner, rng, nested)
         case "record":
-            return {name: stand_in(field, rng, True) for name, field in type_.fields}
+            made = {name: stand_in(field, rng, True) for name, field in type_.fields}
+            return made | {
+                n: [] for n in _LEFT_EMPTY.get(frozenset(made), ()) if isinstance(made[n], list)
+            }
     return f"Simulated text {rng.randrange(10_000)}." + ("" if nested else _FILLER)
 
 

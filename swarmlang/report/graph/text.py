@@ -130,6 +130,9 @@ def _node_texts(view: GraphView, node: int) -> list[str]:
     op, name = view.swarm.op(node), view.names[node]
     given = [a.value for a in op.arguments if isinstance(a.value, str) and a.value][:1]
     texts = [name.rpartition(".")[2], op.name + "".join(f"({printable(v, 20)})" for v in given)]
+    if op.recipes and op.tools:
+        inner = dict.fromkeys(tool.graph.op(tool.graph.output).name for tool in op.tools)
+        texts.append(f"runs {', '.join(inner)}")
     if tuning := view.overlay.tunings.get(name):
         shown = len(tuning.demonstrations)
         learned = [
@@ -167,7 +170,9 @@ def _dot_node(view: GraphView, node: int) -> str:
     live = node in view.live
     name, *details = map(_markup, _node_texts(view, node))
     small = f'<br/><font point-size="8" color="{"#5d6470" if live else FADED}">{{}}</font>'
-    fill = "#e3edf9" if live and view.swarm.op(node).calls_model else "white"
+    op = view.swarm.op(node)
+    has_model = op.calls_model or any(tool.graph.model_names() for tool in op.tools)
+    fill = "#e3edf9" if live and has_model else "white"
     return (
         f"label=<{name}{''.join(small.format(text) for text in details if text)}>, "
         f'color="{INK if live else FADED}", fontcolor="{INK if live else "#a9aeb6"}", '
