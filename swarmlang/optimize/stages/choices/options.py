@@ -28,8 +28,8 @@ class _Question(NamedTuple):
     now: int
     cases: Cases
     """Where it matters."""
-    nodes: tuple[int, ...] = ()
-    """The nodes whose model it is, for a `choose` of models that is made node by node."""
+    nodes: tuple[str, ...] = ()
+    """The paths of the nodes whose model it is, for a `choose` that is made node by node."""
 
 
 class Options:
@@ -85,22 +85,24 @@ class Options:
             for node, index in variant.nodes.items():
                 ops[node].append((index, variant.cases))
         offers = [
-            (node, swarm.ops[index], cases)
+            (path, op, cases)
             for node in sorted(set(range(len(swarm.nodes))) - dropped)
             for index, cases in ops.get(node, [(swarm.nodes[node].op, ({},))])
-            if index is not None and len(swarm.ops[index].models) > 1
+            if index is not None
+            for path, op in swarm.ops[index].by_path(swarm.nodes[node].name).items()
+            if len(op.models) > 1
         ]
         together = len({node for node, _, _ in offers}) > MOST_NODES_APART
         found: dict[tuple[str, tuple[str, ...]], _Question] = {}
-        for node, op, cases in offers:
-            name, now = swarm.nodes[node].name, self._current.tuning(swarm.nodes[node].name).model
+        for name, op, cases in offers:
+            now = self._current.tuning(name).model
             owner, place = (
                 op.name if together else name,
                 op.models.index(now) if now in op.models else 0,
             )
             old = found.get((owner, op.models), _Question(f"{owner}.model", op.models, place, ()))
             more = tuple(case for case in cases if case not in old.cases)
-            found[owner, op.models] = old._replace(cases=old.cases + more, nodes=(*old.nodes, node))
+            found[owner, op.models] = old._replace(cases=old.cases + more, nodes=(*old.nodes, name))
         return list(found.values())
 
     def space(self) -> Space:
@@ -131,11 +133,12 @@ class Options:
             self._current, name, {q.name: o for q, o in taken if not q.nodes}
         )
         swarm = study.wiring.under(candidate.overlay.choices).swarm
+        ops = {p: op for n in swarm.nodes for p, op in swarm.ops[n.op].by_path(n.name).items()}
         models = {
-            swarm.nodes[node].name: {"model": None if model == question.options[0] else model}
+            path: {"model": None if model == question.options[0] else model}
             for question, model in taken
-            for node in question.nodes
-            if swarm.op(node).models == question.options
+            for path in question.nodes
+            if path in ops and ops[path].models == question.options
         }
         overlay = candidate.tuned(name, models).overlay
         overlay = without_stale_rules(study.wiring, self._current.overlay, overlay)

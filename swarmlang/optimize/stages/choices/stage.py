@@ -37,7 +37,7 @@ class Choices(Stage):
     def estimate(self, outline: Outline) -> Effort:
         swarm = outline.wiring.swarm
         sizes = [len(choice.options) for choice in swarm.choices]
-        sizes += [max(1, len(swarm.op(node).models)) for node in range(len(swarm.nodes))]
+        sizes += [max(1, len(op.models)) for op in swarm.ops_by_path().values()]
         # About one pass over the rows for each option.
         passes = min(math.prod(sizes), 1 + sum(size - 1 for size in sizes), 40)
         return Effort(passes * min(self.settings.rows, outline.train_rows), turns=40)
