@@ -3,7 +3,7 @@
 The defaults are those of Wenhao Chai's post "Predictable Swarm Scaling" (2026).
 """
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -69,12 +69,41 @@ class Synthetic(Frozen):
 
 
 class Recorded(Frozen):
-    """One real DAG, read from a file."""
+    """One real DAG, read from a file, or the tasks of a team in a run's trace."""
 
     kind: Literal["recorded"] = "recorded"
     path: str = Field(min_length=1)
     time_noise: _Spread = 0.2
     minimize: bool = False  # whether a lower value is better, as with a loss
+    # These are for a trace.
+    node: str | None = None  # the team, where it has several
+    capacity: _Agents | None = None  # the tasks that the server works on at once
+    steps: int | None = Field(default=None, ge=2, le=MAX_STEPS)  # of a larger job to predict
+    layers: int | None = Field(default=None, ge=2, le=MAX_STEPS)
+
+    @property
+    def is_trace(self) -> bool:
+        return _is_trace(self.path)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_trace_has_its_own_noise(cls, given: Any) -> Any:
+        is_trace = isinstance(given, dict) and _is_trace(given.get("path"))
+        return {"time_noise": 0} | given if is_trace else given
+
+    @model_validator(mode="after")
+    def _suits_the_file(self) -> Self:
+        if not self.is_trace and (self.node or self.capacity or self.steps or self.layers):
+            raise ValueError("`node`, `capacity`, `steps` and `layers` are for a trace (.jsonl)")
+        if self.is_trace and self.minimize:
+            raise ValueError("in a trace, a higher score is always better")
+        if self.layers and not self.steps:
+            raise ValueError("`layers` is the depth of a larger job, so it needs `steps`")
+        return self
+
+
+def _is_trace(path: object) -> bool:
+    return isinstance(path, str) and path.lower().endswith((".jsonl", ".ndjson"))
 
 
 class SwarmGraph(Frozen):
@@ -207,12 +236,27 @@ class Simulation(Frozen):
                     f"{named} would hold too many DAGs of {tasks.steps:,} steps at once; "
                     f"the limit is {MAX_HELD_STEPS:,} steps in all, so use fewer parts or steps"
                 )
-        elif tasks and (named := _exploring_over(1, teams)):
+        elif tasks and not _on_a_trace(tasks) and (named := _exploring_over(1, teams)):
             raise ValueError(
                 f"{named} would give each part a DAG of its own, and `{tasks.kind}(...)` is a "
                 "single DAG; use `solo`, `standard` or `recursive` teams, or `synthetic` tasks"
             )
         return teams
+
+    @property
+    def is_prediction(self) -> bool:
+        return _on_a_trace(self.tasks)
+
+    @model_validator(mode="after")
+    def _a_trace_has_its_own_overheads(self) -> Self:
+        for name in ("handoff", "pair_cost", "member_cost") if self.is_prediction else ():
+            if getattr(self, name) not in (0, Simulation.model_fields[name].default):
+                raise ValueError(f"a trace's times hold all that its tasks paid; remove `{name}`")
+        return self
+
+
+def _on_a_trace(tasks: Tasks) -> bool:
+    return isinstance(tasks, Recorded) and tasks.is_trace
 
 
 def _exploring_over(most: int, teams: tuple[Team, ...]) -> str:

@@ -19,7 +19,7 @@ from swarmlang.simulate.dags import STEP, Dags, Floats, link
 
 MAX_BYTES = 250_000_000
 _NODE_LINK = 'expected {"nodes": [{"id": "a"}, …], "edges": [{"source": "a", "target": "b"}, …]}'
-_OTHER_FORMATS = (".dot", ".gv", ".gml", ".gexf", ".jsonl", ".yaml", ".yml", ".xlsx", ".gz")
+_OTHER_FORMATS = (".dot", ".gv", ".gml", ".gexf", ".yaml", ".yml", ".xlsx", ".gz")
 _DIRECTED = "each edge must run from a step to one that waits for it"
 _SEPARATORS = "\t;,|"
 _HEADINGS = {

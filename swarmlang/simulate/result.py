@@ -1,4 +1,7 @@
-"""What a simulation found. Times are in units of T₁, the slowest run of one agent."""
+"""What a simulation found.
+
+Times are in units of T₁, the slowest run of one agent, except that a prediction's are in seconds.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -146,6 +149,54 @@ class SimulationResult:
             "recommendation": " ".join(self.recommendation),
             "teams": [team.to_json() for team in self.teams],
         }
+
+
+class TeamPrediction(NamedTuple):
+    """The means over a team's replays."""
+
+    name: str
+    agents: int
+    parts: int
+    tasks: float
+    seconds: float
+    usd: float | None
+    speedup: float
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The result of a `simulate` block on a trace: each team's seconds and dollars for a row."""
+
+    name: str
+    tasks: str  # in words
+    runs: int  # per team
+    seed: int
+    teams: tuple[TeamPrediction, ...]
+    winner: str
+    recommendation: tuple[str, ...]
+    notes: tuple[str, ...]  # what the figures assume
+    recorded_team: str
+    recorded_seconds: float  # on the clock
+    capacity: int | None
+    fitted: str  # a call of `synthetic`
+    sample_dag: SampleDag | None = field(default=None, repr=False)
+    timeline: Timeline | None = None
+    predicted_timeline: Timeline | None = None
+
+    def team(self, name: str) -> TeamPrediction:
+        return {team.name: team for team in self.teams}[name]
+
+    def to_json(self) -> dict[str, Any]:
+        plain = ("name", "tasks", "runs", "seed", "winner", "capacity", "fitted")
+        return {key: getattr(self, key) for key in plain} | {
+            "recorded": {"team": self.recorded_team, "seconds": self.recorded_seconds},
+            "recommendation": " ".join(self.recommendation),
+            "notes": list(self.notes),
+            "teams": [team._asdict() for team in self.teams],
+        }
+
+
+BlockResult = SimulationResult | Prediction
 
 
 def _value(estimate: Estimate) -> float | None:

@@ -3,13 +3,25 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from swarmlang.report.page import Picture, picture, render_page
 from swarmlang.report.simulation import plots
 from swarmlang.report.simulation.plots import task_dag
 from swarmlang.report.simulation.tables import dag_rows, heading, notes, team_tables
-from swarmlang.simulate.result import GOOD, HALF, SimulationResult, TeamResult, Timeline
+from swarmlang.simulate.result import (
+    GOOD,
+    HALF,
+    BlockResult,
+    Prediction,
+    SampleDag,
+    SimulationResult,
+    TeamPrediction,
+    TeamResult,
+    Timeline,
+)
 
+_Team = TypeVar("_Team", TeamResult, TeamPrediction)
 _GROUPS = {
     ("independent",): (
         "Independent parts",
@@ -30,7 +42,7 @@ _GROUPS = {
 }
 
 
-def render(results: Sequence[SimulationResult]) -> str:
+def render(results: Sequence[BlockResult]) -> str:
     """Renders the page. Results with `detail=True` also show a DAG, widths and a timeline."""
     return render_page(
         "simulation",
@@ -39,16 +51,34 @@ def render(results: Sequence[SimulationResult]) -> str:
         notes=notes,
         dag_rows=dag_rows,
         team_tables=team_tables,
-        pictures=_pictures,
+        pictures=lambda r: _of_a_trace(r) if isinstance(r, Prediction) else _pictures(r),
     )
+
+
+def _dag_caption(dag: SampleDag) -> str:
+    caption = "Each dot is a step, and waits for those that join it from the left."
+    if dag.scores:
+        caption += " The dark line follows the best parents back from the best step."
+    return caption
+
+
+def _of_a_trace(result: Prediction) -> Iterator[Picture]:
+    """No task's id or text is shown, since a trace also holds private inputs."""
+    if dag := result.sample_dag:
+        yield picture("The recorded DAG", _dag_caption(dag), task_dag(dag, "seconds"))
+    caption = "Each bar is a task's own time. A gap is a wait for other tasks or for the server."
+    for title, run in (("As it ran", result.timeline), ("Predicted", result.predicted_timeline)):
+        if run:
+            figure = plots.timeline(run, "seconds", "tasks at once")
+            yield picture(f"{title}: {run.team}", caption + _what_is_drawn(run), figure)
+    if series := _series(result.teams):
+        caption = "The dotted line is one agent's time, shared perfectly."
+        yield picture("Time by size", caption, plots.predicted_times(result, series))
 
 
 def _pictures(result: SimulationResult) -> Iterator[Picture]:
     if dag := result.sample_dag:
-        caption = "Each dot is a step, and waits for those that join it from the left."
-        if dag.scores:
-            caption += " The dark line follows the best parents back from the best step."
-        yield picture("One task", caption, task_dag(dag))
+        yield picture("One task", _dag_caption(dag), task_dag(dag))
     caption = "Mean scores over all runs. Dotted lines mark the levels in the tables."
     yield picture("One agent", caption, plots.score_curves(result, []))
     if leaders := _leaders(result):
@@ -58,7 +88,7 @@ def _pictures(result: SimulationResult) -> Iterator[Picture]:
         teams = [team for team in result.teams if team.kind in kinds]
         if any(team not in leaders for team in teams):
             yield picture(title, caption, plots.score_curves(result, teams))
-    if series := _series(result):
+    if series := _series(result.teams):
         caption = "The gap to the dotted line is lost to overhead and to steps that must wait."
         yield picture("Scaling", caption, plots.scaling(result, series))
     if result.by_width:
@@ -83,10 +113,10 @@ def _leaders(result: SimulationResult) -> list[TeamResult]:
     return list(leaders.values()) if len(leaders) > 1 else []
 
 
-def _series(result: SimulationResult) -> dict[str, list[TeamResult]]:
+def _series(teams: Sequence[_Team]) -> dict[str, list[_Team]]:
     """Groups teams whose names differ only in their last size, where there are two or more."""
-    series: dict[str, list[TeamResult]] = {}
-    for team in sorted(result.teams, key=lambda team: team.agents):
+    series: dict[str, list[_Team]] = {}
+    for team in sorted(teams, key=lambda team: team.agents):
         series.setdefault(re.sub(r"@\d+(?=[^@]*$)", "@n", team.name), []).append(team)
     return {name: teams for name, teams in series.items() if len(teams) > 1}
 
@@ -96,6 +126,11 @@ def _timeline_caption(run: Timeline) -> str:
         "Each bar is a step, and a gap is time spent idle or on a step that was never finished. "
         "Where there is room, a black tick marks a new agent taking a free seat."
     )
+    return caption + _what_is_drawn(run)
+
+
+def _what_is_drawn(run: Timeline) -> str:
+    caption = ""
     if any(span.part for span in run.spans):
         caption += " The legend gives each part's share of the agents' time."
     if len(run.spans) < run.steps:

@@ -20,8 +20,10 @@ from swarmlang.simulate.result import (
     GOOD,
     GREAT,
     HALF,
+    Prediction,
     SampleDag,
     SimulationResult,
+    TeamPrediction,
     TeamResult,
     Timeline,
 )
@@ -92,6 +94,23 @@ def scaling(result: SimulationResult, series: dict[str, list[TeamResult]]) -> Fi
     return canvas
 
 
+def predicted_times(result: Prediction, series: dict[str, list[TeamPrediction]]) -> Figure:
+    """Plots seconds against the number of agents, with a line for each kind of team."""
+    canvas, (axes,) = new_canvas(1, 3.4)
+    alone = result.teams[0].seconds * result.teams[0].speedup
+    most = max(team.agents for teams in series.values() for team in teams)
+    axes.plot([1, most], [alone, alone / most], ":", color=GREY, label="ideal")
+    for name, teams in series.items():
+        axes.plot(*zip(*((t.agents, t.seconds) for t in teams), strict=True), "o-", label=name)
+    axes.set_xscale("log", base=2)
+    axes.set_yscale("log", base=2)
+    axes.set(xlabel="agents", ylabel="seconds")
+    axes.xaxis.set_major_formatter(plain_numbers())
+    axes.yaxis.set_major_formatter(plain_numbers())
+    add_legend(canvas, axes)
+    return canvas
+
+
 def arena_by_width(result: SimulationResult) -> Figure:
     """Plots each team's time to each best score, at each width, shaded by how far it is behind."""
     names = [team.name for team in result.teams]
@@ -123,7 +142,7 @@ def arena_by_width(result: SimulationResult) -> Figure:
     return canvas
 
 
-def timeline(run: Timeline) -> Figure:
+def timeline(run: Timeline, unit: str = "T₁", row: str = "agent seat") -> Figure:
     """Plots one run: a row for each seat and a bar for each step, coloured by part or by layer."""
     seats, agents, parts, layers, starts, ends = np.array(run.spans).T
     rows = int(seats.max()) + 1
@@ -142,9 +161,9 @@ def timeline(run: Timeline) -> Figure:
     steps.set(edgecolor="white", linewidth=0.3 if len(bars.T) < 150 * rows else 0)
     axes.add_collection(steps)
     _, firsts = np.unique(agents, return_index=True)
-    if len(firsts) <= _MOST_TICKS * rows:
+    if len(firsts) <= _MOST_TICKS * rows and (agents != seats).any():
         axes.vlines(starts[firsts], top[firsts], bottom[firsts], "#111111", linewidth=0.7)
-    axes.set(xlim=(0, ends.max()), ylim=(rows + 0.6, 0.4), xlabel="time (T₁)", ylabel="agent seat")
+    axes.set(xlim=(0, ends.max()), ylim=(rows + 0.6, 0.4), xlabel=f"time ({unit})", ylabel=row)
     axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.grid(False)
     return canvas
@@ -171,7 +190,7 @@ def _first_visible(team: TeamResult) -> float:
     return 0.7 * float(times[(scores >= 0.02) & (times > 0)].min(initial=times[-1]))
 
 
-def task_dag(dag: SampleDag) -> Figure:
+def task_dag(dag: SampleDag, cost: str = "cost") -> Figure:
     """Draws a DAG from left to right. Steps are coloured by score, or by cost if they have none."""
     canvas, (axes,) = new_canvas(1, 4.6)
     points = np.column_stack([dag.layers, _heights(dag)])
@@ -186,7 +205,7 @@ def task_dag(dag: SampleDag) -> Figure:
     shades = np.clip(dag.scores, 0, 1) if dag.scores else np.array(dag.costs)
     top = 1 if dag.scores else shades.max()
     dots = axes.scatter(x, y, size, shades, vmin=0, vmax=top, linewidths=0, zorder=3)
-    canvas.colorbar(dots, ax=axes, label="score" if dag.scores else "cost", pad=0.015, aspect=35)
+    canvas.colorbar(dots, ax=axes, label="score" if dag.scores else cost, pad=0.015, aspect=35)
     axes.set(xlabel="layer", yticks=[])
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.spines["left"].set_visible(False)

@@ -8,8 +8,16 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from swarmlang.diagnostics import plural
-from swarmlang.simulate.result import GREAT, HALF, Estimate, Goal, SimulationResult
+from swarmlang.diagnostics import dollars, plural
+from swarmlang.simulate.result import (
+    GREAT,
+    HALF,
+    BlockResult,
+    Estimate,
+    Goal,
+    Prediction,
+    SimulationResult,
+)
 
 
 class Cell(NamedTuple):
@@ -26,11 +34,15 @@ class TeamTable(NamedTuple):
     first: str | None  # the winner, in the table that decides it
 
 
-def heading(result: SimulationResult) -> str:
+def heading(result: BlockResult) -> str:
     return f"{result.tasks}; {plural(result.runs, 'simulated run')} per team, seed {result.seed}"
 
 
-def notes(result: SimulationResult) -> str:
+def notes(result: BlockResult) -> str:
+    if isinstance(result, Prediction):
+        took = three_digits(result.recorded_seconds)
+        recorded = f"As recorded, {result.recorded_team} took {took} s."
+        return " ".join(["The figures are for the team alone.", recorded, *result.notes])
     unit = "" if result.t1 is None else f", here {three_digits(result.t1)} units of cost"
     return (
         f"Times are in T₁, one agent's slowest run{unit}. Speedups are over one agent, and "
@@ -38,8 +50,10 @@ def notes(result: SimulationResult) -> str:
     )
 
 
-def team_tables(result: SimulationResult) -> list[TeamTable]:
+def team_tables(result: BlockResult) -> list[TeamTable]:
     """Builds a table for each score, narrow enough for a terminal of 80 columns."""
+    if isinstance(result, Prediction):
+        return [_predicted(result)]
     titles = {
         "coverage": "Coverage: time to finish a share of the steps",
         "best": "Best score: time until its mean reaches a level",
@@ -49,6 +63,15 @@ def team_tables(result: SimulationResult) -> list[TeamTable]:
         for measure, title in titles.items()
         if (goals := [goal for goal in result.goals if goal.measure == measure])
     ]
+
+
+def _predicted(result: Prediction) -> TeamTable:
+    rows = []
+    for team in result.teams:
+        times = (three_digits(team.seconds), three_digits(team.speedup))
+        rows.append((team.name, [*map(Cell, (*times, f"{team.tasks:,.0f}", dollars(team.usd)))]))
+    columns = ("seconds", "speedup", "tasks", "cost")
+    return TeamTable("Predicted time and cost of a row", columns, rows, result.winner)
 
 
 def dag_rows(result: SimulationResult) -> list[tuple[str, str]]:
@@ -112,14 +135,15 @@ def _cell(estimate: Estimate, missing: str, decimals: int | None = None) -> Cell
     return Cell(text, f"±{margin:,.{decimals}f}" if margin else "")
 
 
-def for_terminal(result: SimulationResult) -> RenderableType:
+def for_terminal(result: BlockResult) -> RenderableType:
     """Renders tables of times and speedups, then the recommendation."""
+    fitted = [f"Tasks like these: {result.fitted}"] if isinstance(result, Prediction) else []
     return Group(
         Text.assemble((result.name, "bold"), f": {heading(result)}"),
         *(part for team_table in team_tables(result) for part in (Text(), _table(team_table))),
         Text(),
         Text(notes(result), style="dim"),
-        *(part for advice in result.recommendation for part in (Text(), Text(advice))),
+        *(part for advice in (*result.recommendation, *fitted) for part in (Text(), Text(advice))),
     )
 
 

@@ -1,0 +1,222 @@
+"""Reads what a team did from a run's trace, with each task's own time apart from its waits."""
+
+import heapq
+import json
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+from swarmlang.diagnostics import DataError, listing, suggest
+from swarmlang.ir.simulation import MAX_STEPS, Recorded
+
+_TRACE_VERSION = 1
+_START = '{"trace": '
+_JITTER = 0.1
+"""Of a median call's time. Events that are closer than this may have come in either order."""
+_NEIGHBOURS = 16
+_SURE = 7
+"""Of so many expected events, none happens by chance about once in a thousand times."""
+_AGAIN = "record it again with `swarm run --trace`"
+
+Line = dict[str, Any]
+
+
+class Task(NamedTuple):
+    id: str
+    after: tuple[str, ...]
+    seconds: float
+    """Its own, without any wait for an agent, for a turn or in the server's queue."""
+    usd: float | None = None
+    score: float | None = None
+    started: float = 0
+    ended: float = 0
+
+
+@dataclass(frozen=True)
+class TeamRun:
+    """One row's pass through a team."""
+
+    parts: list[list[Task]]
+    """Each has its tasks in the order in which they started, so parents come first."""
+    policy: str
+    agents: int
+    max_tasks: int
+    concurrency: int
+    started: float
+    failed: int
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.parts))
+
+    @property
+    def seconds(self) -> float:
+        return max(task.ended for part in self.parts for task in part) - self.started
+
+
+class Recording(NamedTuple):
+    node: str
+    runs: list[TeamRun]
+    capacity: int | None
+    """How many requests the server works on at once, where that is stated or shows."""
+    at_least: int
+    """The most that it was seen to work on at once."""
+    has_cached: bool
+    is_simulated: bool
+
+
+class _Call(NamedTuple):
+    """A paid request, from when it was sent."""
+
+    sent: float
+    ended: float
+    run: str
+    draw: tuple[Any, ...]
+
+
+def read_trace(path: Path, spec: Recorded) -> Recording:
+    groups: dict[str, dict[str, list[Line]]] = defaultdict(lambda: defaultdict(list))
+    paid: dict[str, list[_Call]] = defaultdict(list)
+    models: dict[str, set[str]] = defaultdict(set)
+    cached: list[_Call] = []
+    place, tasks = spec.path, 0
+    try:
+        for number, line in _lines(path, spec.path):
+            place = f"{spec.path}, line {number}"
+            if line["kind"] == "task" and "after" in line:
+                groups[line["node"]][line["run"]].append(line)
+                if (tasks := tasks + 1) > MAX_STEPS:
+                    raise DataError(f"{spec.path} is past the limit of {MAX_STEPS:,} tasks")
+            elif line["kind"] == "call" and line.get("own_seconds"):
+                ended = line["started"] + line["seconds"]
+                draw = tuple(line[key] for key in ("seed", "node", "item", "sample", "attempt"))
+                call = _Call(ended - line["own_seconds"], ended, line["run"], draw)
+                (cached if line["cached"] else paid[line["model"]]).append(call)
+                models[line["run"]].add(line["model"])
+        place, node = spec.path, _team_among(list(groups), spec)
+        inner = {line["inner"] for lines in groups[node].values() for line in lines}
+        used = {model for run in inner for model in models.get(run, ())}
+        # Several models may be on several servers, and a stand-in's times are not on the clock.
+        is_simulated = "simulated" in used
+        calls = sorted(paid[min(used)]) if len(used) == 1 and not is_simulated else []
+        at_least, is_full = _most_at_once(calls)
+        capacity = spec.capacity or (at_least if is_full else None)
+        # A stated capacity is the one to predict for, and needn't be that of the recorded server.
+        waits = _queue_waits(calls, cached, at_least) if is_full else {}
+        runs = _one_for_each_row(groups[node], waits)
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise DataError(f"{place} is not as swarmlang writes a trace ({error!r})", _AGAIN) from None
+    has_cached = any(call.run in inner for call in cached)
+    return Recording(node, runs, capacity, at_least, has_cached, is_simulated)
+
+
+def _lines(path: Path, source: str) -> Iterator[tuple[int, Line]]:
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            for number, text in enumerate(file, 1):
+                try:
+                    line = json.loads(text)
+                except (ValueError, RecursionError):
+                    if _START.startswith(text.strip()[: len(_START)]):
+                        continue  # it is blank, or its job was killed in the middle of it
+                    line = None
+                if not isinstance(line, dict) or "trace" not in line:
+                    hint = "a .jsonl file must come from --trace; save a DAG as .json or .csv"
+                    raise DataError(f"{source}, line {number} is not a line of a trace", hint)
+                if line["trace"] > _TRACE_VERSION:
+                    raise DataError(f"{source} is from a newer swarmlang", "upgrade swarmlang")
+                yield number, line
+    except OSError as error:
+        raise DataError(f"can't read {path}: {error.strerror}") from None
+
+
+def _team_among(nodes: list[str], spec: Recorded) -> str:
+    if not nodes:
+        hint = "trace a run of a swarm with a `work.Team`; for any other swarm, use graph(Name)"
+        raise DataError(f"{spec.path} has no task of a team", hint)
+    if spec.node is None and len(nodes) > 1:
+        hint = f'name one: recorded("{spec.path}", node = "{nodes[0]}")'
+        raise DataError(f"{spec.path} has the tasks of several teams: {listing(nodes)}", hint)
+    if spec.node is not None and spec.node not in nodes:
+        raise DataError(
+            f"{spec.path} has no team `{spec.node}`", suggest(spec.node, nodes, "teams")
+        )
+    return spec.node or nodes[0]
+
+
+def _one_for_each_row(by_run: dict[str, list[Line]], waits: dict[str, float]) -> list[TeamRun]:
+    """Of a row that was run several times, this keeps the pass that did most, for longest."""
+    passes: dict[tuple[str, int], list[TeamRun]] = defaultdict(list)
+    for lines in by_run.values():
+        passes[lines[0]["row"], lines[0]["seed"]].append(_team_run(lines, waits))
+    return [max(runs, key=lambda run: (run.size, run.seconds)) for runs in passes.values()]
+
+
+def _team_run(lines: list[Line], waits: dict[str, float]) -> TeamRun:
+    parts: dict[int, dict[str, Task]] = defaultdict(dict)
+    lines.sort(key=lambda line: line["started"])
+    for line in lines:
+        part, name, usd = parts[line["part"]], line["task"], line["usd"]
+        # A pure function or a provider that doesn't time itself leaves only the clock.
+        seconds = max(0.0, (line["own_seconds"] or line["seconds"]) - waits.get(line["inner"], 0))
+        if earlier := part.get(name):  # its first result was given back
+            seconds += earlier.seconds
+            usd = None if usd is None or earlier.usd is None else usd + earlier.usd
+        times = (earlier.started if earlier else line["started"], line["started"] + line["seconds"])
+        part[name] = Task(name, tuple(line["after"]), seconds, usd, line["score"], *times)
+    for part in parts.values():
+        for task in part.values():
+            if lost := [name for name in task.after if name not in part]:
+                raise DataError(f"the trace lacks the task `{lost[0]}`, before `{task.id}`", _AGAIN)
+    first = lines[0]
+    return TeamRun(
+        [list(part.values()) for _, part in sorted(parts.items())],
+        *(first[key] for key in ("policy", "agents", "max_tasks", "concurrency", "started")),
+        failed=sum(bool(line["error"]) for line in lines),
+    )
+
+
+def _most_at_once(calls: list[_Call]) -> tuple[int, bool]:
+    """The most requests that the server is seen to work on at once, and whether that is its limit.
+
+    A server that takes c at a time, in turn, never ends a request while c earlier ones go on. It
+    counts as full if that never happens though, by the times of the requests, it often should.
+    """
+    if not calls:
+        return 0, False
+    took = [call.ended - call.sent for call in calls]
+    jitter = _JITTER * median(took)
+    ahead: list[list[float]] = []  # for each call, when those that were clearly before it ended
+    going: list[float] = []
+    sent = 0
+    for call in calls:
+        while calls[sent].sent < call.sent - jitter:
+            going.append(calls[sent].ended - jitter)
+            sent += 1
+        going = sorted(end for end in going if end > call.sent)
+        ahead.append(list(going))
+    most = 1 + max(
+        len(ends) - bisect_left(ends, c.ended) for c, ends in zip(calls, ahead, strict=True)
+    )
+    expected = 0.0
+    for index, (call, ends) in enumerate(zip(calls, ahead, strict=True)):
+        # Only later calls stand in for it, so that times which grow don't look like a queue.
+        if len(ends) >= most and (others := took[index + 1 : index + 1 + _NEIGHBOURS]):
+            expected += sum(call.sent + other < ends[-most] for other in others) / len(others)
+    return most, expected >= _SURE
+
+
+def _queue_waits(calls: list[_Call], cached: list[_Call], capacity: int) -> dict[str, float]:
+    """By run, how long its calls waited for one of the server's places."""
+    places, waits, by_draw = [0.0] * capacity, defaultdict[str, float](float), {}
+    for call in calls:
+        free = heapq.heapreplace(places, call.ended)
+        by_draw[call.draw] = min(max(free, call.sent), call.ended) - call.sent
+        waits[call.run] += by_draw[call.draw]
+    for call in cached:  # its time is that of the call that was paid for
+        waits[call.run] += by_draw.get(call.draw, 0.0)
+    return waits
