@@ -10,7 +10,7 @@ from swarmlang.report.graph import svg as graph_svg
 from swarmlang.report.graph import text as graph_text
 from swarmlang.report.graph.view import GraphView
 from swarmlang.semantics.privacy import privacy_of
-from swarmlang.simulate.result import SimulationResult
+from swarmlang.simulate.result import BlockResult
 from swarmlang.storage import write_text
 from swarmlang.usercode import takes_input
 
@@ -41,7 +41,7 @@ def graph(loaded: Loaded, out: Path | None, form: str | None, view: str) -> str:
 
 
 def report(loaded: Loaded, result: object, out: Path | None) -> str:
-    if isinstance(result, list) and result and isinstance(result[0], SimulationResult):
+    if isinstance(result, list) and result and isinstance(result[0], BlockResult):
         from swarmlang.report.simulation.page import render
 
         text = render(result)

@@ -15,7 +15,7 @@ from swarmlang.ir.simulation import MAX_STEPS, Simulation, SwarmGraph
 from swarmlang.runtime.forecast import forecast
 from swarmlang.semantics.estimates import TYPICAL_ITEMS, stand_in_row
 from swarmlang.semantics.wiring import in_order
-from swarmlang.simulate.result import SimulationResult
+from swarmlang.simulate.result import BlockResult
 
 if TYPE_CHECKING:
     from swarmlang.simulate.experiment import Mapper
@@ -38,7 +38,7 @@ def chosen(loaded: Loaded, name: str | None) -> list[Simulation]:
 
 def simulate(
     loaded: Loaded, name: str | None, threads: int | None, detail: bool
-) -> list[SimulationResult]:
+) -> list[BlockResult]:
     if not loaded.options.cluster:
         return _simulate(loaded, name, threads, detail, None)
     from swarmlang.cluster.connection import cluster_map
@@ -49,11 +49,17 @@ def simulate(
 
 def _simulate(
     loaded: Loaded, name: str | None, threads: int | None, detail: bool, elsewhere: "Mapper | None"
-) -> list[SimulationResult]:
-    from swarmlang.simulate import job
-
-    results, progress = [], loaded.options.progress
+) -> list[BlockResult]:
+    results, progress = list[BlockResult](), loaded.options.progress
     for simulation in chosen(loaded, name):
+        if simulation.is_prediction:
+            from swarmlang.simulate.prediction import predict
+
+            seed, folder = loaded.options.seed, loaded.folder
+            results.append(predict(simulation, seed=seed, folder=folder, detail=detail))
+            continue
+        from swarmlang.simulate import job
+
         tasks, shown = simulation.tasks, 0
         graphs = {tasks.swarm: _steps(loaded, tasks)} if isinstance(tasks, SwarmGraph) else {}
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from swarmlang.contracts import Message
     from swarmlang.data.examples import Source
     from swarmlang.runtime.watching import Event
-    from swarmlang.simulate.result import SimulationResult
+    from swarmlang.simulate.result import BlockResult
 
 FilePath = str | os.PathLike[str]
 
@@ -277,7 +277,7 @@ class Spec:
 
     def simulate(
         self, name: str | None = None, *, threads: int | None = None, detail: bool = False
-    ) -> list[SimulationResult]:
+    ) -> list[BlockResult]:
         """Runs the `simulate` blocks, or the one named. `detail` adds what only a report shows.
 
         >>> [result.name for result in swarmlang.load("teams.swarm").simulate()]
@@ -315,7 +315,7 @@ class Spec:
 
     def report(
         self,
-        result: Result | Batch | Evaluation | Optimized | list[SimulationResult],
+        result: Result | Batch | Evaluation | Optimized | list[BlockResult],
         out: FilePath | None = None,
     ) -> str:
         """Makes one HTML page about a result of this spec, and also writes it to `out`.

@@ -24,7 +24,7 @@ from swarmlang.semantics.values import to_json, to_python, to_text
 
 if TYPE_CHECKING:
     from swarmlang.api.session import Result
-    from swarmlang.simulate.result import SimulationResult
+    from swarmlang.simulate.result import BlockResult
 
 _HEADINGS = {"start": "before optimization", "optimized": "with the lock file"}
 
@@ -305,7 +305,7 @@ def simulate_command(
         _write_report(current, results, report)
 
 
-def _show_simulations(current: CommandContext, results: list["SimulationResult"]) -> None:
+def _show_simulations(current: CommandContext, results: list["BlockResult"]) -> None:
     from rich.console import Group
 
     from swarmlang.report.simulation.tables import for_terminal
