@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from swarmlang.answers.normalization import answer_key
     from swarmlang.answers.statements import final_number
     from swarmlang.api.batches import Batch
+    from swarmlang.api.comparing import Comparison
     from swarmlang.api.cost_plan import CostPlan
     from swarmlang.api.evaluating import Evaluation
     from swarmlang.api.optimizing import Optimized
@@ -52,6 +53,7 @@ _EXPORTS = {
     "answers.normalization": "answer_key",
     "answers.statements": "final_number",
     "api.batches": "Batch",
+    "api.comparing": "Comparison",
     "api.cost_plan": "CostPlan",
     "api.evaluating": "Evaluation",
     "api.optimizing": "Optimized",
@@ -70,13 +72,12 @@ _EXPORTS = {
 }
 
 __all__ = [
-    "Batch", "BudgetError", "Candidate", "Context", "CostPlan", "DataError", "Diagnostic", "Effort",
-    "Evaluation", "Event", "Labelling", "LockError", "Message", "ModelError", "Optimized",
-    "Progress",
-    "Provider", "RejectedError", "Reply", "Request", "Result", "RunError", "Session", "SetupError",
-    "SimulationResult", "Source", "Spec", "SpecError", "Spending", "Stage", "Study", "Subgraph",
-    "Summary", "SwarmError", "TransientError", "UsageError", "answer_key", "check", "final_number",
-    "load", "needs", "require",
+    "Batch", "BudgetError", "Candidate", "Comparison", "Context", "CostPlan", "DataError",
+    "Diagnostic", "Effort", "Evaluation", "Event", "Labelling", "LockError", "Message",
+    "ModelError", "Optimized", "Progress", "Provider", "RejectedError", "Reply", "Request",
+    "Result", "RunError", "Session", "SetupError", "SimulationResult", "Source", "Spec",
+    "SpecError", "Spending", "Stage", "Study", "Subgraph", "Summary", "SwarmError",
+    "TransientError", "UsageError", "answer_key", "check", "final_number", "load", "needs", "require",
 ]  # fmt: skip
 
 # In a clone, `grammar/` and `stdlib/` lie beside this package and not in it. Python that is started

@@ -96,6 +96,10 @@ class Request(NamedTuple):
     """How many of the first messages are the same for every row, and so worth caching."""
     on_text: Callable[[str], None] | None = None
     """Set where someone is watching. A provider that streams gives it each piece of the text."""
+    has_fallback: bool = False
+    """Whether another model is asked if this one is down."""
+    is_fallback: bool = False
+    """Whether this model is asked because another is down."""
 
     def restart_text(self) -> None:
         """Tells `on_text` that the reply begins anew. The runtime does so before each try."""
@@ -122,6 +126,10 @@ class Reply(NamedTuple):
     """Its tokens times the model's billions of parameters, which ranks models with no price."""
     reasoning: Any = None
     """What the server needs to be sent back with this turn, as JSON. Only its provider reads it."""
+    cached_tokens: int | None = None
+    """Of the `input_tokens`, those that came from the server's cache."""
+    fallback: str | None = None
+    """The name of the model that gave it, where that stood in for one that was down."""
 
 
 class Rate(NamedTuple):
@@ -171,9 +179,14 @@ class Traits:
     retries: int = 0
     types_beside_tools: bool = False
     """Whether it can still call a tool when it is told the reply's type. Many servers can't."""
+    url: str | None = None
+    """The address of its server, for telemetry."""
+    url_variable: str = "OPENAI_BASE_URL"
+    variables: tuple[str, ...] = ()
+    """The variables of the environment that say where it is, and whose account is used."""
 
     def unreachable(self, cause: str) -> ModelError:
-        hint = "check `base_url` or OPENAI_BASE_URL, and that the server is running"
+        hint = f"check `base_url` or {self.url_variable}, and that the server is running"
         return ModelError(f"can't reach {self.label}", hint, cause)
 
     def rejected(self, node: str, cause: str) -> RejectedError:
@@ -221,13 +234,16 @@ class Provider(ABC):
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         """The dollars that these tokens cost, or None where that is unknown."""
         price = self.spec.price
-        return (input_tokens * price.input + output_tokens * price.output) / 1e6 if price else None
+        return price.usd(input_tokens, output_tokens) if price else None
 
     def priced(self, reply: Reply) -> Reply:
         """The reply with its cost filled in, where it has none and its tokens are known."""
-        if reply.usd is None and reply.input_tokens is not None and reply.output_tokens is not None:
-            return reply._replace(usd=self.price(reply.input_tokens, reply.output_tokens))
-        return reply
+        if reply.usd is not None or reply.input_tokens is None or reply.output_tokens is None:
+            return reply
+        tokens = (reply.input_tokens, reply.output_tokens)
+        if reply.cached_tokens and self.spec.price:
+            return reply._replace(usd=self.spec.price.usd(*tokens, reply.cached_tokens))
+        return reply._replace(usd=self.price(*tokens))
 
     def billions_of_parameters(self) -> float | None:
         """The model's size, or None where that is unknown. It ranks models with no price."""

@@ -11,6 +11,8 @@ from typing import Any, Literal, NamedTuple
 
 from swarmlang.contracts import Row
 from swarmlang.data.chats import Answers
+from swarmlang.data.literals import ShortenedError, read_literal
+from swarmlang.data.nesting import follow_paths
 from swarmlang.data.records import Record, Wanted, from_mappings, normalize_header
 from swarmlang.data.sources import records_of
 from swarmlang.diagnostics import DataError, UsageError, plural, suggest
@@ -72,6 +74,8 @@ class Reader:
     note: Callable[[str], None] = lambda text: None
     taught: tuple[str, ...] = ()
     """The labels that a teacher makes. A column of such a name is not read, and draws a note."""
+    may_lack_labels: bool = False
+    """Whether a label that is missing, or a placeholder, is `none`. Its type is then optional."""
 
     def stream(self, source: Source) -> Iterator[Example | Blank | DataError]:
         """Yields each row, or the error in it. An error in a whole file is raised."""
@@ -146,20 +150,27 @@ class Reader:
         names = self._names_in_file(source)
         optional = [names[c.name] for c in self.inputs if c.type.kind == "optional"]
         optional += filter(None, [self._answers(names).label])
+        optional += [names[c.name] for c in self.labels if self.may_lack_labels]
         needed = {names[c.name] for c in self.inputs + self.labels}
         optional += [names[label] for label in self.taught if names[label] not in needed]
         required = [name for name in dict.fromkeys(names.values()) if name not in optional]
+        single = [
+            c for c in self.inputs + self.labels if c.type.present.kind not in ("list", "any")
+        ]
         wanted = Wanted(
             tuple(required),
             tuple(optional),
             layout if isinstance(layout, tuple) else None,
             {names[n]: n for n in self.usually if n in names and n not in self.renamed},
             whole,
+            tuple(names[c.name] for c in single),
+            tuple(names[c.name] for c in single if c in self.inputs),
         )
         if isinstance(source, Rows):
             return records_of(source, wanted, self.folder, self.offline)
         items = ((f"row {number}", item) for number, item in enumerate(source))
-        return ((record, Path()) for record in from_mappings(items, wanted, "the rows"))
+        records = follow_paths(from_mappings(items, wanted, "the rows"), wanted)
+        return ((record, Path()) for record in records)
 
     def _answers(self, names: dict[str, str]) -> Answers:
         chats = [names[chat.name] for chat in chats_among(self.inputs)]
@@ -209,7 +220,12 @@ class Reader:
                 raise DataError(f"{record.place}, column `{name}`: {error}") from None
 
         inputs = {column.name: convert(column) for column in self.inputs}
-        labels = {column.name: convert(column) for column in self.labels}
+        labels = {
+            c.name: None
+            if self.may_lack_labels and is_no_label(record.cells.get(names[c.name]), c)
+            else convert(c)
+            for c in self.labels
+        }
         group = ""
         if by := self.group_by:
             group = to_text((inputs | labels).get(by, record.cells.get(names[by])))
@@ -262,12 +278,24 @@ def read_cell(cell: Any, type_: Type, folder: Path) -> Value:
             raise MisfitError(f'"{cell}" is ambiguous as a number: write it with no point')
         if kind == "float" and _DECIMAL_COMMA.fullmatch(cell):
             cell = cell.replace(",", ".")
+        if kind in ("list", "record") and cell.lstrip().startswith(("[", "{", "(")):
+            cell = _collection_in(cell)
     elif type_.kind == "text" and isinstance(cell, float) and is_blank(cell):
         return ""  # a data frame's empty cell
     try:
         return coerce(cell, type_, True, files_in(folder))
     except RecursionError:
         raise MisfitError("it is past the limit on nesting") from None
+
+
+def _collection_in(cell: str) -> Any:
+    try:
+        return read_literal(cell)
+    except ShortenedError:
+        cause = "NumPy left out the middle of this list when it was saved; save it as JSON Lines"
+        raise MisfitError(cause) from None
+    except (ValueError, RecursionError):
+        return cell  # `coerce` says what was expected
 
 
 def is_no_label(cell: Any, column: Column) -> bool:

@@ -10,6 +10,7 @@ from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.evaluate.summary import Summary
 from swarmlang.optimize.budgeting import PILOT_ROWS, divide
 from swarmlang.optimize.controls import best_single
+from swarmlang.optimize.guidance import guided
 from swarmlang.optimize.holdout import Holdout
 from swarmlang.optimize.keeping import Keeping
 from swarmlang.optimize.learning import Learning
@@ -21,15 +22,20 @@ from swarmlang.optimize.study import Candidate, Study
 
 
 async def optimize(
-    evaluator: Evaluator, splits: Splits, seed: int, locked: Candidate | None = None
+    evaluator: Evaluator,
+    splits: Splits,
+    seed: int,
+    locked: Candidate | None = None,
+    may_keep: bool = True,
 ) -> Optimization:
     """Runs the stages, chooses a graph, and tests it.
 
-    `locked` is what a valid lock file holds, so that a worse run never replaces it.
+    `locked` is what a valid lock file holds, so that a worse run never replaces it. Unless the job
+    `may_keep` it, it is only a control on the test rows.
     """
     study = Study(evaluator, splits.train, splits.validation, seed)
     start = Candidate("start", study.wiring.start())
-    stages = stages_of(evaluator.target, study.swarm, study.runner.services.folder)
+    stages = guided(stages_of(evaluator.target, study.swarm, study.runner.services.folder), study)
     allowance = divide(study.costing, splits, len(stages), study.budget.total)
     if math.isfinite(study.budget.total.usd):
         pilot = await study.measure(start, (study.validation or study.train)[:PILOT_ROWS])
@@ -37,7 +43,8 @@ async def optimize(
         allowance = divide(study.costing, splits, len(stages), study.budget.total)
     study.validation = study.validation[: allowance.validation_rows]
     pool = Pool(study, start)
-    learning, keeping = Learning(pool, allowance), Keeping(pool, locked, len(splits.test))
+    learning = Learning(pool, allowance)
+    keeping = Keeping(pool, locked if may_keep else None, len(splits.test))
     kept = await learning.run(stages)
     if study.validation:
         kept = await keeping.choose()
