@@ -1,6 +1,5 @@
 """The Python behind `std.work`. It runs its worker through `Subgraph`, as any op may."""
 
-import random
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -89,22 +88,14 @@ async def team(
         ctx.warn("no task arrived, so it did nothing")
     if problem := _problem_with(first, set()):
         raise RunError(f"its first tasks can't be run: {problem}")
-    levels, seed = halving_levels(parts, keep, first_level, last_level), ctx.rng.random()
-
-    def coordinator(policy: str) -> Coordinator:
-        rng = random.Random(seed)
-        return coordinator_for(
-            policy, agents, parts, lambda steps: rng.randrange(len(steps)), max_tasks, levels
-        )
-
-    work = _Work(worker, coordinator(policy), first)
+    levels = halving_levels(parts, keep, first_level, last_level)
+    work = _Work(worker, coordinator_for(policy, agents, parts, max_tasks, levels), first)
     await work.run(repeatable, {"agents": agents, "policy": policy, "max_tasks": max_tasks})
     listed = work.in_order()
-    # Replies from the cache take no time, so the team's own is worked out from theirs. No part
-    # is dropped in that, since only the tasks that ran are in it.
-    worker.took(
-        _seconds(listed, coordinator("racing" if policy == "adaptive" else policy), repeatable)
-    )
+    # Replies from the cache come at once, so the team's time is worked out from what they took at
+    # first. Only tasks that ran are replayed, so no part may be dropped there.
+    kind = "racing" if policy == "adaptive" else policy
+    worker.took(_seconds(listed, coordinator_for(kind, agents, parts), repeatable))
     failures = list(work.failures(listed))
     if failures and not partial:
         hint = "with `partial = true` it emits the tasks that it did finish, and warns of the rest"

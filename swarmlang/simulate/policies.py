@@ -2,12 +2,11 @@
 
 They read no clock. `std.work` follows them on real work, and `replay` on recorded times.
 `kernel.py` and `adaptive.py` are the same rules compiled for speed, and a test holds the two to
-the same schedules.
+the same schedules. Where those draw a step at random, these take the one that was ready first.
 """
 
 import heapq
 import math
-from bisect import insort
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -32,37 +31,23 @@ class Step:
     score: float | None = None
     layer: int = 0
     waiting: int = 0
-    place: int | None = None
-    """Where it is among its part's ready steps."""
+    rank: int | None = None
+    """Where the rules leave a choice, the lowest goes first. By default, the earliest to be ready."""
     agent: "_Agent | None" = None
-
-
-Pick = Callable[[Sequence[Step]], int]
-"""Gives the index of one of some steps, at random."""
 
 
 @dataclass(slots=True, eq=False)
 class _Agent:
-    """Its list has the ready steps that build on its work, by layer."""
-
-    layers: list[int] = field(default_factory=list)
-    listed: dict[int, list[Step]] = field(default_factory=dict)
+    listed: list[tuple[int, int | None, Step]] = field(default_factory=list)
+    """A heap of the ready steps that build on its work, the deepest on top."""
     is_active: bool = True
 
     def add(self, step: Step) -> None:
-        if step.layer not in self.listed:
-            insort(self.layers, step.layer)
-        self.listed.setdefault(step.layer, []).append(step)
+        heapq.heappush(self.listed, (-step.layer, step.rank, step))
 
-    def pop_deepest(self, pick: Pick) -> Step | None:
-        while self.layers:
-            steps = self.listed[self.layers[-1]]
-            index = pick(steps)
-            step, steps[index] = steps[index], steps[-1]
-            steps.pop()
-            if not steps:
-                del self.listed[self.layers.pop()]
-            if step.place is not None:
+    def pop_deepest(self) -> Step | None:
+        while self.listed:
+            if not (step := heapq.heappop(self.listed)[2]).agent:
                 return step
         return None
 
@@ -74,7 +59,8 @@ class Part:
     budget: int = 0
     active: int = 0
     best: float = -math.inf
-    ready: list[Step] = field(default_factory=list)
+    ready: list[tuple[int | None, Step]] = field(default_factory=list)
+    """A heap by rank. A step that is taken stays in it until it would be on top."""
     finished: dict[str, Step] = field(default_factory=dict)
     waiters: dict[str, list[Step]] = field(default_factory=lambda: defaultdict(list))
     """By the task that they wait for."""
@@ -84,11 +70,11 @@ class Coordinator:
     """A standard or recursive swarm in each part, with the agents shared evenly among the parts.
 
     An agent takes the deepest ready step that builds on its own work. With none, its seat goes to
-    a new agent on a random ready step. Who reports to whom changes only the simulator's overheads.
+    a new agent on any ready step. Who reports to whom changes only the simulator's overheads.
     """
 
-    def __init__(self, agents: int, parts: int, pick: Pick, most_steps: float = math.inf) -> None:
-        self.agents, self.parts, self._pick = agents, [Part() for _ in range(parts)], pick
+    def __init__(self, agents: int, parts: int, most_steps: float = math.inf) -> None:
+        self.agents, self.parts, self._ranks = agents, [Part() for _ in range(parts)], count()
         self.active, self.room = 0, most_steps
         self._taken: list[Step] = []
         self._share(self.parts)
@@ -122,7 +108,7 @@ class Coordinator:
                 if not child.waiting:
                     self._release(child)
             self._learn(step)
-        if self.room and self._stays(part) and (following := agent.pop_deepest(self._pick)):
+        if self.room and self._stays(part) and (following := agent.pop_deepest()):
             self._take(following, agent)
         else:
             agent.is_active = False
@@ -154,16 +140,14 @@ class Coordinator:
         self.active += 1
         agent = _Agent()
         if not part.finished and part.active == 1:  # a part's first agent holds all that is ready
-            for step in part.ready:
+            for _, step in part.ready:
                 agent.add(step)
-        self._take(part.ready[self._pick(part.ready)], agent)
+        self._take(part.ready[0][1], agent)
 
     def _take(self, step: Step, agent: _Agent) -> None:
-        ready = self.parts[step.part].ready
-        assert step.place is not None
-        ready[step.place] = ready[-1]
-        ready.pop().place = step.place
-        step.place, step.agent = None, agent
+        ready, step.agent = self.parts[step.part].ready, agent
+        while ready and ready[0][1].agent:
+            heapq.heappop(ready)
         self.room -= 1
         self._taken.append(step)
 
@@ -171,8 +155,8 @@ class Coordinator:
         part = self.parts[step.part]
         parents = [part.finished[name] for name in step.after]
         step.layer = max((parent.layer + 1 for parent in parents), default=0)
-        step.place = len(part.ready)
-        part.ready.append(step)
+        step.rank = next(self._ranks) if step.rank is None else step.rank
+        heapq.heappush(part.ready, (step.rank, step))
         for agent in dict.fromkeys(parent.agent for parent in parents):
             if agent and agent.is_active:
                 agent.add(step)
@@ -214,8 +198,8 @@ def halving_levels(parts: int, keep: int, first: float, last: float) -> tuple[fl
 class Race(Coordinator):
     """The racing swarm. Each free agent joins the part that the scores so far favour."""
 
-    def __init__(self, agents: int, parts: int, pick: Pick, most_steps: float = math.inf) -> None:
-        super().__init__(agents, parts, pick, most_steps)
+    def __init__(self, agents: int, parts: int, most_steps: float = math.inf) -> None:
+        super().__init__(agents, parts, most_steps)
         self._layer_count, self._layer_gain = (
             defaultdict[int, int](int),
             defaultdict[int, float](float),
@@ -276,16 +260,15 @@ def coordinator_for(
     policy: str,
     agents: int,
     parts: int,
-    pick: Pick,
     most_steps: float = math.inf,
     levels: Sequence[float] = (),
 ) -> Coordinator:
     """Makes the coordinator of a kind of team. `levels` are for `adaptive`."""
     if policy == "adaptive":
-        halving = Halving(agents, parts, pick, most_steps)
+        halving = Halving(agents, parts, most_steps)
         halving.levels = levels
         return halving
-    return (Race if policy == "racing" else Coordinator)(agents, parts, pick, most_steps)
+    return (Race if policy == "racing" else Coordinator)(agents, parts, most_steps)
 
 
 class Timed(NamedTuple):

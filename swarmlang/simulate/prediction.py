@@ -40,7 +40,8 @@ def predict(simulation: Simulation, *, seed: int, folder: Path, detail: bool) ->
     dags = [part for run in recording.runs for part in run.parts]
     fitted, shown = fit(dags), max(recording.runs, key=lambda run: run.size)
     size = spec.steps or round(fmean(run.size for run in recording.runs))
-    replays = max(1, min(simulation.runs, _MOST_REPLAYS, _ENOUGH_TASKS // size))
+    varies = spec.steps or spec.time_noise or len(dags) > len(recording.runs)
+    replays = max(1, min(simulation.runs, _MOST_REPLAYS, _ENOUGH_TASKS // size)) if varies else 1
     entrants = entrants_of(simulation.teams)
     # Each row is replayed equally often.
     rows = recording.runs * math.ceil(replays / len(recording.runs))
@@ -119,14 +120,8 @@ class _Replayer:
             for task in dags[(number + piece) % len(dags)]:
                 after = [f"{piece} {name}" for name in task.after]
                 tasks[Step(piece % entrant.parts, f"{piece} {task.id}", after, task.score)] = task
-        coordinator = coordinator_for(
-            entrant.kind,
-            entrant.agents,
-            entrant.parts,
-            lambda steps: rng.randrange(len(steps)),
-            row.max_tasks,
-            entrant.levels,
-        )
+        size = (entrant.agents, entrant.parts, row.max_tasks)
+        coordinator = coordinator_for(entrant.kind, *size, entrant.levels)
 
         def seconds(step: Step) -> float:
             return tasks[step].seconds * (rng.lognormvariate(0, self._noise) if self._noise else 1)
