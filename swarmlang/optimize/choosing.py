@@ -31,7 +31,11 @@ def with_choices(wiring: Wiring, overlay: Overlay, options: Mapping[str, JsonVal
         node = index[path.partition("/")[0]]
         was, now = old.swarm.op(node), new.swarm.op(node)
         if "/" in path:
-            kept = tuning if was.tools == now.tools else UNTUNED
+            top = path.partition("/")[0]
+            inner_was, inner_now = was.by_path(top).get(path), now.by_path(top).get(path)
+            kept = UNTUNED
+            if inner_was and inner_now:
+                kept = _still_valid(tuning, inner_was, inner_now, was.tools == now.tools)
         else:
             heard = [[feed.source for feed in graph.get(node, ())] for graph in (before, after)]
             kept = _still_valid(tuning, was, now, hears_the_same=heard[0] == heard[1])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from swarmlang.contracts import Message
 from swarmlang.evaluate.statistics import Scale
+from swarmlang.ir.graph import Op
 from swarmlang.ir.overlay import Demonstration, Overlay, ShownCall, ShownTurn, Tuning
 from swarmlang.optimize.study import RowRun, Study
 
@@ -27,11 +28,20 @@ def demonstrations_in(
 
     A node with tools is shown only whole uses of them: an answer alone would teach it to guess.
     """
-    found, result, example = [], run.outcome.results.get(node), run.example
-    for exchange in result.exchanges if result else ():
+    return demonstrations_at(
+        study, study.runner.names[node], study.swarm.op(node), run, tool_results
+    )
+
+
+def demonstrations_at(
+    study: Study, path: str, op: Op, run: RowRun, tool_results: bool
+) -> list[Demonstration]:
+    """Likewise for a node with this name or path."""
+    found, example = [], run.example
+    for exchange in run.outcome.exchanges_of(path):
         uses, prompt = [use for turn in exchange.turns for use in turn], exchange.messages[-1]
         clean = tool_results and uses and not any(use.images or use.warnings for use in uses)
-        if exchange.valid and not prompt.images and (clean or not study.swarm.op(node).has_tools):
+        if exchange.valid and not prompt.images and (clean or not op.has_tools):
             calls = [ShownCall(tool=u.name, arguments=u.arguments, result=u.text) for u in uses]
             found.append(
                 Demonstration(

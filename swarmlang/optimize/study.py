@@ -11,7 +11,7 @@ from swarmlang.data.examples import Example
 from swarmlang.evaluate.evaluator import Evaluator
 from swarmlang.evaluate.row_weights import RowWeights
 from swarmlang.evaluate.summary import Scored, Summary
-from swarmlang.ir.graph import Swarm
+from swarmlang.ir.graph import Op, Swarm
 from swarmlang.ir.overlay import UNTUNED, Edge, Overlay, Tuning, tunings_of
 from swarmlang.optimize.budgeting import Costing, Effort, Outline
 from swarmlang.optimize.choosing import with_choices
@@ -213,6 +213,21 @@ class Study:
                 f"prompts that may see a private input are left alone: {', '.join(hidden[:5])}"
             )
         return [node for node in nodes if node not in private]
+
+    def tunable_paths(self, candidate: Candidate) -> dict[str, Op]:
+        """The ops of `tunable_nodes` by name, and by path those like them that Python runs.
+
+        `Outcome.exchanges_of` takes these names, and so does `Candidate.tuned`.
+        """
+        swarm, names = self.swarm, self.runner.names
+        found = {names[node]: swarm.op(node) for node in self.tunable_nodes(candidate)}
+        hosts = self.wiring.graph(candidate.overlay.edges).keys() - self.evaluator.privacy.nodes
+        pending = [(names[node], swarm.op(node)) for node in sorted(hosts)]
+        for path, host in pending:
+            for tool in host.tools if host.recipes else ():
+                for node in tool.graph.nodes:
+                    pending.append((f"{path}/{tool.name}/{node.name}", tool.graph.ops[node.op]))
+        return found | {p: op for p, op in pending if "/" in p and op.calls_model and op.tune}
 
     async def measure(self, candidate: Candidate, rows: Sequence[Example]) -> Summary:
         """Runs and scores a candidate on some rows."""

@@ -17,6 +17,7 @@ from swarmlang.optimize.budgeting import Effort, Outline
 from swarmlang.optimize.cost import Cost, sort_keys
 from swarmlang.optimize.demonstrations import (
     MAX_DEMONSTRATION_CHARACTERS,
+    demonstrations_at,
     demonstrations_in,
     history_in,
     size_of,
@@ -60,9 +61,9 @@ class Demos(Stage):
         field = {}
         for index in range(stage.sets):
             rng, changes = study.rng("demos", index), {}
-            for node, pool in pools.items():
+            for path, pool in pools.items():
                 chosen = _spread(pool, PER_CLASS[index % len(PER_CLASS)], stage.keep, rng)
-                changes[study.swarm.nodes[node].name] = {"demonstrations": chosen}
+                changes[path] = {"demonstrations": chosen}
             candidate = current.tuned(f"demos, set {index + 1}", changes)
             if candidate.overlay != current.overlay:
                 field[candidate.overlay.model_dump_json()] = candidate
@@ -76,7 +77,7 @@ class Demos(Stage):
 
 async def _pools(
     study: Study, current: Candidate, tool_results: bool
-) -> dict[int, list[Demonstration]]:
+) -> dict[str, list[Demonstration]]:
     """For each node, what it could be shown. Labels give that for free, where a node has one."""
     graph, rows = study.wiring.graph(current.overlay.edges), study.shuffled("demos")
     labels = {node: _label_of(study, node, graph) for node in study.tunable_nodes(current)}
@@ -89,13 +90,18 @@ async def _pools(
         for node, label in labels.items()
         if label and not graph[node]
     }
-    if to_run := [node for node in labels if node not in pools]:
+    inner = {path: op for path, op in study.tunable_paths(current).items() if "/" in path}
+    inner_pools = {}
+    if (to_run := [node for node in labels if node not in pools]) or inner:
         count = study.affordable_rows(current, 4, min(len(rows), ROWS_TO_RUN))
         study.progress.begin("demos: collecting", count)
         runs = []
         with suppress(BudgetError):
             runs = await study.run(current, rows[:count])
         good = successes(runs, study.scale)
+        for path, op in inner.items():
+            by_run = (demonstrations_at(study, path, op, run, tool_results) for run in good)
+            inner_pools[path] = [found for some in by_run for found in some]
         for node in to_run:
             label = labels[node]
             pools[node] = [
@@ -116,7 +122,8 @@ async def _pools(
                 f"demos: `{study.runner.names[starved[0]]}` gets none, since none of "
                 f"{plural(len(runs), 'training row')} that it ran on scored well"
             )
-    return {node: pool for node, pool in pools.items() if pool}
+    named = {study.runner.names[node]: pool for node, pool in pools.items()} | inner_pools
+    return {path: pool for path, pool in named.items() if pool}
 
 
 def _label_of(study: Study, node: int, graph: Graph) -> Column | None:

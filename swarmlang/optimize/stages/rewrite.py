@@ -8,6 +8,7 @@ from statistics import fmean
 
 from swarmlang.contracts import Draw, Message, Request
 from swarmlang.diagnostics import BudgetError
+from swarmlang.ir.graph import Op
 from swarmlang.ir.target import RewriteStage
 from swarmlang.ir.types import TEXT
 from swarmlang.optimize.budgeting import Effort, Outline
@@ -47,7 +48,7 @@ class Rewrite(Stage):
         """Each proposal must first beat the text before it on training rows."""
         stage = self.settings
         # Plain text can replace only a system text that is the same for every row.
-        nodes = [n for n in study.tunable_nodes(current) if has_constant_system(study.swarm.op(n))]
+        nodes = {n: op for n, op in study.tunable_paths(current).items() if has_constant_system(op)}
         working, number = current, 0
         study.progress.begin("rewrite")
         with suppress(BudgetError):
@@ -57,10 +58,8 @@ class Rewrite(Stage):
                     break
                 runs = await study.run(working, rows)
                 score = fmean(run.score for run in runs)
-                if text := await _propose(study, stage, working, node, runs, turn):
-                    rival = working.tuned(
-                        "rewrite", {study.runner.names[node]: {"instruction": text}}
-                    )
+                if text := await _propose(study, stage, working, node, nodes[node], runs, turn):
+                    rival = working.tuned("rewrite", {node: {"instruction": text}})
                     tried = (await study.measure(rival, rows)).runs
                     if (rival_score := fmean(run.score for run in tried)) > score:
                         working, score = rival, rival_score
@@ -69,13 +68,16 @@ class Rewrite(Stage):
 
 
 async def _propose(
-    study: Study, stage: RewriteStage, working: Candidate, node: int, runs: list[RowRun], turn: int
+    study: Study,
+    stage: RewriteStage,
+    working: Candidate,
+    name: str,
+    op: Op,
+    runs: list[RowRun],
+    turn: int,
 ) -> str | None:
-    op, name = study.swarm.op(node), study.runner.names[node]
     failures = [
-        run
-        for run in _failures(runs, study.evaluator.on_failure)
-        if node in run.outcome.results and run.outcome.results[node].exchanges
+        run for run in _failures(runs, study.evaluator.on_failure) if run.outcome.exchanges_of(name)
     ]
     if not (failures := failures[:FAILURES_SHOWN]):
         return None
@@ -85,7 +87,7 @@ async def _propose(
             op.system or "", {argument.name: argument.value for argument in op.arguments}, []
         )
     privacy = study.evaluator.privacy
-    cases = [_case(run, node, number, privacy) for number, run in enumerate(failures, 1)]
+    cases = [_case(run, name, number, privacy) for number, run in enumerate(failures, 1)]
     material = [f"Purpose: {op.about or op.name}", f"System prompt:\n{system or '(none)'}", *cases]
     brief = _BRIEF.format(words=stage.max_characters // 8)
     messages = (Message("system", brief), Message("user", "\n\n".join(material)))
@@ -118,12 +120,12 @@ def _failures(runs: list[RowRun], on_failure: float) -> list[RowRun]:
     return sorted(failed, key=lambda run: run.score)
 
 
-def _case(run: RowRun, node: int, number: int, privacy: Privacy) -> str:
+def _case(run: RowRun, node: str, number: int, privacy: Privacy) -> str:
     """What the writer reads of one failure, all of which may end up in the lock file.
 
     The score is left out, since its units would change what is written.
     """
-    exchange = run.outcome.results[node].exchanges[0]
+    exchange = run.outcome.exchanges_of(node)[0]
     labels = {n: value for n, value in run.example.labels.items() if n not in privacy.labels}
     earlier = history_in(exchange.messages[exchange.opening :])[-TURNS_SHOWN:]
     return "\n".join(

@@ -227,7 +227,7 @@ class Pages:
 
     def _prompts(self, overlay: Overlay) -> Section:
         swarm, parts = self.wiring.under(overlay.choices).swarm, []
-        ops = {node.name: swarm.ops[node.op] for node in swarm.nodes}
+        ops = swarm.ops_by_path()
         for name, tuning in list(overlay.tunings.items())[:MOST_PROMPTS]:
             op, blocks, changes = ops[name], [], []
             if tuning.model:
