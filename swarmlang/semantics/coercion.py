@@ -90,6 +90,11 @@ def coerce(
     kind = type_.kind
     if type(value) is _EXACT.get(kind):
         return value
+    if not (lenient or type_.alias):  # most of what Python gives, without the search below
+        if kind == "record" and type(value) is dict:
+            return _record(value, type_, False, find_file)
+        if kind == "list" and type(value) is list:
+            return [_part(i, item, type_.inner, False, find_file) for i, item in enumerate(value)]
     value = _plain(value)
     if kind == "optional":
         if value is None or (lenient and is_blank(value)):
@@ -271,5 +276,6 @@ def _record(value: dict[Any, Any], type_: Type, lenient: bool, find_file: FindFi
         key = fold(name) if lenient and name not in value else name
         if key not in value and field.kind != "optional":
             raise MisfitError(f"field `{name}` is missing")
-        fields[name] = _part(name, value.get(key), field, lenient, find_file)
+        is_exact = type(item := value.get(key)) is _EXACT.get(field.kind)
+        fields[name] = item if is_exact else _part(name, item, field, lenient, find_file)
     return fields

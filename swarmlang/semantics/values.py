@@ -72,6 +72,8 @@ def to_text(value: Value) -> str:
 
 def to_python(value: Value, file: Any = Path) -> Any:
     """A copy that Python code may change, with `file` applied to each file."""
+    if type(value) is str:  # as most values are
+        return value
     if isinstance(value, list):
         return [to_python(item, file) for item in value]
     if isinstance(value, dict):
