@@ -175,7 +175,7 @@ class _Work:
 
     def _read(self, task: _Task, run: SubgraphRun) -> bool:
         """Takes in a worker's result. Returns false where it was given back."""
-        values = run.values
+        values = run.emitted
         if run.error or len(values) != 1:
             why = f" ({run.warnings[0].partition(': ')[2]})" if run.warnings else ""
             task.failure = run.error or f"its worker emitted {len(values) or 'no'} results{why}"

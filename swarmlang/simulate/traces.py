@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from swarmlang.diagnostics import DataError, listing, suggest
 from swarmlang.ir.simulation import MAX_STEPS, Recorded
@@ -18,8 +19,9 @@ _START = '{"trace": '
 _JITTER = 0.1
 """Of a median call's time. Events that are closer than this may have come in either order."""
 _NEIGHBOURS = 16
-_SURE = 7
-"""Of so many expected events, none happens by chance about once in a thousand times."""
+_CLEAR = 5
+"""The log of the odds at which a queue is believed."""
+_UNEVEN, _FEWEST_CALLS = 2, 50
 _AGAIN = "record it again with `swarm run --trace`"
 
 Line = dict[str, Any]
@@ -63,8 +65,6 @@ class Recording(NamedTuple):
     runs: list[TeamRun]
     capacity: int | None
     """How many requests the server works on at once, where that is stated or shows."""
-    at_least: int
-    """The most that it was seen to work on at once."""
     has_cached: bool
     is_simulated: bool
 
@@ -103,15 +103,18 @@ def read_trace(path: Path, spec: Recorded) -> Recording:
         # Several models may be on several servers, and a stand-in's times are not on the clock.
         is_simulated = "simulated" in used
         calls = sorted(paid[min(used)]) if len(used) == 1 and not is_simulated else []
-        at_least, is_full = _most_at_once(calls)
-        capacity = spec.capacity or (at_least if is_full else None)
-        # A stated capacity is the one to predict for, and needn't be that of the recorded server.
-        waits = _queue_waits(calls, cached, at_least) if is_full else {}
+        waits: dict[str, float] = defaultdict(float)
+        if seen := _capacity_seen(calls, spec.capacity):
+            queued = list(zip(calls, _queue_waits(calls, seen), strict=True))
+            # A reply from the cache has the time of the call that was paid for.
+            by_draw = {call.draw: wait for call, wait in queued}
+            for call, wait in [*queued, *((call, by_draw.get(call.draw, 0)) for call in cached)]:
+                waits[call.run] += wait
         runs = _one_for_each_row(groups[node], waits)
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise DataError(f"{place} is not as swarmlang writes a trace ({error!r})", _AGAIN) from None
     has_cached = any(call.run in inner for call in cached)
-    return Recording(node, runs, capacity, at_least, has_cached, is_simulated)
+    return Recording(node, runs, spec.capacity or seen, has_cached, is_simulated)
 
 
 def _lines(path: Path, source: str) -> Iterator[tuple[int, Line]]:
@@ -180,43 +183,49 @@ def _team_run(lines: list[Line], waits: dict[str, float]) -> TeamRun:
     )
 
 
-def _most_at_once(calls: list[_Call]) -> tuple[int, bool]:
-    """The most requests that the server is seen to work on at once, and whether that is its limit.
+def _capacity_seen(calls: list[_Call], stated: int | None) -> int | None:
+    """How many requests the recorded server worked on at once, if it kept others waiting.
 
-    A server that takes c at a time, in turn, never ends a request while c earlier ones go on. It
-    counts as full if that never happens though, by the times of the requests, it often should.
+    A server that takes c at a time, in turn, never ends a request while c earlier ones go on. The
+    least c that the calls allow is believed if it was stated, or if the times clearly favour it.
     """
     if not calls:
-        return 0, False
-    took = [call.ended - call.sent for call in calls]
-    jitter = _JITTER * median(took)
+        return None
+    took = np.array([call.ended - call.sent for call in calls])
+    jitter = _JITTER * np.median(took)
     ahead: list[list[float]] = []  # for each call, when those that were clearly before it ended
-    going: list[float] = []
-    sent = 0
+    going, sent = list[float](), 0
     for call in calls:
         while calls[sent].sent < call.sent - jitter:
             going.append(calls[sent].ended - jitter)
             sent += 1
         going = sorted(end for end in going if end > call.sent)
         ahead.append(list(going))
-    most = 1 + max(
-        len(ends) - bisect_left(ends, c.ended) for c, ends in zip(calls, ahead, strict=True)
+    pairs = list(zip(calls, ahead, strict=True))
+    least = 1 + max(len(ends) - bisect_left(ends, call.ended) for call, ends in pairs)
+    if stated and stated >= least:
+        return stated
+    # With no queue, this many would have overtaken `least` others. Only later calls stand in for
+    # each, so that times which are even, or which grow, don't look like a queue.
+    overtakes = sum(
+        np.mean(call.sent + took[index + 1 : index + 1 + _NEIGHBOURS] < ends[-least])
+        for index, (call, ends) in enumerate(pairs[:-1])
+        if len(ends) >= least
     )
-    expected = 0.0
-    for index, (call, ends) in enumerate(zip(calls, ahead, strict=True)):
-        # Only later calls stand in for it, so that times which grow don't look like a queue.
-        if len(ends) >= most and (others := took[index + 1 : index + 1 + _NEIGHBOURS]):
-            expected += sum(call.sent + other < ends[-most] for other in others) / len(others)
-    return most, expected >= _SURE
+    own = np.maximum(took - _queue_waits(calls, least), np.minimum(took, jitter / 2))
+    gain = _log_likelihood(own) - _log_likelihood(took)
+    is_clear = overtakes >= 2 * _CLEAR or (overtakes >= _UNEVEN and gain >= _CLEAR)
+    return least if is_clear and len(calls) >= _FEWEST_CALLS else None
 
 
-def _queue_waits(calls: list[_Call], cached: list[_Call], capacity: int) -> dict[str, float]:
-    """By run, how long its calls waited for one of the server's places."""
-    places, waits, by_draw = [0.0] * capacity, defaultdict[str, float](float), {}
-    for call in calls:
-        free = heapq.heapreplace(places, call.ended)
-        by_draw[call.draw] = min(max(free, call.sent), call.ended) - call.sent
-        waits[call.run] += by_draw[call.draw]
-    for call in cached:  # its time is that of the call that was paid for
-        waits[call.run] += by_draw.get(call.draw, 0.0)
-    return waits
+def _log_likelihood(seconds: np.ndarray) -> float:
+    """Under the lognormal that fits them best, up to a constant."""
+    logs = np.log(seconds)
+    return float(-len(logs) * np.log(logs.std() + 1e-9) - logs.sum())
+
+
+def _queue_waits(calls: list[_Call], capacity: int) -> list[float]:
+    """How long each call waited for one of the server's places."""
+    places = [0.0] * min(capacity, len(calls))
+    starts = (heapq.heapreplace(places, call.ended) for call in calls)
+    return [min(max(t, c.sent), c.ended) - c.sent for t, c in zip(starts, calls, strict=True)]

@@ -265,6 +265,29 @@ def test_the_optimizer_chooses_the_size_and_the_worker_s_model(project):
     assert result.output[0]["result"] == "strong"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("stage", ["demos()", "rewrite()"])
+def test_the_optimizer_teaches_the_worker(project, server, stage):
+    def answer(call):
+        if "You improve" in call.system:
+            return "Always say yes."
+        is_easy = json.loads(call.prompt)["task"]["id"].endswith(("0", "5"))
+        return json.dumps(done("yes" if is_easy or call.shown or "Always" in call.system else "no"))
+
+    server.answer = answer
+    target = """
+        optimize Job { data = "rows.jsonl"
+          maximize = {{ output[0].result == "yes" }}
+          stages = [%s] }
+    """
+    project.spec(SPEC % (BY_MODEL, 2) + target % stage)
+    project.rows("rows.jsonl", [{"tasks": [task(str(n))]} for n in range(60)])
+    assert project.load().run(tasks=[task("new")]).output[0]["result"] == "no"
+    project.ok("optimize s.swarm --report r.html")
+    assert "team/worker/worker" in project.read("r.html")
+    assert project.load().run(tasks=[task("new")]).output[0]["result"] == "yes"
+
+
 @pytest.mark.parametrize(
     ("worker", "message"),
     [

@@ -5,13 +5,14 @@ An op has up to two steps: a model's reply, and then Python or a value. Either m
 
 import itertools
 import math
+import re
 from collections.abc import Coroutine, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
 from swarmlang.contracts import Draw, Message, Source
 from swarmlang.diagnostics import RunError
-from swarmlang.ir.graph import Expression, Op
+from swarmlang.ir.graph import Argument, Expression, Op
 from swarmlang.ir.overlay import UNTUNED, Tuning
 from swarmlang.ir.types import Type
 from swarmlang.runtime.concurrency import gather, mildness
@@ -33,6 +34,15 @@ Call = tuple[Draw, Variables]
 @lru_cache(maxsize=4096)
 def _reads(code: Expression) -> frozenset[str]:
     return variables_of(as_template(code.code))
+
+
+def _handed_in(op: Op) -> tuple[str, str] | None:
+    """The variable and field that a node passes on, if it only feeds a subgraph's open port."""
+    match op:
+        case Op(name="output", arguments=[Argument(expression=Expression(code=code))]):
+            found = re.fullmatch(r"(_tool\d+)\.(\w+)", code)
+            return (found[1], found[2]) if found else None
+    return None
 
 
 class OpRunner:
@@ -63,6 +73,7 @@ class OpRunner:
         )
         self.is_inline = not op.calls_model and (self._python is None or self._python.is_inline)
         """Whether it runs at once, with no task of its own."""
+        self._handed_in = _handed_in(op)
         self.each_ports = [port.name for port in op.ports if port.mode == "each"]
         self._computed = [argument for argument in op.arguments if argument.expression]
         self._constants: dict[str, Value] = {
@@ -124,6 +135,9 @@ class OpRunner:
     def run_inline(
         self, name: str, received: Received, state: RowState, tunings: Tunings
     ) -> NodeResult:
+        if self._handed_in:  # its caller checked it, and doing so again is a third of a short run
+            value = state.outer[self._handed_in[0]][self._handed_in[1]]
+            return NodeResult(received, [*(value or ())] if self.op.many else [value])
         result = NodeResult(received)
         for draw, variables in self.calls(name, received, state, tunings):
             if self._python:
