@@ -90,7 +90,8 @@ async def team(
         raise RunError(f"its first tasks can't be run: {problem}")
     levels = halving_levels(parts, keep, first_level, last_level)
     work = _Work(worker, coordinator_for(policy, agents, parts, max_tasks, levels), first)
-    await work.run(repeatable, {"agents": agents, "policy": policy, "max_tasks": max_tasks})
+    settings = {"agents": agents, "policy": policy, "max_tasks": max_tasks}
+    await work.run(repeatable, settings | {"repeatable": repeatable})
     listed = work.in_order()
     # Replies from the cache come at once, so the team's time is worked out from what they took at
     # first. Only tasks that ran are replayed, so no part may be dropped there.

@@ -114,8 +114,8 @@ class _Replayer:
     ) -> tuple[list[Timed], dict[Step, Task]]:
         rng, dags = random.Random(seed_of(self._seed, number)), row.parts
         tasks: dict[Step, Task] = {}
-        # A run that was stopped has only a piece of each DAG, and one swarm would do as many tasks.
-        pieces = len(dags) if entrant.parts == 1 and row.size >= row.max_tasks else entrant.parts
+        # A run that was stopped has only a piece of each DAG, and any team would do as many tasks.
+        pieces = max(entrant.parts, len(dags) * (row.size >= row.max_tasks))
         for piece in range(pieces):
             for task in dags[(number + piece) % len(dags)]:
                 after = [f"{piece} {name}" for name in task.after]
@@ -127,7 +127,7 @@ class _Replayer:
             return tasks[step].seconds * (rng.lognormvariate(0, self._noise) if self._noise else 1)
 
         capacity = min(row.concurrency, self._capacity or math.inf)
-        return replay(coordinator, tasks, seconds, capacity), tasks
+        return replay(coordinator, tasks, seconds, capacity, row.repeatable), tasks
 
 
 def _advice(teams: Sequence[TeamPrediction]) -> tuple[str, str]:
@@ -175,6 +175,11 @@ def _notes(recording: Recording, spec: Recorded, entrants: list[Entrant]) -> Ite
         )
     if most > (limit := min(run.concurrency for run in runs)) < (recording.capacity or math.inf):
         yield f"The run's `concurrency` holds any team to {plural(limit, 'task')} at once."
+    if not any(run.calls for run in runs) and any(run.agents > 1 for run in runs):
+        yield (
+            "The tasks call no model. If they compute, and don't wait, then their times include "
+            "sharing the cores: record one agent, and give the number of cores as `capacity`."
+        )
     if recording.has_cached:
         yield "Some replies came from the cache. They count at their first time and price."
     if failed := sum(run.failed for run in runs):

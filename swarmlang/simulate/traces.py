@@ -22,6 +22,7 @@ _NEIGHBOURS = 16
 _CLEAR = 5
 """The log of the odds at which a queue is believed."""
 _UNEVEN, _FEWEST_CALLS = 2, 50
+_SETTINGS = ("policy", "agents", "max_tasks", "repeatable", "concurrency")
 _AGAIN = "record it again with `swarm run --trace`"
 
 Line = dict[str, Any]
@@ -47,9 +48,11 @@ class TeamRun:
     policy: str
     agents: int
     max_tasks: int
+    repeatable: bool
     concurrency: int
     started: float
     failed: int
+    calls: int
 
     @property
     def size(self) -> int:
@@ -95,14 +98,15 @@ def read_trace(path: Path, spec: Recorded) -> Recording:
                 ended = line["started"] + line["seconds"]
                 draw = tuple(line[key] for key in ("seed", "node", "item", "sample", "attempt"))
                 call = _Call(ended - line["own_seconds"], ended, line["run"], draw)
-                (cached if line["cached"] else paid[line["model"]]).append(call)
+                if line["cached"]:
+                    cached.append(call)
+                elif line["own_seconds"] <= 1.01 * line["seconds"]:  # as a stand-in's need not be
+                    paid[line["model"]].append(call)
                 models[line["run"]].add(line["model"])
         place, node = spec.path, _team_among(list(groups), spec)
         inner = {line["inner"] for lines in groups[node].values() for line in lines}
         used = {model for run in inner for model in models.get(run, ())}
-        # Several models may be on several servers, and a stand-in's times are not on the clock.
-        is_simulated = "simulated" in used
-        calls = sorted(paid[min(used)]) if len(used) == 1 and not is_simulated else []
+        calls = sorted(paid[min(used)]) if len(used) == 1 else []  # two may be on two servers
         waits: dict[str, float] = defaultdict(float)
         if seen := _capacity_seen(calls, spec.capacity):
             queued = list(zip(calls, _queue_waits(calls, seen), strict=True))
@@ -114,7 +118,7 @@ def read_trace(path: Path, spec: Recorded) -> Recording:
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise DataError(f"{place} is not as swarmlang writes a trace ({error!r})", _AGAIN) from None
     has_cached = any(call.run in inner for call in cached)
-    return Recording(node, runs, spec.capacity or seen, has_cached, is_simulated)
+    return Recording(node, runs, spec.capacity or seen, has_cached, "simulated" in used)
 
 
 def _lines(path: Path, source: str) -> Iterator[tuple[int, Line]]:
@@ -178,8 +182,9 @@ def _team_run(lines: list[Line], waits: dict[str, float]) -> TeamRun:
     first = lines[0]
     return TeamRun(
         [list(part.values()) for _, part in sorted(parts.items())],
-        *(first[key] for key in ("policy", "agents", "max_tasks", "concurrency", "started")),
+        **{key: first[key] for key in (*_SETTINGS, "started")},
         failed=sum(bool(line["error"]) for line in lines),
+        calls=sum(line["calls"] for line in lines),
     )
 
 
@@ -219,9 +224,9 @@ def _capacity_seen(calls: list[_Call], stated: int | None) -> int | None:
 
 
 def _log_likelihood(seconds: np.ndarray) -> float:
-    """Under the lognormal that fits them best, up to a constant."""
+    """Under a lognormal whose spread is that between neighbours, so that a trend is no spread."""
     logs = np.log(seconds)
-    return float(-len(logs) * np.log(logs.std() + 1e-9) - logs.sum())
+    return float(-len(logs) * np.log(np.diff(logs, prepend=logs[0]).std() + 1e-9) - logs.sum())
 
 
 def _queue_waits(calls: list[_Call], capacity: int) -> list[float]:

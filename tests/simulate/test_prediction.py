@@ -77,7 +77,7 @@ def write_served(project, seconds, capacity, agents=4):
         lines.append(line | call | {"item": step.id, "sample": 0, "attempt": 0})
         line |= {"kind": "task", "run": "0", "inner": step.id, "task": step.id, "after": step.after}
         line |= {"policy": "standard", "agents": agents, "max_tasks": 1000, "concurrency": 32}
-        lines.append(line | {"part": 0, "score": None})
+        lines.append(line | {"part": 0, "score": None, "calls": 1, "repeatable": False})
     project.rows("t.jsonl", lines)
 
 

@@ -65,7 +65,8 @@ def _dag_caption(dag: SampleDag) -> str:
 def _of_a_trace(result: Prediction) -> Iterator[Picture]:
     """No task's id or text is shown, since a trace also holds private inputs."""
     if dag := result.sample_dag:
-        yield picture("The recorded DAG", _dag_caption(dag), task_dag(dag, "seconds"))
+        caption = f"{_dag_caption(dag)} Of several rows or parts, this is the largest."
+        yield picture("The recorded DAG", caption, task_dag(dag, "seconds"))
     caption = "Each bar is a task's own time. A gap is a wait for other tasks or for the server."
     for title, run in (("As it ran", result.timeline), ("Predicted", result.predicted_timeline)):
         if run:
