@@ -84,7 +84,7 @@ def _shape(depths: np.ndarray, layers: int) -> dict[str, float]:
 def _ends_of_line(depths: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The least-squares line through the values, at the root and in the last layer."""
     line = np.polyfit(depths, values, 1) if np.ptp(depths) else [np.mean(values)]
-    return np.polyval(line, [0.0, 1.0])
+    return np.asarray(np.polyval(line, [0.0, 1.0]))
 
 
 def _gains(dag: Dag) -> list[float]:

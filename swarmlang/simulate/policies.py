@@ -32,7 +32,7 @@ class Step:
     layer: int = 0
     waiting: int = 0
     rank: int | None = None
-    """Where the rules leave a choice, the lowest goes first. By default, the earliest to be ready."""
+    """Where the rules leave a choice, the lowest goes first. By default, that is the oldest."""
     agent: "_Agent | None" = None
 
 

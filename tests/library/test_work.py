@@ -174,10 +174,10 @@ def test_an_outage_or_a_limit_on_calls_is_never_passed_over(project, server):
         return error(503, "down") if job["task"]["id"] == "a" else done()
 
     tasks = [task(name) for name in "abcdef"]
-    with pytest.raises(RunError, match="failed .* times"):
+    with pytest.raises(RunError, match=r"failed .* times"):
         with_model(project, server, work, "partial = true").run(tasks=tasks)
     spec = with_model(project, server, lambda job: done(), "partial = true")
-    with pytest.raises(BudgetError, match="max.calls"):
+    with pytest.raises(BudgetError, match=r"max.calls"):
         spec.using(max_calls=3).run(tasks=tasks)
     with pytest.raises(RunError, match="past the limit of 3 calls"):
         spec.using(max_calls_per_row=3).run(tasks=tasks)

@@ -71,7 +71,7 @@ def test_a_failure_that_is_caught_warns_but_an_outage_fails_the_row(project, ser
     assert result.output == "went on"
     assert "host: its run `only` of `step` failed" in result.warnings[0]
     server.answer = lambda call: error(503, "down")
-    with pytest.raises(RunError, match="failed .* times"):
+    with pytest.raises(RunError, match=r"failed .* times"):
         load(project, code).run()
 
 
