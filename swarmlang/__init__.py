@@ -77,7 +77,8 @@ __all__ = [
     "ModelError", "Optimized", "Progress", "Provider", "RejectedError", "Reply", "Request",
     "Result", "RunError", "Session", "SetupError", "SimulationResult", "Source", "Spec",
     "SpecError", "Spending", "Stage", "Study", "Subgraph", "Summary", "SwarmError",
-    "TransientError", "UsageError", "answer_key", "check", "final_number", "load", "needs", "require",
+    "TransientError", "UsageError", "answer_key", "check", "final_number", "load", "needs",
+    "require",
 ]  # fmt: skip
 
 # In a clone, `grammar/` and `stdlib/` lie beside this package and not in it. Python that is started

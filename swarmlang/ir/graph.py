@@ -367,7 +367,7 @@ class Swarm(Frozen):
 
         A node inside a tool has the path `node/tool/inner node`.
         """
-        found = {}
+        found: dict[str, Op] = {}
         for node, possible in zip(self.nodes, self.possible_ops(), strict=True):
             op = self.ops[node.op]
             found |= op.by_path(node.name)

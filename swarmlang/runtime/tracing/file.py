@@ -111,6 +111,7 @@ def _task(run: RunRecord, node: int, task: SubgraphRun) -> dict[str, Any]:
         "key": task.key,
         "inner": run.id(task.seed),
         "error": task.error,
+        "confidence": None,
         "calls": len(replies),
         **_costs(replies),
         "started": task.started,
