@@ -6,6 +6,7 @@ import pytest
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
+from tests.support import teams
 from tests.support.panel import tune
 from tests.toolchain.editor import Editor
 
@@ -364,3 +365,15 @@ swarm S {
     own = "type chat = list[{ role: text, content: text }]\n"
     assert editor.type("main.swarm", source + own) == []
     assert own.strip() in hover(editor, "messages: ch^at")
+
+
+def test_the_editor_knows_a_team_and_its_worker(editor):
+    source = teams.SPEC % (
+        "value = {{ dict(result=job.task.about, score=none, spawn=[]) }}",
+        "agents = 2",
+    )
+    assert editor.type("team.swarm", source) == []
+    assert "op[{ job: Job, output: Done }]" in hover(editor, "work.^Team", "team.swarm")
+    assert "text" in hover(editor, "job.task.^about", "team.swarm")
+    [wrong] = editor.type("team.swarm", source.replace("job.task.about", "job.task.abuot"))
+    assert "abuot" in wrong.message
