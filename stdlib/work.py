@@ -148,7 +148,8 @@ class _Work:
                 self._coordinator.finish(step, not task.failure) if self._read(task, run) else []
             )
             run.trace |= settings | {"task": step.id, "part": step.part, "after": step.after}
-            run.trace |= {"score": step.score, "waited": max(0.0, run.started - ready)}
+            waited = max(0.0, run.started - ready)
+            run.trace |= {"score": step.score, "failure": task.failure, "waited": waited}
         if self._repeated:
             hint = "start a new task's id with that of the task that adds it"
             raise RunError(f"two tasks each added {_named(sorted(self._repeated))}", hint)

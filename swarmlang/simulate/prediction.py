@@ -183,7 +183,7 @@ def _notes(recording: Recording, spec: Recorded, entrants: list[Entrant]) -> Ite
     if recording.has_cached:
         yield "Some replies came from the cache. They count at their first time and price."
     if failed := sum(run.failed for run in runs):
-        yield f"{plural(failed, 'recorded task')} failed, so what would have followed is missing."
+        yield f"{plural(failed, 'recorded task')} failed or were stopped, so the job is not whole."
     if not spec.steps and any(run.size >= run.max_tasks for run in runs):
         yield "The recorded team stopped at `max_tasks`. Another would pick other tasks than these."
     if max(entrant.parts for entrant in entrants) > (1 if spec.steps else len(runs[0].parts)):

@@ -3,7 +3,7 @@
 import heapq
 import json
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,11 +86,14 @@ def read_trace(path: Path, spec: Recorded) -> Recording:
     paid: dict[str, list[_Call]] = defaultdict(list)
     models: dict[str, set[str]] = defaultdict(set)
     cached: list[_Call] = []
+    unread = Counter[tuple[str, str]]()
     place, tasks = spec.path, 0
     try:
         for number, line in _lines(path, spec.path):
             place = f"{spec.path}, line {number}"
-            if line["kind"] == "task" and "after" in line:
+            if line["kind"] == "task" and "after" not in line:  # as after an outage
+                unread[line["node"], line["run"]] += 1
+            elif line["kind"] == "task":
                 groups[line["node"]][line["run"]].append(line)
                 if (tasks := tasks + 1) > MAX_STEPS:
                     raise DataError(f"{spec.path} is past the limit of {MAX_STEPS:,} tasks")
@@ -114,7 +117,7 @@ def read_trace(path: Path, spec: Recorded) -> Recording:
             by_draw = {call.draw: wait for call, wait in queued}
             for call, wait in [*queued, *((call, by_draw.get(call.draw, 0)) for call in cached)]:
                 waits[call.run] += wait
-        runs = _one_for_each_row(groups[node], waits)
+        runs = _one_for_each_row(groups[node], waits, unread)
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise DataError(f"{place} is not as swarmlang writes a trace ({error!r})", _AGAIN) from None
     has_cached = any(call.run in inner for call in cached)
@@ -155,15 +158,20 @@ def _team_among(nodes: list[str], spec: Recorded) -> str:
     return spec.node or nodes[0]
 
 
-def _one_for_each_row(by_run: dict[str, list[Line]], waits: dict[str, float]) -> list[TeamRun]:
+def _one_for_each_row(
+    by_run: dict[str, list[Line]], waits: dict[str, float], unread: Counter[tuple[str, str]]
+) -> list[TeamRun]:
     """Of a row that was run several times, this keeps the pass that did most, for longest."""
     passes: dict[tuple[str, int], list[TeamRun]] = defaultdict(list)
-    for lines in by_run.values():
-        passes[lines[0]["row"], lines[0]["seed"]].append(_team_run(lines, waits))
+    for run, lines in by_run.items():
+        first = lines[0]
+        passes[first["row"], first["seed"]].append(
+            _team_run(lines, waits, unread[first["node"], run])
+        )
     return [max(runs, key=lambda run: (run.size, run.seconds)) for runs in passes.values()]
 
 
-def _team_run(lines: list[Line], waits: dict[str, float]) -> TeamRun:
+def _team_run(lines: list[Line], waits: dict[str, float], unread: int) -> TeamRun:
     parts: dict[int, dict[str, Task]] = defaultdict(dict)
     lines.sort(key=lambda line: line["started"])
     for line in lines:
@@ -183,7 +191,7 @@ def _team_run(lines: list[Line], waits: dict[str, float]) -> TeamRun:
     return TeamRun(
         [list(part.values()) for _, part in sorted(parts.items())],
         **{key: first[key] for key in (*_SETTINGS, "started")},
-        failed=sum(bool(line["error"]) for line in lines),
+        failed=unread + sum(bool(line["failure"]) for line in lines),
         calls=sum(line["calls"] for line in lines),
     )
 

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from swarmlang import RunError
 from swarmlang.ir.simulation import Synthetic
 from swarmlang.simulate.fit import fit
 from swarmlang.simulate.grow import grow
@@ -11,7 +12,8 @@ from swarmlang.simulate.policies import Step, coordinator_for, replay
 from swarmlang.simulate.tasks import stream
 from swarmlang.simulate.traces import Task
 from tests.simulate.support import plain, shape
-from tests.support.teams import BY_MODEL, SPEC, TIMED, task
+from tests.support.server import error
+from tests.support.teams import BY_MODEL, SPEC, TIMED, done, task, with_model
 
 BLOCK = 'simulate Sizes { tasks = recorded("t.jsonl"%s)\n teams = [%s] }\n'
 MODEL = 'model m = provider("timed.py:Timed", "t", price = { input = 1000, output = 1000 })'
@@ -65,6 +67,15 @@ def test_a_larger_job_is_grown_like_the_trace_and_the_report_draws_the_real_one(
     )
 
 
+def test_a_run_that_an_outage_cut_short_is_not_taken_for_a_whole_job(project, server):
+    def work(job):
+        return error(503, "down") if job["task"]["id"] == "b" else done()
+
+    with pytest.raises(RunError):
+        with_model(project, server, work, trace="t.jsonl").run(tasks=[task("a"), task("b", "a")])
+    assert "1 recorded task failed or" in predicted(project, "solo()")["notes"][0]
+
+
 def write_served(project, seconds, capacity, agents=4):
     """The trace that a team would leave on a server that takes `capacity` requests at once."""
     steps = {Step(0, str(n), [str(n - 8)] * (n >= 8)): own for n, own in enumerate(seconds)}
@@ -77,7 +88,9 @@ def write_served(project, seconds, capacity, agents=4):
         lines.append(line | call | {"item": step.id, "sample": 0, "attempt": 0})
         line |= {"kind": "task", "run": "0", "inner": step.id, "task": step.id, "after": step.after}
         line |= {"policy": "standard", "agents": agents, "max_tasks": 1000, "concurrency": 32}
-        lines.append(line | {"part": 0, "score": None, "calls": 1, "repeatable": False})
+        lines.append(
+            line | {"part": 0, "score": None, "calls": 1, "repeatable": False, "failure": None}
+        )
     project.rows("t.jsonl", lines)
 
 

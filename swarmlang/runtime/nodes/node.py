@@ -61,7 +61,14 @@ class OpRunner:
         self._model = ModelCall(op, services, private, subgraphs) if op.calls_model else None
         self._python = PythonCall(op, services) if op.python else None
         self._subgraphs = {
-            tool.name: CompiledSubgraph(tool, services, subgraphs)
+            tool.name: CompiledSubgraph(
+                tool,
+                subgraphs(tool.graph),
+                services.memo,
+                self._find_file,
+                [services.traits[name] for name in sorted(tool.graph.model_names())],
+                services.concurrency,
+            )
             for tool in op.tools
             if op.recipes
         }

@@ -8,33 +8,41 @@ import hashlib
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from swarmlang.contracts import Draw
+from swarmlang.contracts import Draw, Traits
 from swarmlang.diagnostics import RunError, listing, plural
 from swarmlang.ir.graph import GraphTool, Op
 from swarmlang.ir.overlay import Tuning, tunings_inside
+from swarmlang.runtime.calls.store import Memo
 from swarmlang.runtime.concurrency import mildness
-from swarmlang.runtime.results import NodeResult, RowState, SubgraphRun, can_be_survived
-from swarmlang.runtime.services import Services
-from swarmlang.runtime.tools.toolbox import Subgraphs
-from swarmlang.semantics.coercion import MisfitError, coerce, files_in
+from swarmlang.runtime.results import NodeResult, Outcome, RowState, SubgraphRun, can_be_survived
+from swarmlang.semantics.coercion import FindFile, MisfitError, coerce
 from swarmlang.semantics.values import Value, canonical, digest, seed_of
 
 _MOST_WARNINGS = 20
 
 
+@dataclass
 class CompiledSubgraph:
     """What all calls of an op share of one of its subgraphs."""
 
-    def __init__(self, tool: GraphTool, services: Services, subgraphs: Subgraphs) -> None:
-        self.tool, self.run = tool, subgraphs(tool.graph)
-        self.memo, self.find_file = services.memo, files_in(services.folder)
-        self.parameters = dict(tool.parameters.fields).keys()
-        self.traits = [services.traits[name] for name in sorted(tool.graph.model_names())]
-        limits = [traits.concurrency for traits in self.traits if traits.concurrency]
-        self.concurrency = min([services.concurrency, *limits])
+    tool: GraphTool
+    run: Callable[[RowState, Mapping[str, Tuning]], Awaitable[Outcome]]
+    memo: Memo | None
+    find_file: FindFile
+    traits: list[Traits]
+    """Of the models that it may call."""
+    concurrency: int
+    """The session's, or its models' if that is less."""
+
+    def __post_init__(self) -> None:
+        self.parameters = dict(self.tool.parameters.fields).keys()
+        self.concurrency = min(
+            [self.concurrency, *filter(None, (t.concurrency for t in self.traits))]
+        )
 
     @cached_property
     def identity(self) -> str:
