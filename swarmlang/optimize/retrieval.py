@@ -20,7 +20,7 @@ FEWEST_TEXTS = 3 * max(SIZES)
 
 
 def retrieving_candidates(
-    study: Study, current: Candidate, settings: DemosStage, pools: dict[int, list[Demonstration]]
+    study: Study, current: Candidate, settings: DemosStage, pools: dict[str, list[Demonstration]]
 ) -> list[Candidate]:
     """Returns a candidate for each size. They take up to half of the places in the race."""
     sizes = list(dict.fromkeys(min(size, settings.keep) for size in SIZES))[: settings.sets // 2]
@@ -28,6 +28,8 @@ def retrieving_candidates(
     text_by_row = {
         e.row.public_key(private): text_of(e.row.inputs, private) for e in study.labelled
     }
+    # A node that Python runs is given more than the row's text, which so says little of nearness.
+    pools = {path: pool for path, pool in pools.items() if "/" not in path}
     texts = {node: [text_by_row[one.row] for one in pool] for node, pool in pools.items()}
     texts = {node: own for node, own in texts.items() if len({*map(text_key, own)}) >= FEWEST_TEXTS}
     if not (settings.retrieve and sizes and texts):
@@ -41,7 +43,7 @@ def retrieving_candidates(
         current.tuned(
             f"demos, the {size} nearest",
             {
-                study.runner.names[node]: {
+                node: {
                     "demonstrations": (),
                     "pool": pool.model_copy(update={"nearest": size}),
                 }

@@ -17,6 +17,7 @@ from swarmlang.optimize.budgeting import Effort, Outline
 from swarmlang.optimize.cost import Cost, sort_keys
 from swarmlang.optimize.demonstrations import (
     MAX_DEMONSTRATION_CHARACTERS,
+    demonstrations_at,
     demonstrations_in,
     history_in,
     label_of,
@@ -76,9 +77,9 @@ async def sets_of(study: Study, current: Candidate, stage: DemosStage) -> list[C
     field = {}
     for index in range(stage.sets - len(retrieving)):
         rng, changes = study.rng("demos", index), {}
-        for node, pool in pools.items():
+        for path, pool in pools.items():
             chosen = _spread(pool, PER_CLASS[index % len(PER_CLASS)], stage.keep, rng)
-            changes[study.swarm.nodes[node].name] = {"demonstrations": chosen, "pool": None}
+            changes[path] = {"demonstrations": chosen, "pool": None}
         candidate = current.tuned(f"demos, set {index + 1}", changes)
         if candidate.overlay != current.overlay:
             field[repr(candidate.overlay)] = candidate
@@ -92,7 +93,7 @@ async def sets_of(study: Study, current: Candidate, stage: DemosStage) -> list[C
 
 async def _pools(
     study: Study, current: Candidate, tool_results: bool
-) -> dict[int, list[Demonstration]]:
+) -> dict[str, list[Demonstration]]:
     """For each node, what it could be shown. Labels give that for free, where a node has one."""
     graph, rows = study.wiring.graph(current.overlay.edges), study.shuffled("demos")
     labels = {node: label_of(study, node, graph) for node in study.tunable_nodes(current)}
@@ -103,13 +104,18 @@ async def _pools(
         for node, label in labels.items()
         if label and all(study.swarm.op(n).is_free for n in up_to(graph, node).keys() - {node})
     }
-    if to_run := [node for node in labels if node not in pools]:
+    inner = {path: op for path, op in study.tunable_paths(current).items() if "/" in path}
+    inner_pools = {}
+    if (to_run := [node for node in labels if node not in pools]) or inner:
         count = study.affordable_rows(current, 4, min(len(rows), ROWS_TO_RUN))
         study.progress.begin("demos: collecting", count)
         runs = []
         with suppress(BudgetError):
             runs = await study.run(current, rows[:count])
         good = successes(runs, study.scale)
+        for path, op in inner.items():
+            by_run = (demonstrations_at(study, path, op, run, tool_results) for run in good)
+            inner_pools[path] = [found for some in by_run for found in some]
         for node in to_run:
             label = labels[node]
             pools[node] = [
@@ -130,7 +136,8 @@ async def _pools(
                 f"demos: `{study.runner.names[starved[0]]}` gets none, since none of "
                 f"{plural(len(runs), 'training row')} that it ran on scored well"
             )
-    return {node: pool for node, pool in pools.items() if pool}
+    named = {study.runner.names[node]: pool for node, pool in pools.items()} | inner_pools
+    return {path: pool for path, pool in named.items() if pool}
 
 
 async def _from_labels(
@@ -173,12 +180,12 @@ def _spread(
 
 
 def _labels_left_out(
-    study: Study, first: Candidate, pools: dict[int, list[Demonstration]], keep: int
+    study: Study, first: Candidate, pools: dict[str, list[Demonstration]], keep: int
 ) -> str | None:
     """Says so where a set that should show every label of a node can't."""
-    for node, pool in pools.items():
-        name, labels = study.runner.names[node], {str(one.reply) for one in pool}
-        options = study.swarm.op(node).reply_type.present.options
+    ops = study.swarm.ops_by_path()
+    for name, pool in pools.items():
+        labels, options = {str(one.reply) for one in pool}, ops[name].reply_type.present.options
         if not options and len(labels) > len(pool) / 2:
             continue
         shown = len({str(one.reply) for one in first.tuning(name).demonstrations})

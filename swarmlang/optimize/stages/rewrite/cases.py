@@ -3,7 +3,7 @@
 All of it may end up in the lock file, so nothing that may carry a private input is in it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import cycle, islice
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ class Reading:
         self._study, self._count, self._rows = study, len(rows), cycle(rows)
         self._room = READ_PER_WRITTEN * text_length
 
-    async def cases(self, leader: Candidate, nodes: list[int]) -> dict[int, Cases]:
+    async def cases(self, leader: Candidate, nodes: Iterable[str]) -> dict[str, Cases]:
         """The cases of each node that took part in a failure."""
         study, runs, failed = self._study, list[RowRun](), list[RowRun]()
         most = min(self._count, MOST_BLOCKS * BLOCK)
@@ -64,10 +64,10 @@ class Reading:
     def _take(self, count: int) -> list[Example]:
         return list(islice(self._rows, count))
 
-    def _failure(self, run: RowRun, node: int) -> Case:
+    def _failure(self, run: RowRun, node: str) -> Case:
         """The score is left out, since its units would change what is written."""
         privacy, outcome = self._study.evaluator.privacy, run.outcome
-        exchange = outcome.results[node].exchanges[0]
+        exchange = outcome.exchanges_of(node)[0]
         lines = _given(exchange.messages[exchange.opening :])
         lines += [
             f"It called the tool {use.name} with: {shorten(use.arguments, 200)}"
@@ -84,23 +84,25 @@ class Reading:
         return Case(run.example, "\n".join(lines + self._labels(run.example)))
 
     def _others(
-        self, leader: Candidate, node: int, runs: list[RowRun], unrun: list[Example]
+        self, leader: Candidate, node: str, runs: list[RowRun], unrun: list[Example]
     ) -> Iterator[Case]:
         """Rows with labels. Where a node hears no other, its prompt is known with no call."""
-        study, name = self._study, self._study.runner.names[node]
+        study = self._study
         for run in runs:
             if _asked(run, node) and (labels := self._labels(run.example)):
-                exchange = run.outcome.results[node].exchanges[0]
+                exchange = run.outcome.exchanges_of(node)[0]
                 given = _given(exchange.messages[exchange.opening :])
                 yield Case(run.example, "\n".join(given + labels))
-        if study.wiring.graph(leader.overlay.edges)[node]:
+        if "/" in node:
             return
-        runner = study.runner.ops[node]
+        if study.wiring.graph(leader.overlay.edges)[index := study.runner.names.index(node)]:
+            return
+        runner = study.runner.ops[index]
         nothing: dict[str, list[object]] = {port.name: [] for port in runner.op.ports}
         for example in filter(self._labels, unrun):
             try:
                 sent = runner.messages(
-                    name, nothing, study.runner.state(example.row, study.seed), {}
+                    node, nothing, study.runner.state(example.row, study.seed), {}
                 )
             except RunError:
                 continue
@@ -113,9 +115,9 @@ class Reading:
         return [f"The labels: {shorten(labels, 600)}"] if labels else []
 
 
-def _asked(run: RowRun, node: int) -> bool:
-    result = run.outcome.results.get(node)
-    return bool(result and result.exchanges and result.exchanges[0].replies)
+def _asked(run: RowRun, node: str) -> bool:
+    exchanges = run.outcome.exchanges_of(node)
+    return bool(exchanges and exchanges[0].replies)
 
 
 def _given(messages: Sequence[Message]) -> list[str]:

@@ -58,12 +58,11 @@ class Rewrite(Stage):
         return _divide(study)[1]
 
     async def _search(self, study: Study, race: Race, reading: Reading, writer: Writer) -> None:
-        stage, names = self.settings, study.runner.names
-        tunable = study.tunable_nodes(race.leader)
+        stage, tunable = self.settings, study.tunable_paths(race.leader)
         # Plain text can replace only a system text that is the same for every row.
-        nodes = [node for node in tunable if has_constant_system(study.swarm.op(node))]
+        nodes = [path for path, op in tunable.items() if has_constant_system(op)]
         sets = await _sets(study, race.leader, stage)
-        last_win = Counter[int | None]()  # by node, and None for the demonstrations
+        last_win = Counter[str | None]()  # by node, and None for the demonstrations
         for turn in range(stage.rounds):
             nodes = [node for node in nodes if turn - last_win[node] < PATIENCE]
             has_set = turn < len(sets) and turn - last_win[None] < PATIENCE
@@ -72,11 +71,11 @@ class Rewrite(Stage):
             # The set goes first, so that the texts are written for the failures that it leaves.
             if has_set and await race.challenge(sets[turn]):
                 last_win[None] = turn + 1
-            losers: dict[int, Change] = {}
+            losers: dict[str, Change] = {}
             if nodes and race.can_go_on():
                 cases = await reading.cases(race.leader, nodes)
                 for node, text in (await writer.write(race.leader, cases, turn)).items():
-                    if await race.challenge(change := {names[node]: {"instruction": text}}):
+                    if await race.challenge(change := {node: {"instruction": text}}):
                         last_win[node] = turn + 1
                     else:
                         losers[node] = change

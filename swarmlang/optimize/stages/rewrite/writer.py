@@ -31,20 +31,20 @@ _FENCED = re.compile(r"\s*```\w*\n((?:(?!```).)*)```\s*", re.DOTALL)
 
 class Writer:
     def __init__(self, study: Study, settings: RewriteStage) -> None:
-        self._study, self._settings = study, settings
+        self._study, self._settings, self._ops = study, settings, study.swarm.ops_by_path()
         self._asked, self._problems = Counter[str](), Counter[tuple[str, str]]()
 
     async def write(
-        self, leader: Candidate, cases: Mapping[int, Cases], turn: int
-    ) -> dict[int, str]:
+        self, leader: Candidate, cases: Mapping[str, Cases], turn: int
+    ) -> dict[str, str]:
         """A new text for each node that got one. An error of the model's ends the job."""
         with self._study.budget.step():
             found = await gather(self._ask(leader, node, cases[node], turn) for node in cases)
         texts = {}
         for node, (text, problem) in zip(cases, found, strict=True):
-            self._asked[name := self._study.runner.names[node]] += 1
+            self._asked[node] += 1
             if problem:
-                self._problems[name, problem] += 1
+                self._problems[node, problem] += 1
             elif text != self._system(leader, node).strip():
                 texts[node] = text
         return texts
@@ -58,15 +58,11 @@ class Writer:
         ]
 
     async def _ask(
-        self, leader: Candidate, node: int, cases: Cases, turn: int
+        self, leader: Candidate, node: str, cases: Cases, turn: int
     ) -> tuple[str, str | None]:
         """The text, and why it can't be used."""
         study, most = self._study, self._settings.max_characters
-        op, name, system = (
-            study.swarm.op(node),
-            study.runner.names[node],
-            self._system(leader, node),
-        )
+        op, system = self._ops[node], self._system(leader, node)
         material = [f"Purpose: {op.about or op.name}", f"System prompt:\n{system or '(none)'}"]
         material += ["Cases that scored badly:", *(case.text for case in cases.failures)]
         if cases.others:
@@ -85,13 +81,13 @@ class Writer:
             return "it quotes a case" if _copies(text, cells, system) else None
 
         # No `max_tokens` is sent, since a model's reasoning would count against it.
-        request = Request(messages, TEXT, None, None, Draw(study.seed, "rewrite", name, turn))
-        exchange = Exchange(self._settings.model or model_of(op, leader.tuning(name)), messages)
+        request = Request(messages, TEXT, None, None, Draw(study.seed, "rewrite", node, turn))
+        exchange = Exchange(self._settings.model or model_of(op, leader.tuning(node)), messages)
         problem = await converse(study.runner.services, exchange, request, fault)
         return _unfenced(exchange.value or ""), problem
 
-    def _system(self, leader: Candidate, node: int) -> str:
-        op, learned = self._study.swarm.op(node), leader.tuning(self._study.runner.names[node])
+    def _system(self, leader: Candidate, node: str) -> str:
+        op, learned = self._ops[node], leader.tuning(node)
         if learned.instruction is not None:
             return learned.instruction
         return render(op.system or "", {given.name: given.value for given in op.arguments}, [])
