@@ -47,7 +47,9 @@ class Rewrite(Stage):
             return []
         study.progress.begin("rewrite")
         race = Race(study, current, to_race, stage.rounds, stage.max_characters)
-        writer = Writer(study, stage)
+        # Plain text can replace only a system text that is the same for every row.
+        tunable = study.tunable_paths(current).items()
+        writer = Writer(study, stage, {path: op for path, op in tunable if has_constant_system(op)})
         with suppress(BudgetError):
             await self._search(study, race, Reading(study, to_read, stage.max_characters), writer)
         study.notes += writer.failures()
@@ -58,9 +60,7 @@ class Rewrite(Stage):
         return _divide(study)[1]
 
     async def _search(self, study: Study, race: Race, reading: Reading, writer: Writer) -> None:
-        stage, tunable = self.settings, study.tunable_paths(race.leader)
-        # Plain text can replace only a system text that is the same for every row.
-        nodes = [path for path, op in tunable.items() if has_constant_system(op)]
+        stage, nodes = self.settings, list(writer.ops)
         sets = await _sets(study, race.leader, stage)
         last_win = Counter[str | None]()  # by node, and None for the demonstrations
         for turn in range(stage.rounds):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from swarmlang.contracts import Draw, Message, Request
 from swarmlang.data.examples import Example
+from swarmlang.ir.graph import Op
 from swarmlang.ir.target import RewriteStage
 from swarmlang.ir.types import TEXT
 from swarmlang.optimize.stages.rewrite.cases import Cases
@@ -30,8 +31,9 @@ _FENCED = re.compile(r"\s*```\w*\n((?:(?!```).)*)```\s*", re.DOTALL)
 
 
 class Writer:
-    def __init__(self, study: Study, settings: RewriteStage) -> None:
-        self._study, self._settings, self._ops = study, settings, study.swarm.ops_by_path()
+    def __init__(self, study: Study, settings: RewriteStage, ops: Mapping[str, Op]) -> None:
+        """`ops` are those of the nodes to write for, by their paths."""
+        self._study, self._settings, self.ops = study, settings, ops
         self._asked, self._problems = Counter[str](), Counter[tuple[str, str]]()
 
     async def write(
@@ -62,7 +64,7 @@ class Writer:
     ) -> tuple[str, str | None]:
         """The text, and why it can't be used."""
         study, most = self._study, self._settings.max_characters
-        op, system = self._ops[node], self._system(leader, node)
+        op, system = self.ops[node], self._system(leader, node)
         material = [f"Purpose: {op.about or op.name}", f"System prompt:\n{system or '(none)'}"]
         material += ["Cases that scored badly:", *(case.text for case in cases.failures)]
         if cases.others:
@@ -87,7 +89,7 @@ class Writer:
         return _unfenced(exchange.value or ""), problem
 
     def _system(self, leader: Candidate, node: str) -> str:
-        op, learned = self._ops[node], leader.tuning(node)
+        op, learned = self.ops[node], leader.tuning(node)
         if learned.instruction is not None:
             return learned.instruction
         return render(op.system or "", {given.name: given.value for given in op.arguments}, [])
