@@ -71,7 +71,8 @@ def _shape(depths: np.ndarray, layers: int) -> dict[str, float]:
 
     def shares(guess: np.ndarray) -> np.ndarray:
         sizes: np.ndarray = np.diff(expit(guess[1] * (edges - guess[0]))) + 1e-12
-        return sizes / sizes.sum()
+        sizes /= sizes.sum()
+        return sizes
 
     def misses(guess: np.ndarray) -> np.ndarray:
         return np.cumsum(shares(guess) - counts / counts.sum())
