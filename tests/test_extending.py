@@ -50,6 +50,7 @@ def write(project, body=ECHO, node="ask", change="{}", tools=""):
 def test_the_page_does_what_it_says(project):
     printed = run_page("docs/extending.md")
     result = json.loads(printed[printed.index('{\n  "output"') :])
+    assert "Once upon a" in printed.splitlines()
     assert "The gain is real" in printed and result["output"] == 42 and 1 < result["calls"] < 7
     assert section(project, "sums.swarm.lock")["nodes"]["quorum"]["arguments"]["votes"] > 1
     project.ok("compile sums.swarm -o sums.json")
