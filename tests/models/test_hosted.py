@@ -190,17 +190,15 @@ def test_a_stated_price_covers_the_cache_too(project, service):
 
 @each_service
 def test_signed_thinking_goes_back_through_tools_a_reask_and_the_cache(project, service, kind):
-    turns = [
-        Turn(calls=[("Double", {"n": 2}), ("Double", {"n": 30})], thought="First thought."),
-        invalid,
-        Turn("No number.", thought="Second thought."),
-        Turn('{"answer": 64}'),
-    ]
-    service.answer = lambda call: turns[1](call, "No.") if call.number == 1 else turns[call.number]
+    first = Turn(calls=[("Double", {"n": 2}), ("Double", {"n": 30})], thought="First thought.")
+    service.answer = lambda call: invalid(call, "No.") if call.number else first
     project.spec(asking("[Double]", DOUBLE, result="int"), declared(kind))
     project.swarm("run s.swarm q=a --cache").failed_with("rejected the request")
+    turns = iter([Turn("No number.", thought="Second thought."), Turn('{"answer": 64}')])
+    service.answer = lambda call: next(turns)
     assert project.ok("run s.swarm q=a --cache --json").json["output"] == 64
-    _, live, from_cache, again = service.calls
+    # The last of the rejected tries has no mark for the service's cache, as a first use has none.
+    *_, live, from_cache, again = service.calls
     assert live.body == from_cache.body
     assert (live.json.count(SIGNATURE), again.json.count(SIGNATURE)) == (1, 2)
     assert again.json.index("First thought.") < again.json.index("Second thought.")
