@@ -153,7 +153,7 @@ def main() -> None:
     parser.add_argument("--vote", default="Cascade", choices=["Cascade", "Majority"])
     parser.add_argument("--limits", action="store_true", help="also run five limits on cost")
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=2000)
     options = parser.parse_args()
     print(f"The replies are recorded. Targets: {TARGETS}.")
     for panel in options.panels:
