@@ -57,9 +57,7 @@ def methods(is_real: bool) -> dict[str, Method]:
         "gepa-12": peer(partial(with_gepa, minibatch=12)),
         "mipro": peer(partial(with_mipro, brief_proposer=is_real)),
         "rewrite-half": ours(0.5, short),
-        "rewrite-same": ours(1, short),
         "shown-half": ours(0.5, shown),
-        "shown-same": ours(1, shown),
     }
 
 
@@ -84,7 +82,7 @@ def main() -> None:
     parser.add_argument("--replies", type=Path, default=Path("replies"), help="kept for a rerun")
     parser.add_argument("--worlds", nargs="+", default=list(mocks.WORLDS))
     parser.add_argument("--methods", nargs="+", choices=list(methods(False)))
-    parser.add_argument("--seeds", nargs="+", type=int, default=list(range(5)))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--budget", type=int, default=600)
     parser.add_argument("--fresh", type=int, default=200)
     arguments = parser.parse_args()

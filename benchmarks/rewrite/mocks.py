@@ -10,6 +10,7 @@ import random
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 from benchmarks.rewrite.meter import Body, completion
@@ -43,7 +44,7 @@ class World:
     def __post_init__(self) -> None:
         rng = random.Random(f"world {self.seed}")
         things = rng.sample(_THINGS, len(_THINGS))
-        self.queue_of = {topic: rng.choice(QUEUES) for topic in things[: self.topics]}
+        self.queue_of = dict(zip(things[: self.topics], cycle(QUEUES)))
         self.others = things[self.topics :]
         self.is_known = {topic: rng.random() < self.known for topic in self.queue_of}
 
