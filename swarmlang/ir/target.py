@@ -19,6 +19,17 @@ class Rows(Frozen):
     sha256: Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")] | None = None
 
 
+class Labels(Frozen):
+    """The arguments of `labels(...)`. The IR holds only the enum that they make."""
+
+    rows: Rows
+    column: str
+    about: str | None = None
+    """The column that describes each label."""
+    also: tuple[Annotated[str, Field(pattern=r"\S")], ...] = ()
+    """Options that the column may lack."""
+
+
 class EdgesStage(Frozen):
     kind: Literal["edges"] = "edges"
     steps: Count = 1000
@@ -74,10 +85,13 @@ class Ucb1Stage(Frozen):
 
 class RewriteStage(Frozen):
     kind: Literal["rewrite"] = "rewrite"
-    rounds: Count = 3
+    rounds: Count = 8
+    """The most texts that are written for one node."""
     model: str | None = None
     """The model that writes; by default each node's own."""
     max_characters: Count = 1200
+    demonstrations: Annotated[int, Field(ge=0)] = 0
+    """The most that one node may get beside its text."""
 
 
 class ChoicesStage(Frozen):

@@ -6,6 +6,7 @@ import pytest
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
+from tests.support import teams
 from tests.support.panel import tune
 from tests.toolchain.editor import Editor
 
@@ -152,6 +153,22 @@ def test_a_buffer_with_no_file(editor):
 def test_hover(editor, around, phrases):
     text = hover(editor, around)
     assert all(phrase in text for phrase in phrases), text
+
+
+def test_labels_follow_their_file(editor):
+    data = editor.folder / "a.csv"
+    data.write_text("name,meaning\nb,the second\na,\n")
+    source = 'let data = "a.csv"\ntype T = labels(data, "name", about = "meaning")\n'
+    assert editor.type("labels.swarm", source) == []
+    text = hover(editor, "type ^T", "labels.swarm")
+    assert 'labels(data, "name", about = "meaning")' in text
+    assert '| "a"\n| "b" about "the second"' in text
+    assert 'let data = "a.csv"' in hover(editor, "labels(da^ta", "labels.swarm")
+    data.write_text("title,meaning\nb,\n")
+    change = types.FileEvent(data.as_uri(), types.FileChangeType.Changed)
+    editor.client.workspace_did_change_watched_files(types.DidChangeWatchedFilesParams([change]))
+    [error] = editor.diagnostics("labels.swarm", lambda found: found.diagnostics)
+    assert "no column `name`" in error.message
 
 
 def test_the_hover_of_a_fallback_lists_its_models(editor):
@@ -364,3 +381,15 @@ swarm S {
     own = "type chat = list[{ role: text, content: text }]\n"
     assert editor.type("main.swarm", source + own) == []
     assert own.strip() in hover(editor, "messages: ch^at")
+
+
+def test_the_editor_knows_a_team_and_its_worker(editor):
+    source = teams.SPEC % (
+        "value = {{ dict(result=job.task.about, score=none, spawn=[]) }}",
+        "agents = 2",
+    )
+    assert editor.type("team.swarm", source) == []
+    assert "op[{ job: Job, output: Done }]" in hover(editor, "work.^Team", "team.swarm")
+    assert "text" in hover(editor, "job.task.^about", "team.swarm")
+    [wrong] = editor.type("team.swarm", source.replace("job.task.about", "job.task.abuot"))
+    assert "abuot" in wrong.message

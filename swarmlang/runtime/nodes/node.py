@@ -5,19 +5,22 @@ An op has up to two steps: a model's reply, and then Python or a value. Either m
 
 import itertools
 import math
+import re
 from collections.abc import Coroutine, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
 from swarmlang.contracts import Draw, Message, Source
 from swarmlang.diagnostics import RunError
-from swarmlang.ir.graph import Expression, Op
+from swarmlang.ir.graph import Argument, Expression, Op
 from swarmlang.ir.overlay import UNTUNED, Tuning
-from swarmlang.ir.types import Type
+from swarmlang.ir.types import FILE, Type, list_of
 from swarmlang.runtime.concurrency import gather, mildness
+from swarmlang.runtime.file_sets import FileSet
 from swarmlang.runtime.nodes.classifier import ClassifierCall
 from swarmlang.runtime.nodes.model import ModelCall, guarded, own_files, with_files
 from swarmlang.runtime.nodes.python import PythonCall
+from swarmlang.runtime.nodes.subgraphs import CompiledSubgraph, SubgraphHost
 from swarmlang.runtime.results import NodeResult, Received, RowState
 from swarmlang.runtime.services import Services
 from swarmlang.runtime.tools.toolbox import Subgraphs
@@ -26,6 +29,7 @@ from swarmlang.semantics.coercion import FindFile, MisfitError, OwnFiles, coerce
 from swarmlang.semantics.fitting import holds
 from swarmlang.semantics.templates import DRAW, Variables, as_template, expression, variables_of
 from swarmlang.semantics.values import File, Value, to_python
+from swarmlang.storage import PRIVATE_FOLDER
 
 Tunings = Mapping[str, Tuning]
 Call = tuple[Draw, Variables]
@@ -34,6 +38,23 @@ Call = tuple[Draw, Variables]
 @lru_cache(maxsize=4096)
 def _reads(code: Expression) -> frozenset[str]:
     return variables_of(as_template(code.code))
+
+
+def _finder(op: Op, type_: Type, services: Services) -> FindFile:
+    """Where the library takes a list of files, an item may be a folder or a glob."""
+    if not (op.python and op.python.library and type_ == list_of(FILE)):
+        return files_in(services.folder)
+    cache_folder = services.cache_folder or services.folder / PRIVATE_FOLDER
+    return partial(FileSet, services.folder, cache_folder.absolute())
+
+
+def _handed_in(op: Op) -> tuple[str, str] | None:
+    """The variable and field that a node passes on, if it only feeds a subgraph's open port."""
+    match op:
+        case Op(name="output", arguments=[Argument(expression=Expression(code=code))]):
+            found = re.fullmatch(r"(_tool\d+)\.(\w+)", code)
+            return (found[1], found[2]) if found else None
+    return None
 
 
 class OpRunner:
@@ -52,6 +73,18 @@ class OpRunner:
         self._model = ModelCall(op, services, private, subgraphs) if op.calls_model else None
         self._classifier = ClassifierCall(op, services, private) if is_classifier(op) else None
         self._python = PythonCall(op, services) if op.python else None
+        self._subgraphs = {
+            tool.name: CompiledSubgraph(
+                tool,
+                subgraphs(tool.graph),
+                services.memo,
+                self._find_file,
+                [services.traits[name] for name in sorted(tool.graph.model_names())],
+                services.concurrency,
+            )
+            for tool in op.tools
+            if op.recipes
+        }
         self._consulted = consulted
         self._reads_confidence = op.offers_confidence and (
             any("confidence" in _reads(code) for code in (op.value, op.require) if code)
@@ -60,10 +93,11 @@ class OpRunner:
         )
         self.is_inline = not op.calls_model and (self._python is None or self._python.is_inline)
         """Whether it runs at once, with no task of its own."""
+        self._handed_in = _handed_in(op)
         self.each_ports = [port.name for port in op.ports if port.mode == "each"]
         self._computed = [argument for argument in op.arguments if argument.expression]
         self._constants: dict[str, Value] = {
-            name: self._typed(op.name, name, value, type_, self._find_file)
+            name: self._typed(op.name, name, value, type_, _finder(op, type_, services))
             for name, type_, value in (
                 (a.name, a.type, a.value) for a in op.arguments if not a.expression
             )
@@ -89,6 +123,8 @@ class OpRunner:
         if self._constants:
             variables |= self._constants
         variables |= received
+        if self._python and self._python.takes_scored_row:
+            variables["scored_row"] = row.inputs if state.is_scored else None
         if name in tunings:
             variables |= tunings[name].arguments
         for argument in self._computed:
@@ -121,6 +157,9 @@ class OpRunner:
     def run_inline(
         self, name: str, received: Received, state: RowState, tunings: Tunings
     ) -> NodeResult:
+        if self._handed_in:  # its caller checked it, and doing so again is a third of a short run
+            value = state.outer[self._handed_in[0]][self._handed_in[1]]
+            return NodeResult(received, [*(value or ())] if self.op.many else [value])
         result = NodeResult(received)
         for draw, variables in self.calls(name, received, state, tunings):
             if self._python:
@@ -157,6 +196,8 @@ class OpRunner:
             result.values += part.values
             result.exchanges += part.exchanges
             result.warnings += part.warnings
+            if part.runs:
+                result.runs = [*result.runs, *part.runs]
             result.seconds = max(result.seconds, part.seconds)
         valid = [exchange for exchange in result.exchanges if exchange.valid]
         result.confidence = valid[0].confidence if len(valid) == 1 else None
@@ -188,7 +229,10 @@ class OpRunner:
             if self._classifier:
                 tuning = tunings.get(name, UNTUNED)
                 variables = await self._classifier.call(name, variables, tuning, result)
-            if self._python:
+            if op.recipes:
+                call = partial(self._call_with_subgraphs, draw, variables, result.warnings)
+                await SubgraphHost(draw, state, tunings).call(op, self._subgraphs, call, result)
+            elif self._python:
                 emit = partial(self._emit, name, self._find_file)
                 called = await self._python.call(variables, draw, emit, result.warnings)
                 result.values = called[0]
@@ -201,6 +245,13 @@ class OpRunner:
         except RunError as error:
             result.error = error
         return result
+
+    async def _call_with_subgraphs(
+        self, draw: Draw, variables: Variables, warnings: list[str], subgraphs: Variables
+    ) -> list[Value]:
+        assert self._python
+        emit = partial(self._emit, draw.node, self._find_file)
+        return (await self._python.call({**variables, **subgraphs}, draw, emit, warnings))[0]
 
     def _compute(self, name: str, variables: Variables) -> list[Value]:
         assert self.op.value
