@@ -1,5 +1,6 @@
 """Builds a pool of demonstrations, and retrieves those nearest to a row."""
 
+import threading
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -45,15 +46,17 @@ class _Contents:
 
 
 _contents_of = lru_cache(maxsize=64)(_Contents)
+_opening = threading.Lock()  # the first rows come together, and would each read the whole pool
 
 
 def nearest(pool: DemonstrationPool, embedder: Embedder, text: str) -> tuple[Demonstration, ...]:
     """Returns the demonstrations most like a text, the nearest last, and none of its duplicates."""
-    contents = _contents_of(pool.data)
+    with _opening:
+        vectors = (contents := _contents_of(pool.data)).vectors(embedder)
     query = embedder.read([text], contents.arrays["profile"])
     query = query.toarray()[0] if embedder.name == WORDS else query[0]
     # Rounded, since the last digits of a vector depend on what else was in its batch.
-    likeness = (contents.vectors(embedder) @ query).round(3)
+    likeness = (vectors @ query).round(3)
     keys, seen = contents.arrays["keys"], {text_key(text)}
     found: list[Demonstration] = []
     room = MOST_SHOWN_CHARACTERS

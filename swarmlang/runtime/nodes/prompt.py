@@ -12,7 +12,7 @@ from swarmlang.ir.types import CHAT, Type
 from swarmlang.runtime.tools.calls import read_call
 from swarmlang.semantics.classifiers import text_key
 from swarmlang.semantics.coercion import MisfitError, coerce
-from swarmlang.semantics.templates import Variables, expression, render
+from swarmlang.semantics.templates import Variables, expression, render, variables_of
 from swarmlang.semantics.values import File
 
 # Without it, a model takes the demonstrations for the start of this user's conversation.
@@ -59,7 +59,7 @@ def build_prompt(
     else:
         raise ValueError("with no `prompt`, the `history` must end with a turn of the user's")
     if shown:
-        own = text_key("".join(turn.text for turn in turns) + last)
+        own = text_key("".join(turn.text for turn in turns) + last) if _shows_row(op) else None
         shown = tuple(d for d in shown if d.row != row and _key_of(d.history, d.prompt) != own)
     if op.history and shown:
         examples = _EXAMPLES.format(count=sum(len(d.history) + 2 * len(d.calls) + 2 for d in shown))
@@ -69,6 +69,12 @@ def build_prompt(
         _add_demonstrations(messages, shown, reply_type, wraps)
     everything = (*messages, *turns, Message("user", last, tuple(images)))
     return Prompt(everything, len(messages), len(shown), bool(rules))
+
+
+def _shows_row(op: Op) -> bool:
+    """Whether its prompt holds the row. Else unlike rows may have the very same prompt."""
+    is_computed = any(argument.expression for argument in op.arguments)
+    return bool(op.history or is_computed or "input" in variables_of(op.prompt or ""))
 
 
 @lru_cache(maxsize=1024)
