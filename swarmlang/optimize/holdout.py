@@ -19,7 +19,7 @@ from swarmlang.optimize.goal import is_about_cost
 from swarmlang.optimize.study import Reference, Study
 from swarmlang.runtime.calls.budget import Amount
 from swarmlang.runtime.scheduler import Plan
-from swarmlang.semantics.cascades import CASCADE, MAJORITY
+from swarmlang.semantics.cascades import CASCADE, MAJORITY, has_rule
 from swarmlang.semantics.values import Value
 
 DEAREST_CONTROL = 5
@@ -85,8 +85,8 @@ class Holdout:
                 None if is_taught and not is_about_cost(target) else single, taught
             )
             # These show what edges are worth. They say nothing of a cost, or of a cascade's rule.
-            has_rule = any("waves" in tuning.arguments for tuning in kept.tunings.values())
-            if not is_about_cost(target) and not has_rule:
+            has_cascade = any(map(has_rule, kept.tunings.values()))
+            if not is_about_cost(target) and not has_cascade:
                 await self._run_new(graph_controls(study, taught, self._rows))
             await self._run_without_model("classifier", classifier_control(study, self._rows))
         await self._measure_kept()

@@ -16,7 +16,7 @@ from swarmlang.ir.overlay import UNTUNED, Overlay
 from swarmlang.report import style
 from swarmlang.report.job import metrics
 from swarmlang.report.job.metrics import Columns
-from swarmlang.semantics.cascades import stopping_rules, waves_of
+from swarmlang.semantics.cascades import has_rule, stopping_rules, waves_of
 from swarmlang.semantics.cases import option_text
 
 if TYPE_CHECKING:
@@ -204,8 +204,8 @@ def learned(result: Optimization, wiring: Wiring) -> str:
         "trained classifier": sum(tuning.classifier is not None for tuning in tunings),
         "corrected model": sum(bool(tuning.bias) for tuning in tunings),
         "rewritten instruction": sum(tuning.instruction is not None for tuning in tunings),
-        "cascade rule": sum("waves" in tuning.arguments for tuning in tunings),
-        "learned argument": sum(len(t.arguments) for t in tunings if "waves" not in t.arguments),
+        "cascade rule": sum(map(has_rule, tunings)),
+        "learned argument": sum(len(t.arguments) for t in tunings if not has_rule(t)),
         "changed model": sum(tuning.model is not None for tuning in tunings),
     }
     parts = [f"{len(overlay.edges):,} of {plural(potential, 'potential edge')} kept"] * bool(
