@@ -135,7 +135,7 @@ def show(title: str, runs: list[dict[str, float]]) -> None:
     if "over" in column:
         cells.append(f"over the limit {column['over'].sum():.0f}/{len(runs)}")
     if "grid" in column:
-        false = (column["claims"] * (column["gain"] < -0.01)).sum()
+        false = (column["claims"] * (column["gain"].round(9) < -0.01)).sum()
         cells += [
             f"paid {column['grid'].mean():.3f} of the grid",
             f"not written {(1 - column['written']).sum():.0f}",
