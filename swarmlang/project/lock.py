@@ -11,7 +11,7 @@ from swarmlang.ir.graph import Probability, Swarm
 from swarmlang.ir.overlay import UNTUNED, Edge, Overlay, Tuning, data_in, with_data
 from swarmlang.project.formats import lay_out, place_in, read_document
 from swarmlang.project.lock_data import DATA_SUFFIX, read_parts, sound_parts, write_parts
-from swarmlang.semantics.cascades import waves_of
+from swarmlang.semantics.cascades import has_rule, waves_of
 from swarmlang.semantics.coercion import choice_problem, tuning_problem
 from swarmlang.semantics.fingerprints import Fingerprint
 from swarmlang.semantics.values import digest
@@ -155,7 +155,7 @@ def _moved_voter(section: Section, node: str, swarm: Swarm) -> str | None:
 
     A rule may move to new models, but with the old ones in new places it trusts the wrong voters.
     """
-    if not section.nodes[node].arguments.get("waves"):
+    if not has_rule(section.nodes[node]):
         return None
     ops = {inner.name: swarm.ops[inner.op] for inner in swarm.nodes}
     for wave in waves_of(ops[node], section.nodes[node]) if node in ops else ():

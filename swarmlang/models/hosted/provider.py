@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from swarmlang.contracts import Progress, Provider, Reply, Request, Traits
-from swarmlang.diagnostics import ModelError, OutageError
+from swarmlang.diagnostics import ModelError
 from swarmlang.extras import require
 from swarmlang.ir.graph import Effort
 from swarmlang.ir.headers import variables_in
@@ -17,7 +17,7 @@ from swarmlang.ir.models import HostedModel, plain_url
 from swarmlang.models.headers import fill_headers, redacted
 from swarmlang.models.hosted.caching import CacheMarks
 from swarmlang.models.hosted.services import SERVICES, Service
-from swarmlang.models.openai.errors import Fault
+from swarmlang.models.openai.errors import Fault, reply_or_raise
 from swarmlang.models.openai.wire import WRAPS
 from swarmlang.models.prices import Pricing, Usage, published, stated, unknown
 from swarmlang.semantics.fitting import holds
@@ -25,8 +25,6 @@ from swarmlang.semantics.values import digest, to_json
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
-
-    from swarmlang.models.hosted.calls import FailedError
 
 _STORING = 0.25
 """What a token that goes into a marked cache costs on top, as a share of its price."""
@@ -123,7 +121,9 @@ class Hosted(Provider):
             with marking as marks:
                 reply = await self._with_what_it_takes(request, self._options(request, marks))
         except FailedError as failure:
-            reply = self._failed(request, failure)
+            fault, node = failure.fault, request.draw.node
+            fatal = self._fatal(fault)
+            reply = reply_or_raise(fault, failure.verdict, self.traits, node, fatal, hint=None)
         return reply._replace(seconds=time.perf_counter() - started)
 
     def _options(self, request: Request, marks: set[int]) -> _Options:
@@ -224,23 +224,6 @@ class Hosted(Provider):
         given = {"temperature": temperature, "thinking": False if effort == "none" else effort}
         settings = self._service.settings(temperature is not None)
         return settings | {name: value for name, value in given.items() if value is not None}
-
-    def _failed(self, request: Request, failure: "FailedError") -> Reply:
-        fault = failure.fault
-        match failure.verdict:
-            case "too long" | "refused" as verdict:
-                return Reply("", verdict, 0, 0, 0.0, error=fault.cause)
-            case "cut off":
-                return Reply("", "cut off", error=fault.cause)
-            case "transient":
-                raise fault.as_transient() from None
-            case "outage":
-                raise OutageError(f"{self.traits.label} failed for good", cause=fault.cause)
-            case "fatal":
-                raise self._fatal(fault) from None
-        rejection = self.traits.rejected(request.draw.node, fault.cause)
-        rejection.may_be_general = fault.may_be_general
-        raise rejection from None
 
     def _fatal(self, fault: Fault) -> ModelError:
         service = self._service

@@ -10,7 +10,8 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
-from swarmlang.contracts import TransientError
+from swarmlang.contracts import Reply, Traits, TransientError
+from swarmlang.diagnostics import ModelError, OutageError
 
 Verdict = Literal["transient", "outage", "fatal", "rejected", "too long", "refused", "cut off"]
 
@@ -113,6 +114,29 @@ class Fault:
             return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
         except (ValueError, OverflowError):
             return 0.0 if self.status in _OVERLOADED else None
+
+
+def reply_or_raise(
+    fault: Fault, verdict: Verdict, traits: Traits, node: str, fatal: ModelError, hint: str | None
+) -> Reply:
+    """Returns the reply that a fault stands for, or raises what it means for the job.
+
+    `fatal` is raised where the model can't be used at all, and `hint` goes with a rejection.
+    """
+    match verdict:
+        case "too long" | "refused":
+            return Reply("", verdict, 0, 0, 0.0, error=fault.cause)
+        case "cut off":
+            return Reply("", verdict, error=fault.cause)
+        case "transient":
+            raise fault.as_transient() from None
+        case "outage":
+            raise OutageError(f"{traits.label} failed for good", cause=fault.cause)
+        case "fatal":
+            raise fatal from None
+    rejection = traits.rejected(node, fault.cause)
+    rejection.may_be_general, rejection.hint = fault.may_be_general, hint
+    raise rejection from None
 
 
 def _status_in(error: dict[str, Any]) -> int:

@@ -16,7 +16,7 @@ from swarmlang.ir.models import OpenAIModel
 from swarmlang.models.headers import fill_headers
 from swarmlang.models.openai.chat import CHAT
 from swarmlang.models.openai.connection import STREAMED, Connection
-from swarmlang.models.openai.errors import Fault, error_in, excerpt
+from swarmlang.models.openai.errors import Fault, error_in, excerpt, reply_or_raise
 from swarmlang.models.openai.ollama import dropped_part
 from swarmlang.models.openai.quirks import (
     NEEDS_MAX_COMPLETION_TOKENS,
@@ -166,7 +166,8 @@ class OpenAIChat(Provider):
             is_news = outcome.cause != fault.cause and outcome.status not in _NO_SUCH_PATH
             if is_news and (is_named or outcome.verdict != "rejected"):
                 kept, fault = kept | {quirk}, outcome
-        return self._failed(request, fault)
+        fatal, hint = self._fatal(fault), self._hint(fault)
+        return reply_or_raise(fault, fault.verdict, self.traits, request.draw.node, fatal, hint)
 
     def _next_suspect(
         self, request: Request, kept: frozenset[Quirk], tried: set[Quirk], fault: Fault
@@ -246,21 +247,6 @@ class OpenAIChat(Provider):
                 f"{self.traits.label} read only {read:,} tokens of the prompt of "
                 f"`{request.draw.node}`; raise OLLAMA_CONTEXT_LENGTH where it runs"
             )
-
-    def _failed(self, request: Request, fault: Fault) -> Reply:
-        """What a fault that no change has mended means for the job."""
-        match verdict := fault.verdict:
-            case "too long" | "refused":
-                return Reply("", verdict, 0, 0, 0.0, error=fault.cause)
-            case "transient":
-                raise fault.as_transient()
-            case "outage":
-                raise OutageError(f"{self.traits.label} failed for good", cause=fault.cause)
-            case "fatal":
-                raise self._fatal(fault)
-        rejection = self.traits.rejected(request.draw.node, fault.cause)
-        rejection.may_be_general, rejection.hint = fault.may_be_general, self._hint(fault)
-        raise rejection
 
     def _fatal(self, fault: Fault) -> ModelError:
         return ModelError(f"{self.traits.label} can't be used", self._hint(fault), fault.cause)
